@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from driftknn.core.search import nearest, set_threads
-from driftknn.core.search.threads import spread, usable_cpus
+from driftknn.core.search import nearest, run, set_threads
+from driftknn.core.search.threads import together, usable_cpus
 from tests.search.cases import choose, scipy_distances, split
 
 QUERIES, WINDOW = split(np.random.default_rng(0).integers(0, 4, (2001, 30)).astype(float), 1000)
@@ -51,27 +51,56 @@ def test_a_forked_child_can_search(expected):
         assert_array_equal(children.apply_async(search).get(timeout=60), expected)
 
 
-def test_pieces_run_side_by_side_and_a_helpers_error_reaches_the_caller():
-    set_threads(2)
-    together, caller = threading.Barrier(2, timeout=30), threading.current_thread()
+def test_threads_run_side_by_side_and_a_helpers_error_reaches_the_caller():
+    both, caller = threading.Barrier(2, timeout=30), threading.current_thread()
 
-    def work(_):
-        together.wait()
+    def work():
+        both.wait()
         if threading.current_thread() is not caller:
             raise MemoryError
 
     with pytest.raises(MemoryError):
-        spread(work, 2, 2, 1)
+        together(work, 2)
 
 
-@pytest.mark.parametrize("count", [1, 3, 64])
-@pytest.mark.parametrize("rows", [0, 1, 65, 5000])
-def test_pieces_cover_every_row_once(rows, count):
-    set_threads(count)
-    pieces = []
-    spread(lambda part: pieces.append(range(rows)[part]), rows, count, 100)
-    assert sorted(row for piece in pieces for row in piece) == list(range(rows))
-    assert all(len(piece) <= 100 for piece in pieces)
+@pytest.mark.parametrize("rows", [33, 64, 65, 1024, 1025, 2049, 5000, 33_000])
+def test_threads_that_share_a_tree_leave_no_row_out(rows):
+    window = np.random.default_rng(rows).random((rows, 20))
+    queries = np.resize(window, (max(rows, 12_000), 20))
+    set_threads(5)
+    found, distances = nearest(queries, window, 1, "manhattan")
+    assert_array_equal(found[:, 0], np.arange(len(queries)) % rows)
+    assert not distances.any()
+
+
+@pytest.mark.parametrize(("metric", "unit"), [("euclidean", 1e200), ("euclidean", 1e-200), ("cosine", 1.0)])
+def test_threads_share_rescues_and_searches_without_the_filter(metric, unit):
+    options = {"categorical": np.arange(30) == 0} if metric == "cosine" else {}
+    results = []
+    for count in (1, 4):
+        set_threads(count)
+        results.append(nearest(QUERIES * unit, WINDOW * unit, 5, metric, **options))
+    assert_array_equal(*results)
+
+
+def test_a_thread_waits_for_a_task_that_another_has_in_hand(monkeypatch, expected):
+    """The first task is taken by a thread that then loses its CPU, and does it only after two long waits."""
+    real, stalls = run._sift, []
+
+    def sift(*arguments):
+        board = arguments[6]
+        if not stalls:
+            board[0, 0] = 1
+        elif len(stalls) == 2:
+            assert not board[1:].any()
+            board[0] = 0
+        stalls.append(real(*arguments))
+        return stalls[-1]
+
+    monkeypatch.setattr(run, "_sift", sift)
+    set_threads(1)
+    assert_array_equal(search(), expected)
+    assert len(stalls) == 3
 
 
 def test_fewer_than_one_thread_is_refused():

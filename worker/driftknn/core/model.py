@@ -136,7 +136,7 @@ class Model:
             if self.ensemble and batch.guess and batch.guess.trials is not None:
                 self.ensemble.score(batch.guess.trials, rows, codes[slots])
         if (new := len(self.classes) - len(self.seen)) > 0:
-            self.seen = np.pad(self.seen, (0, new))
+            self.seen = np.append(self.seen, [0] * new)
         self.latest = _tally(self.seen, codes, self.latest)
         self.history.learn(shares, codes, capacity(self.settings), self.settings.training == "frozen")
         if self.settings.auto and len(self.history.window):

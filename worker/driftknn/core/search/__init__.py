@@ -9,13 +9,10 @@ from typing import Literal
 import numpy as np
 
 from driftknn.core.search import kernel
-from driftknn.core.search.exact import Distance, rank
-from driftknn.core.search.extremes import rank_extremes
-from driftknn.core.search.lanes import TILE
-from driftknn.core.search.shortlist import shortlist
+from driftknn.core.search.exact import Distance
+from driftknn.core.search.run import Job, scan, sift
 from driftknn.core.search.sketch import sketch
-from driftknn.core.search.threads import set_threads, spread
-from driftknn.core.search.tree import plant
+from driftknn.core.search.threads import set_threads, thread_count
 from driftknn.core.types import Flags, Floats, Ints
 
 __all__ = ["Metric", "nearest", "set_threads", "warm_up"]
@@ -31,11 +28,10 @@ _FORMULAS = {
     "cosine": kernel.COSINE,
 }
 _POWERS = {1.0: kernel.MANHATTAN, 1.5: kernel.THREE_HALVES, 2.0: kernel.EUCLIDEAN}
-_WHOLE_WINDOW = np.empty(0, np.int64), np.empty(0, np.int32)
 # Work is counted in terms of the exact scan. Preparing the filter costs so many, plus so many queries' worth.
 _FILTER_TERMS, _FILTER_QUERIES = 200_000, 12
 # Less than this is not worth handing to another thread.
-_PIECE_TERMS = 4_000_000
+_THREAD_TERMS = 4_000_000
 
 # glibc keeps freed memory in proportion to the largest block that it has seen freed. Without this one, each
 # search would give its arrays back to the system and fault them in again, a third of its time on wide rows.
@@ -70,48 +66,24 @@ def nearest(
         columns = columns.copy()
         columns[0] = 1.0 if weights is None else weights
         columns[1] = 0.0 if categorical is None else categorical
-    distance = (formula, float(p), columns, categorical is not None and bool(categorical.any()))
-    found, distances = np.empty((n, k), np.int64), np.empty((n, k))
+    distance = Distance(formula, float(p), columns, categorical is not None and bool(categorical.any()))
+    job = Job(distance, queries, window, _newest_first(m), np.empty((n, k), np.int64), np.empty((n, k)))
 
     # pow makes a term some 30 times dearer.
     effort = 30 * n if formula == kernel.MINKOWSKI else n
     terms = m * (d + 4)
     filtered = (effort - _FILTER_QUERIES) * terms > _FILTER_TERMS and m >= 3 * k
-    if not filtered and effort * terms < _PIECE_TERMS:
-        _measure(distance, queries, window, _WHOLE_WINDOW, found, distances)
-        return found, distances
-
-    rough = sketch(Distance(*distance), queries, window) if filtered else None
-    tree = rough and plant(rough.gauge, rough.of(window, n))
-
-    def search(part: slice) -> None:
-        lists = _WHOLE_WINDOW
-        if rough and tree:
-            lists = shortlist(rough.gauge, tree, rough.of(queries[part], part.start), k)
-        _measure(distance, queries[part], window, lists, found[part], distances[part])
-
-    # A shortlist may hold a 32nd of the window, so a large one takes fewer queries at a time.
-    spread(search, n, effort * terms // _PIECE_TERMS, min(max(2**25 // m, 64), 1024))
-    return found, distances
+    threads = min(thread_count(), effort * terms // _THREAD_TERMS, n) or 1
+    if filtered and (rough := sketch(distance, queries, window)):
+        sift(job, *rough, threads)
+    else:
+        scan(job, threads)
+    return job.found, job.distances
 
 
 def _packed(rows: Floats) -> Floats:
     """Kernels read by address, and numba would compile them all again for an array that is read-only."""
     return rows if rows.flags.carray and rows.dtype == np.float64 else np.array(rows, np.float64, order="C")
-
-
-def _measure(
-    distance: tuple[int, float, Floats, bool],
-    queries: Floats,
-    window: Floats,
-    lists: tuple[Ints, kernel.Rows],
-    found: Ints,
-    distances: Floats,
-) -> None:
-    m, d = window.shape
-    job = (*distance, queries, window, *lists, _newest_first(m), np.empty(2 * (m + TILE)), found, distances)
-    if not rank(*job):
-        rank_extremes(*job, np.empty((2, d)), np.empty(d, np.int64), np.empty(found.shape[1], np.int64))
 
 
 @lru_cache(maxsize=8)
@@ -130,3 +102,4 @@ def warm_up() -> None:
     rows = np.linspace(1e200, 2e200, 1024).reshape(-1, 2)
     nearest(rows, rows, 1, "canberra", categorical=np.array([True, False]))
     nearest(rows, rows, 1, "cosine")
+    nearest(rows[:1], rows, 1, "cosine")

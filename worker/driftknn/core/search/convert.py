@@ -1,11 +1,12 @@
-"""The loops that survey float64 rows and convert them to float32."""
+"""The loops that convert float64 rows to float32."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from driftknn.core.search.kernel import CANBERRA, COSINE, Rows, Singles, kernel
-from driftknn.core.search.lanes import greater, lesser, loose_sum, lowest_bit
+from driftknn.core.search.kernel import CANBERRA, COSINE, Rows, Singles, inner, kernel
+from driftknn.core.search.lanes import greater, lowest_bit
 from driftknn.core.types import Floats, Ints
 
 # Canberra: magnitudes run from FAINT to LOUD, and NOUGHT stands in for 0, so no denominator is 0 and the
@@ -14,40 +15,18 @@ NOUGHT, FAINT, CLEAR, LOUD = 2.0**-60, 2.0**-35, 2.0**-10, 2.0**60
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
-@kernel
-def survey(rows: Floats, low: Floats, high: Floats) -> bool:
-    """Take `rows` into each column's lowest and highest value. False if some are not finite, or barely."""
-    last, total = len(rows) - 1, 0.0
-    for i in range(0, len(rows), 4):
-        w, x, y, z = rows[i], rows[min(i + 1, last)], rows[min(i + 2, last)], rows[min(i + 3, last)]
-        for c in range(len(low)):
-            a, b, e, f = w[c], x[c], y[c], z[c]
-            low[c] = lesser(low[c], lesser(lesser(a, b), lesser(e, f)))
-            high[c] = greater(high[c], greater(greater(a, b), greater(e, f)))
-            total = loose_sum(total, ((a + b) + (e + f)) * 0.0)
-    return total == 0
+class Sketch(NamedTuple):
+    """One search's recipe for sketching. Where there is an entry a row, the queries come first."""
 
-
-@kernel
-def inverse_lengths(rows: Floats, weights: Floats, out: Floats) -> None:
-    """1 over each weighted row's length: 0 for a zero row, and NaN where float64 cannot hold it."""
-    n, d = rows.shape
-    for i in range(n):
-        total = 0.0
-        for c in range(d):
-            part = rows[i, c] * weights[c]
-            total = loose_sum(total, part * part)
-        out[i] = 1 / math.sqrt(total)
-        if not 2.0**-450 < out[i] < 2.0**450:
-            top, zero, total = 0.0, True, 0.0
-            for c in range(d):
-                top = max(top, abs(rows[i, c] * weights[c]))
-                zero &= rows[i, c] == 0 or weights[c] == 0
-            for c in range(d):
-                part = rows[i, c] * weights[c] / top
-                total += part * part
-            held = 2.0**-1005 < top < 2.0**1005
-            out[i] = 1 / (top * math.sqrt(total)) if held else 0.0 if zero else math.nan
+    formula: int
+    kept: Ints
+    factors: Floats
+    centre: Floats
+    scale: float
+    inverse_lengths: Floats
+    """Only the cosine needs them."""
+    ready: Singles
+    """(columns, rows): the sketch's columns after the `kept` ones, which need no conversion."""
 
 
 @kernel
@@ -64,19 +43,10 @@ def number(patterns: Ints, table: Rows, out: Singles) -> None:
         out[i] = table[slot]
 
 
-@kernel
-def convert(
-    formula: int,
-    rows: Floats,
-    factors: Floats,
-    centre: Floats,
-    scale: float,
-    inverses: Floats,
-    kept: Ints,
-    row: Singles,
-    out: Singles,
-) -> None:
-    """Sketch the `kept` columns into `out`. Only the cosine needs `inverses`. `row` is room to work in."""
+@inner
+def convert(sketch: Sketch, rows: Floats, start: int, row: Singles, out: Singles) -> None:
+    """Sketch rows that begin at `start`, counting the queries first. `row` is room to work in."""
+    formula, kept, factors, centre, scale, inverses, ready = sketch
     n, d = rows.shape
     for i in range(n):
         if formula == CANBERRA:
@@ -84,7 +54,7 @@ def convert(
                 size = greater(abs(rows[i, c]) * factors[c], FAINT)
                 row[c] = math.copysign(size, rows[i, c]) if rows[i, c] != 0 else NOUGHT
         elif formula == COSINE:
-            inverse = inverses[i]
+            inverse = inverses[start + i]
             for c in range(d):
                 row[c] = (rows[i, c] * factors[c] * inverse - centre[c]) * scale
         else:
@@ -92,3 +62,5 @@ def convert(
                 row[c] = (rows[i, c] - centre[c]) * factors[c] * scale
         for c in range(len(kept)):
             out[i, c] = row[np.uint64(kept[c])]
+        for c in range(len(ready)):
+            out[i, len(kept) + c] = ready[c, start + i]

@@ -17,7 +17,6 @@ from driftknn.core.search.kernel import (
     Rows,
     inlined,
     inner,
-    kernel,
 )
 from driftknn.core.search.lanes import (
     TILE,
@@ -216,12 +215,9 @@ def _choose(
     return True
 
 
-@kernel
+@inner
 def rank(
-    formula: int,
-    p: float,
-    columns: Floats,
-    mixed: bool,
+    distance: Distance,
     queries: Floats,
     window: Floats,
     starts: Ints,
@@ -236,7 +232,7 @@ def rank(
     An empty shortlist, or empty `starts`, stands for `everyone`. `sums` is room for `totals`. Returns False
     if some queries need more range than float64 has; their first entry in `found` is then UNSAFE.
     """
-    distance, complete = Distance(formula, p, columns, mixed), True
+    complete = True
     for i in range(len(queries)):
         rows = listed[starts[i] : starts[i + 1]] if len(starts) and starts[i] < starts[i + 1] else everyone
         totals(distance, queries, i, window, rows, sums)

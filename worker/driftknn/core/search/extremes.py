@@ -79,10 +79,7 @@ def _rescaled(distance: Distance, a: Floats, b: Floats, gaps: Floats, exponents:
 
 @kernel
 def rank_extremes(
-    formula: int,
-    p: float,
-    columns: Floats,
-    mixed: bool,
+    distance: Distance,
     queries: Floats,
     window: Floats,
     starts: Ints,
@@ -99,7 +96,7 @@ def rank_extremes(
 
     `parts` (2, d), `exponents` (d,) and `sizes` (k,) are room to work in.
     """
-    distance, k = Distance(formula, p, columns, mixed), found.shape[1]
+    k = found.shape[1]
     for i in range(len(queries)):
         if found[i, 0] != UNSAFE:
             continue
@@ -108,7 +105,7 @@ def rank_extremes(
         for j in range(len(rows)):
             # A pair that float64 can hold keeps the bits that `rank` gives it, whatever the other rows.
             row, value, top = np.int64(rows[j]), finish(distance, sums[j]), 0
-            if formula == COSINE:
+            if distance.formula == COSINE:
                 if math.isnan(value):
                     value = _cosine(distance, queries[i], window[row], parts, exponents)
             elif not in_range(sums[j], value):

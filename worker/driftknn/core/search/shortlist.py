@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from driftknn.core.search.estimate import Team, slack_of, to_boxes, to_rows
-from driftknn.core.search.kernel import Members, Rows, Singles, inlined, inner, kernel
+from driftknn.core.search.kernel import Members, Rows, Singles, inlined, inner
 from driftknn.core.search.lanes import WIDTH, bits, load, lowest_bit, smallest, store
 from driftknn.core.search.pools import Pools, admit, first_lanes, list_in_order, tighten
 from driftknn.core.search.sketch import Gauge
 from driftknn.core.search.tree import Tree
 from driftknn.core.types import Ints
 
-_TEAM = 64
+TEAM = 64
 # Above any estimate, and below the infinity that marks a lane as empty.
 _OPEN = 2.0**127
 
@@ -31,6 +31,16 @@ class _Plan(NamedTuple):
     to_home_blocks: Singles
     to_blocks: Singles
     to_rows: Singles
+
+
+class Desk(NamedTuple):
+    """A thread's memory. Member i's shortlist is listed[starts[i]:starts[i + 1]], empty if it gave up."""
+
+    team: Team
+    pools: Pools
+    plan: _Plan
+    starts: Ints
+    listed: Rows
 
 
 @inner
@@ -111,41 +121,37 @@ def _sweep(gauge: Gauge, tree: Tree, team: Team, pools: Pools, plan: _Plan, shel
         _visit(gauge, team, pools, int(count), tree.blocks, tree.order, plan.to_rows)
 
 
-@kernel
-def _shortlist(
-    gauge: Gauge, tree: Tree, everyone: Team, pools: Pools, plan: _Plan, starts: Ints, listed: Rows
-) -> None:
+@inner
+def shortlist(gauge: Gauge, tree: Tree, desk: Desk, size: int) -> None:
+    """Make the shortlists of the first `size` queries on the desk."""
+    seats, pools, plan, starts, listed = desk
+    team = Team(seats.queries[:size], seats.limits, seats.called, seats.groups)
+    for member in range(size):
+        pools.counts[member], pools.due[member], pools.limits[member] = 0, pools.k, _OPEN
+        pools.slack[member] = slack_of(gauge, team.queries[member])
+    _find_homes(gauge, tree, team, plan)
+    _start_at_home(gauge, tree, team, pools, plan)
+    for shelf in range(len(tree.block_low)):
+        _sweep(gauge, tree, team, pools, plan, shelf)
     starts[0] = 0
-    for first in range(0, len(everyone.queries), _TEAM):
-        team = Team(
-            everyone.queries[first : first + _TEAM], everyone.limits, everyone.called, everyone.groups
-        )
-        for member in range(len(team.queries)):
-            pools.counts[member], pools.due[member], pools.limits[member] = 0, pools.k, _OPEN
-            pools.slack[member] = slack_of(gauge, team.queries[member])
-        _find_homes(gauge, tree, team, plan)
-        _start_at_home(gauge, tree, team, pools, plan)
-        for shelf in range(len(tree.block_low)):
-            _sweep(gauge, tree, team, pools, plan, shelf)
-        for member in range(len(team.queries)):
-            if pools.counts[member] > pools.k + 1:
-                tighten(gauge, pools, member)
-            start = starts[first + member]
-            list_in_order(pools, member, len(tree.order), listed[start:])
-            starts[first + member + 1] = start + pools.counts[member]
+    for member in range(size):
+        if pools.counts[member] > pools.k + 1:
+            tighten(gauge, pools, member)
+        list_in_order(pools, member, len(tree.order), listed[starts[member] :])
+        starts[member + 1] = starts[member] + pools.counts[member]
 
 
-def shortlist(gauge: Gauge, tree: Tree, queries: Singles, k: int) -> tuple[Ints, Rows]:
-    """`starts` and `listed`: query i's rows are listed[starts[i]:starts[i + 1]], or none if it gave up."""
+def new_desk(tree: Tree, k: int) -> Desk:
     # A pool is tightened before it is three quarters full, which leaves room for two more vectors.
-    n, room = len(queries), 4 * k + 8 * WIDTH + len(tree.order) // 16
-    rows, values = np.empty((_TEAM + 1, room), np.int32), np.empty((_TEAM + 1, room), np.float32)
-    tallies, lists = np.empty((2, _TEAM), np.int64), np.empty((4, _TEAM), np.uint32)
-    limits, estimates = np.empty(_TEAM, np.float32), np.empty((3, _TEAM, WIDTH), np.float32)
-    to_shelves = np.empty((_TEAM, len(tree.shelf_low) * WIDTH), np.float32)
-    team = Team(queries, limits, lists[0], lists[1])
-    pools = Pools(k, rows, values, tallies[0], tallies[1], np.empty(_TEAM), limits)
-    plan = _Plan(lists[2], lists[3], to_shelves, estimates[0], estimates[1], estimates[2])
-    starts, listed = np.empty(n + 1, np.int64), np.empty(n * (room // 2), np.int32)
-    _shortlist(gauge, tree, team, pools, plan, starts, listed)
-    return starts, listed
+    room = 4 * k + 8 * WIDTH + len(tree.order) // 16
+    rows, values = np.empty((TEAM + 1, room), np.int32), np.empty((TEAM + 1, room), np.float32)
+    tallies, lists = np.empty((2, TEAM), np.int64), np.empty((4, TEAM), np.uint32)
+    limits, estimates = np.empty(TEAM, np.float32), np.empty((3, TEAM, WIDTH), np.float32)
+    to_shelves = np.empty((TEAM, len(tree.shelf_low) * WIDTH), np.float32)
+    return Desk(
+        Team(np.empty((TEAM, tree.blocks.shape[1]), np.float32), limits, lists[0], lists[1]),
+        Pools(k, rows, values, tallies[0], tallies[1], np.empty(TEAM), limits),
+        _Plan(lists[2], lists[3], to_shelves, estimates[0], estimates[1], estimates[2]),
+        np.empty(TEAM + 1, np.int64),
+        np.empty(TEAM * (room // 2), np.int32),
+    )

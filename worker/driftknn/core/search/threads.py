@@ -1,13 +1,11 @@
-"""How many threads a search may use, and the spreading of its queries over them."""
+"""How many threads a search may use, and the pool that they come from."""
 
 import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from queue import Empty, SimpleQueue
 
 _chosen: int | None = None
 
@@ -61,25 +59,13 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max_workers=os.cpu_count(), thread_name_prefix="driftknn-search")
 
 
-def spread(work: Callable[[slice], None], rows: int, most_threads: int, most_rows: int) -> None:
-    """Call `work` on slices that cover `rows` rows, from as many threads as are allowed and worth it."""
-    threads = max(1, min(thread_count(), most_threads, rows))
-    pieces: SimpleQueue[slice] = SimpleQueue()
-    start = 0
-    while start < rows:
-        # Pieces shrink, and each goes to the first thread that is free, so that all finish together.
-        share = max((rows - start) // (threads + 1), math.ceil(rows / (8 * threads)))
-        size = most_rows if threads == 1 else min(most_rows, share)
-        pieces.put(slice(start, start + size))
-        start += size
-
-    def drain() -> None:
-        with suppress(Empty):
-            while True:
-                work(pieces.get_nowait())
-
-    helpers = [_pool(os.getpid()).submit(drain) for _ in range(threads - 1)]
-    drain()
+def together(work: Callable[[], None], threads: int) -> None:
+    """Call `work` here, and on up to `threads - 1` others. Any one call must be able to do it all."""
+    if threads == 1:
+        work()
+        return
+    helpers = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
+    work()
     for helper in helpers:
         # One that has not started is queued behind another caller's search, and has nothing left to do.
         if not helper.cancel():

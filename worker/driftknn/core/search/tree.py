@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftknn.core.search.kernel import CANBERRA, Rows, Singles, inner, kernel
+from driftknn.core.search.kernel import CANBERRA, Rows, Singles, inlined, inner
 from driftknn.core.search.lanes import WIDTH, largest, load, smallest
 from driftknn.core.search.sketch import Gauge
 from driftknn.core.types import Ints
@@ -71,52 +71,74 @@ def _partition(keys: Ints, split: int) -> None:
             stop = int(np.int64(edge))
 
 
+@inlined
+def _first_half(size: int) -> int:
+    """Rows are halved between whole shelves, and then between whole blocks."""
+    unit = WIDTH * WIDTH if size > WIDTH * WIDTH else WIDTH
+    return (size + unit - 1) // unit // 2 * unit
+
+
+@inlined
+def _span(rows: int, level: int, node: int) -> tuple[int, int]:
+    """A node's first row and its size, which is 0 beneath a block. The node's bits say which half to take."""
+    start, size = 0, rows
+    for turn in range(level - 1, -1, -1):
+        if size <= WIDTH:
+            return 0, 0
+        half = _first_half(size)
+        start, size = (start + half, size - half) if node >> turn & 1 else (start, half)
+    return start, size
+
+
 @inner
-def _enclose(low: Singles, high: Singles, outer_low: Singles, outer_high: Singles) -> None:
+def grow(gauge: Gauge, rows: Singles, tree: Tree, level: int, node: int, keys: Ints, scores: Singles) -> None:
+    """Halve the rows of one of a level's 2 ** level nodes, as a k-d tree does, or make a block of them.
+
+    Nodes of one level share no memory but `scores`, of which each thread has its own.
+    """
+    start, size = _span(len(rows), level, node)
+    part, keys = tree.order[start : start + size], keys[start : start + size]
+    if size > WIDTH:
+        column, patterns = _widest(gauge, rows, part, scores), rows.view(np.int32)
+        for j in range(size):
+            # A float's bits sort as it does, once those of a negative one are flipped.
+            pattern = np.int64(patterns[part[j], column])
+            keys[j] = (pattern ^ (pattern >> 31 & 0x7FFFFFFF)) << 32 | part[j]
+        _partition(keys, _first_half(size))
+        for j in range(size):
+            part[j] = keys[j] & 0x7FFFFFFF
+    elif size:
+        block = tree.blocks[start // WIDTH]
+        for lane in range(WIDTH):
+            row = rows[part[min(lane, size - 1)]]
+            for c in range(len(row)):
+                block[c, lane] = row[c]
+
+
+@inner
+def _box(low: Singles, high: Singles, outer_low: Singles, outer_high: Singles, first: int, last: int) -> None:
     groups, d, _ = low.shape
     for slot in range(len(outer_low) * WIDTH):
-        for c in range(d):
+        for c in range(first, last):
             at = (min(slot, groups - 1) * d + c) * WIDTH
             outer_low[slot // WIDTH, c, slot % WIDTH] = smallest(load(low, at))
             outer_high[slot // WIDTH, c, slot % WIDTH] = largest(load(high, at))
 
 
-@kernel
-def _arrange(
-    gauge: Gauge, rows: Singles, patterns: Rows, tree: Tree, keys: Ints, scores: Singles, pending: Ints
-) -> None:
-    """Fill `tree`, halving the rows as a k-d tree does: between whole shelves, and then whole blocks."""
-    (m, d), order, blocks = rows.shape, tree.order, tree.blocks
-    start, depth, pending[0] = 0, 0, m
-    while depth >= 0:
-        size = pending[depth] - start
-        part = order[start : start + size]
-        if size <= WIDTH:
-            block = blocks[start // WIDTH]
-            for lane in range(WIDTH):
-                row = rows[part[min(lane, size - 1)]]
-                for c in range(d):
-                    block[c, lane] = row[c]
-            start, depth = start + size, depth - 1
-            continue
-        column = _widest(gauge, rows, part, scores)
-        for j in range(size):
-            # A float's bits sort as it does, once those of a negative one are flipped.
-            pattern = np.int64(patterns[part[j], column])
-            keys[j] = (pattern ^ (pattern >> 31 & 0x7FFFFFFF)) << 32 | part[j]
-        unit = WIDTH * WIDTH if size > WIDTH * WIDTH else WIDTH
-        split = (size + unit - 1) // unit // 2 * unit
-        _partition(keys[:size], split)
-        for j in range(size):
-            part[j] = keys[j] & 0x7FFFFFFF
-        depth += 1
-        pending[depth] = start + split
-    _enclose(blocks, blocks, tree.block_low, tree.block_high)
-    _enclose(tree.block_low, tree.block_high, tree.shelf_low, tree.shelf_high)
+@inlined
+def enclose(tree: Tree, first: int, last: int) -> None:
+    """Once every level has grown, find the boxes' sides in the columns from `first` up to `last`."""
+    _box(tree.blocks, tree.blocks, tree.block_low, tree.block_high, first, last)
+    _box(tree.block_low, tree.block_high, tree.shelf_low, tree.shelf_high, first, last)
 
 
-def plant(gauge: Gauge, rows: Singles) -> Tree:
-    m, d = rows.shape
+def levels(rows: int) -> int:
+    """How many levels the tree of so many rows has, the blocks included."""
+    return ((rows - 1) // WIDTH).bit_length() + 1
+
+
+def bare_tree(m: int, d: int) -> Tree:
+    """The memory for a tree of m rows and d columns."""
     blocks = -(-m // WIDTH)
     shelves = -(-blocks // WIDTH)
     tops = -(-shelves // WIDTH)
@@ -126,7 +148,4 @@ def plant(gauge: Gauge, rows: Singles) -> Tree:
     groups = memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(-1, d, WIDTH)
     inner, outer = groups[blocks : -2 * tops], groups[-2 * tops :]
     order = np.arange(m, dtype=np.int32)
-    tree = Tree(order, groups[:blocks], inner[:shelves], inner[shelves:], outer[:tops], outer[tops:])
-    room = np.empty(m, np.int64), np.empty(d, np.float32), np.empty(64, np.int64)
-    _arrange(gauge, rows, rows.view(np.int32), tree, *room)
-    return tree
+    return Tree(order, groups[:blocks], inner[:shelves], inner[shelves:], outer[:tops], outer[tops:])
