@@ -86,3 +86,19 @@ def test_real_traffic_meets_the_schemas():
     for value in (values[-1] for values in results.values()):
         outputs.validate(json.loads(value))
         assert not OUTPUT.validate_json(value).model_extra, "a field is published and not documented"
+
+
+@pytest.mark.parametrize("usual", [7, "up"])
+@pytest.mark.parametrize("odd", [None, 8, "down", True, 7.0, "x" * 257, [7], {}])
+def test_a_label_among_many_is_judged_as_it_is_among_few(usual, odd):
+    def outcome(count):
+        document = {"type": "labels", "stream": "s", "batch": 1, "labels": [usual, odd] + [usual] * count}
+        try:
+            labels = decode(b"s", json.dumps(document).encode(), None, Limits())[1].labels
+        except InputError as error:
+            return str(error)
+        assert len(labels) == 2 + count
+        return repr(labels[:3])
+
+    assert outcome(1000) == outcome(1)
+    assert ("must be an integer" in outcome(1)) == (odd not in (None, 8, "down"))

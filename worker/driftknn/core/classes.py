@@ -14,6 +14,9 @@ _MANY = 32
 
 
 class Classes:
+    _table = np.zeros(0, object)
+    """`names` as an array, once `decode` has needed it."""
+
     def __init__(self, names: Sequence[Name] = ()) -> None:
         self.names: list[Name] = []
         self._codes: dict[Name | None, int] = {None: NONE}
@@ -42,8 +45,12 @@ class Classes:
             return self.encode(labels)
 
     def decode(self, codes: Ints) -> list[Name]:
-        names = self.names
-        return [names[code] for code in codes.tolist()]
+        if len(codes) < _MANY:
+            return [self.names[code] for code in codes.tolist()]
+        if len(self._table) < len(self.names):
+            self._table = np.array(self.names, object)
+        names: list[Name] = self._table.take(codes).tolist()
+        return names
 
     def _add(self, names: Sequence[Name]) -> None:
         self._codes.update({name: code for code, name in enumerate(names, len(self.names))})

@@ -1,5 +1,6 @@
 """The messages that producers send. docs/schema/input.json is generated from these."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -124,6 +125,11 @@ class ResetMessage(_Input):
 Message = BatchMessage | LabelsMessage | ConfigureMessage | ResetMessage
 INPUT: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])
 
+_MANY_LABELS = 100
+_LABELS_ALIKE: dict[type, TypeAdapter[Any]] = {
+    int: TypeAdapter(Annotated[list[int | None], Field(fail_fast=True)]),
+    str: TypeAdapter(Annotated[list[Text | None], Field(fail_fast=True)]),
+}
 _MOST_FIELDS = 64
 _REASONS = {
     "labels": Reason.LABELS,
@@ -146,6 +152,12 @@ def validate(document: object) -> Message:
     for part in (document, document.get("settings"), document.get("statistics")):
         if isinstance(part, dict) and len(part) > _MOST_FIELDS:
             raise Rejected(Reason.INVALID, f"an object has more than {_MOST_FIELDS} fields")
+    labels = document.get("labels")
+    if type(labels) is list and len(labels) >= _MANY_LABELS and (alike := _LABELS_ALIKE.get(type(labels[0]))):
+        # Labels are nearly always of one type, and are then checked several times faster.
+        with suppress(ValidationError):
+            checked = {"labels": alike.validate_python(labels, strict=True)}
+            return INPUT.validate_python(document | {"labels": labels[:1]}).model_copy(update=checked)
     try:
         return INPUT.validate_python(document)
     except ValidationError as error:

@@ -35,8 +35,13 @@ def encode_result(stream: str, result: Predicted | Scored, max_bytes: int) -> li
         document["quality"] = result.quality.describe()
         document["label_delay"] = result.delay_batches
         document["leaks_future"] = result.leaks_future
-    value = orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)
+    value = _dump(document)
     return [value] if len(value) <= max_bytes else _split(document, 0, len(result.predictions), max_bytes)
+
+
+def _dump(document: dict[str, Any]) -> bytes:
+    """A copy, since orjson's own bytes can take 40 times their length in memory, and wait for a commit."""
+    return memoryview(orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)).tobytes()
 
 
 def _count(document: dict[str, Any], rows: int, correct: int) -> None:
@@ -53,7 +58,7 @@ def _split(whole: dict[str, Any], start: int, stop: int, max_bytes: int) -> list
     if labels := part.get("labels"):
         correct = sum(label == guess for label, guess in zip(labels, part["predictions"], strict=True))
         _count(part, len(labels) - labels.count(None), correct)
-    value = orjson.dumps(part, option=orjson.OPT_SERIALIZE_NUMPY)
+    value = _dump(part)
     if len(value) <= max_bytes:
         return [value]
     if stop - start > 1:
@@ -62,4 +67,4 @@ def _split(whole: dict[str, Any], start: int, stop: int, max_bytes: int) -> list
     # Only an explanation can make a single row this large, and the prediction matters more.
     part.pop("neighbours", None)
     part.pop("probabilities", None)
-    return [orjson.dumps(part, option=orjson.OPT_SERIALIZE_NUMPY)]
+    return [_dump(part)]

@@ -177,8 +177,8 @@ def from_arrow(batch: pa.RecordBatch, limits: Limits) -> Rows:
     columns = names if any(names) else None
     if batch.schema.field(0).type == _FLOAT:  # which any other numbers are then widened to
         with suppress(pa.ArrowTypeError, pa.ArrowNotImplementedError):
-            # A copy, since holding on to Arrow's aligned blocks fragments the heap.
-            values = np.array(batch.to_tensor(null_to_nan=True, row_major=True))
+            # NumPy transposes faster, and holding on to Arrow's aligned blocks would fragment the heap.
+            values = np.array(batch.to_tensor(null_to_nan=True, row_major=False), order="C")
             return _checked(values, NUMBER * batch.num_columns, columns)
     return _stacked(list(map(_from_array, batch.columns, names)), columns)
 
@@ -242,7 +242,7 @@ def _checked(values: Floats, kinds: str, columns: Sequence[str] | None) -> Rows:
             row, column = np.argwhere(infinite)[0].tolist()
             name = columns[column] if columns else column
             raise Rejected(Reason.INVALID, f"features: row {row}, column {name!r} is infinite")
-        known = np.logical_or.reduce(finite).tolist()
+        known = np.logical_or.reduce(finite.T.copy(), axis=1).tolist()  # quicker along rows
         kinds = "".join(kind if seen else UNKNOWN for kind, seen in zip(kinds, known, strict=True))
     return Rows(values, kinds, None if columns is None else tuple(columns))
 
