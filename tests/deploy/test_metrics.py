@@ -6,6 +6,7 @@ import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
+from driftknn.service.conveyor import Conveyor
 from driftknn.service.host import Host, Input, Layout
 from driftknn.service.metrics import Metrics
 from driftknn.service.settings import ServiceSettings, WorkerSettings
@@ -30,7 +31,9 @@ class Rig:
 
     def send(self, kind, stream="s", time=0.0, **fields):
         value = json.dumps({"type": kind, "stream": stream, **fields}).encode()
-        self.host.handle(Input(0, self.host.offsets[0], stream.encode(), value, None, time))
+        conveyor = Conveyor(self.host, {})
+        conveyor.records.append(Input(0, self.host.offsets[0], stream.encode(), value, None, time))
+        conveyor.turn()
 
     def teach(self, stream="s", labels=("a", "b"), **fields):
         """Two labelled batches, of which the second is scored."""

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import astuple
 
 from driftknn.core.settings import Limits
+from driftknn.service.conveyor import Conveyor
 from driftknn.service.host import Host, Input, Layout
 from driftknn.service.settings import ServiceSettings, WorkerSettings
 from driftknn.wire.connection import RECORD_OVERHEAD, Topics
@@ -31,9 +32,12 @@ class Bench:
 
     def commit(self, *records):
         """Handle the records in one transaction, and return it."""
-        for key, value, content_type in records:
+        conveyor = Conveyor(self.host, {})
+        for offset, (key, value, content_type) in enumerate(records, self.host.offsets[0]):
             header = content_type and content_type.encode()
-            self.host.handle(Input(0, self.host.offsets[0], key, value, header, 1_700_000_000.123))
+            conveyor.records.append(Input(0, offset, key, value, header, 1_700_000_000.123))
+        while conveyor.loaded:
+            conveyor.turn()
         pending = self.host.seal()
         for topic, key, value, _, headers in pending.outputs:
             if topic != TOPICS.state:

@@ -11,23 +11,41 @@ from queue import Empty, SimpleQueue
 from confluent_kafka import KafkaError, KafkaException
 
 
+class _Caller:
+    """A thread that is kept between calls, since starting one would add to every commit's latency."""
+
+    def __init__(self) -> None:
+        self.calls: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
+        self.outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
+        threading.Thread(target=self._serve, name="kafka-call", daemon=True).start()
+
+    def _serve(self) -> None:
+        while call := self.calls.get():
+            try:
+                call()
+            except BaseException as error:  # noqa: BLE001 - raised again by `within`
+                self.outcomes.put(error)
+            else:
+                self.outcomes.put(None)
+            del call  # or an idle thread would keep a client alive that its owner has dropped
+
+
+_idle: SimpleQueue[_Caller] = SimpleQueue()
+
+
 def within(seconds: float, call: Callable[[], object]) -> None:
     """Make the call, or raise a fatal KafkaException and leave it behind: never use that client again."""
-    outcome: SimpleQueue[BaseException | None] = SimpleQueue()
-
-    def run() -> None:
-        try:
-            call()
-        except BaseException as error:  # noqa: BLE001 - raised again below
-            outcome.put(error)
-        else:
-            outcome.put(None)
-
-    threading.Thread(target=run, name="kafka-call", daemon=True).start()
     try:
-        error = outcome.get(timeout=seconds)
+        caller = _idle.get_nowait()
     except Empty:
+        caller = _Caller()
+    caller.calls.put(call)
+    try:
+        error = caller.outcomes.get(timeout=seconds)
+    except Empty:
+        caller.calls.put(None)
         raise no_answer() from None
+    _idle.put(caller)
     if error is not None:
         raise error
 

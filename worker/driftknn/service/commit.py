@@ -2,15 +2,18 @@
 
 import logging
 import time
+from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 from driftknn.core.errors import InputError
+from driftknn.core.settings import MIB
 from driftknn.service.bounded import no_answer, within
 from driftknn.service.health import Health
-from driftknn.service.host import Layout, Output, Pending
+from driftknn.service.host import Host, Layout, Output, Pending
 from driftknn.service.startup import OFFSET_NOTE
 from driftknn.wire.connection import PRODUCER, STUCK_SECONDS, Connection, error_of
 
@@ -19,10 +22,12 @@ log = logging.getLogger("driftknn.worker")
 TRANSACTION_TIMEOUT_MS = 4000
 """A dead worker's open transaction blocks its successor this long, plus up to 10 s until the broker looks.
 
-It can be short because a transaction opens only when its contents are ready.
+It can be short because a transaction opens only when the searches are over.
 """
 _MOST_DOUBLINGS = 5
 _ATTEMPT_SECONDS = 1.0
+_LIGHT_BYTES = MIB
+"""After more work than this, encoding the state may take long, so it is done before the transaction opens."""
 
 
 class CommitFailed(Exception):
@@ -38,18 +43,25 @@ class Committer:
         self._failures = 0
         self._producer: Producer | None = None
 
-    def commit(self, pending: Pending, consumer: Consumer, membership: Any) -> None:
-        """`membership` is the group metadata as it was at assignment, by which Kafka fences a zombie."""
+    def commit(self, host: Host, consumer: Consumer, membership: Any) -> None:
+        """Seal the host's pending work, and commit it.
+
+        `membership` is the group metadata as it was at assignment, by which Kafka fences a zombie.
+        """
         self.open()
-        producer = self._producer
+        producer, light = self._producer, host.pending.size < _LIGHT_BYTES
         assert producer is not None
+        pending = host.pending if light else host.seal()
+        offsets, ready = self._offsets(pending), len(pending.outputs)
         try:
             producer.begin_transaction()
-            for output in pending.outputs:
-                self._produce(producer, output)
-            offsets = self._offsets(pending)
-            self._repeat(lambda: producer.send_offsets_to_transaction(offsets, membership, _ATTEMPT_SECONDS))
-            self._repeat(lambda: producer.commit_transaction(_ATTEMPT_SECONDS))
+            self._produce(producer, pending.outputs)
+            if light:  # librdkafka waits a millisecond after the first record, which this puts to use
+                self._produce(producer, host.seal().outputs[ready:])
+            self._repeat(
+                partial(producer.send_offsets_to_transaction, offsets, membership, _ATTEMPT_SECONDS),
+                partial(producer.commit_transaction, _ATTEMPT_SECONDS),
+            )
         except KafkaException as exception:
             self._abandon(producer, error_of(exception))
             raise CommitFailed(self._connection.redact(error_of(exception).str())) from None
@@ -63,7 +75,7 @@ class Committer:
             properties = {"transactional.id": self._id, "transaction.timeout.ms": self._timeout_ms}
             producer = self._new_producer(properties)
             try:
-                self._repeat(lambda: producer.init_transactions(_ATTEMPT_SECONDS))  # noqa: B023
+                self._repeat(partial(producer.init_transactions, _ATTEMPT_SECONDS))
                 self._producer = producer
             except KafkaException as exception:
                 self._connection.check_allowed(error_of(exception), f"use the transactional id {self._id}")
@@ -82,7 +94,7 @@ class Committer:
 
     def _new_producer(self, properties: dict[str, Any]) -> Producer:
         largest = max(self._layout.max_bytes.values())
-        sizes = {"message.max.bytes": largest, "batch.size": min(900_000, largest), "linger.ms": 5}
+        sizes = {"message.max.bytes": largest, "batch.size": min(900_000, largest), "linger.ms": 0}
         return self._connection.open(Producer, {**PRODUCER, **sizes, **properties})
 
     def _offsets(self, pending: Pending) -> list[TopicPartition]:
@@ -91,24 +103,33 @@ class Committer:
             TopicPartition(topic, partition, offset, note) for partition, offset in pending.offsets.items()
         ]
 
-    def _produce(self, producer: Producer, output: Output) -> None:
+    def _produce(self, producer: Producer, outputs: list[Output]) -> None:
         """A refusal here must fail the transaction, which would otherwise commit without the record."""
-        while True:
-            try:
-                producer.produce(
-                    output.topic, output.value, output.key, output.partition, headers=output.headers
-                )
-                return
-            except BufferError:
-                producer.poll(0.05)
-                self._health.turn()
+        for topic, key, value, partition, headers in outputs:
+            while True:
+                try:
+                    producer.produce(topic, value, key, partition, headers=headers)
+                    break
+                except BufferError:
+                    producer.poll(0.05)
+                    self._health.turn()
 
-    def _repeat(self, call: Callable[[], object]) -> None:
-        """A call that timed out may yet succeed, so it is made again. Only a new producer may give it up."""
+    def _repeat(self, *calls: Callable[[], object]) -> None:
+        """Make the calls in turn. One that timed out may yet succeed, so it is made again.
+
+        Only a new producer may give it up.
+        """
+        left = deque(calls)
+
+        def go_on() -> None:
+            while left:
+                left[0]()
+                left.popleft()
+
         deadline = time.monotonic() + STUCK_SECONDS + self._timeout_ms / 1000
         while True:
             try:
-                within(self._timeout_ms / 1000 + 2 * _ATTEMPT_SECONDS, call)
+                within(self._timeout_ms / 1000 + 2 * _ATTEMPT_SECONDS, go_on)
                 self._health.connected = True
                 return
             except KafkaException as exception:
@@ -126,7 +147,7 @@ class Committer:
             if error.fatal() or self._failures > 1:
                 self.close()
             else:
-                self._repeat(lambda: producer.abort_transaction(_ATTEMPT_SECONDS))
+                self._repeat(partial(producer.abort_transaction, _ATTEMPT_SECONDS))
         except KafkaException:
             self.close()
         self._connection.check_allowed(error, "write its topics and commit its group's offsets")
@@ -143,11 +164,11 @@ class PlainCommitter(Committer):
         if self._producer is None:
             self._producer = self._new_producer({"message.timeout.ms": 10_000})
 
-    def commit(self, pending: Pending, consumer: Consumer, membership: Any) -> None:
+    def commit(self, host: Host, consumer: Consumer, membership: Any) -> None:
         assert self._producer is not None
+        pending = host.seal()
         try:
-            for output in pending.outputs:
-                self._produce(self._producer, output)
+            self._produce(self._producer, pending.outputs)
             if self._producer.flush(5):
                 raise CommitFailed("the broker did not confirm the outputs")
             consumer.commit(offsets=self._offsets(pending), asynchronous=False)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from confluent_kafka import murmur2
 
 from driftknn.core.errors import Reason, Rejected
-from driftknn.core.events import NewBatch, Noted, Predicted, Result
+from driftknn.core.events import Event, NewBatch, Noted, Predicted, Result
 from driftknn.core.stream import Stream
 from driftknn.service.settings import WorkerSettings
 from driftknn.service.tally import Tally
@@ -40,6 +40,11 @@ class Output(NamedTuple):
     partition: int = -1
     """-1 places it by its key."""
     headers: list[tuple[str, str | bytes | None]] | None = None
+
+
+Request = tuple[str, Event]
+Answer = tuple[str, list[Result]] | None
+"""Each has the stream's name first. A record that was refused has no answer."""
 
 
 class Layout(NamedTuple):
@@ -85,18 +90,28 @@ class Host:
             self.claimed += changelog.stream.footprint
             self.waiting += changelog.stream.model.history.waiting.bytes
 
-    def handle(self, record: Input) -> None:
-        """Apply a record, or make it a dead letter."""
+    def read(self, record: Input) -> Request | Rejected:
+        """The first of a record's three steps. It depends on no state, and changes none."""
         try:
-            name, event = decode(record.key, record.value, record.content_type, self._settings.limits)
+            return decode(record.key, record.value, record.content_type, self._settings.limits)
+        except Rejected as rejection:
+            return rejection.with_traceback(None)
+
+    def apply(self, record: Input, request: Request | Rejected) -> Answer:
+        """Apply a record or make it a dead letter. The answer must be published before the work is sealed."""
+        if isinstance(request, Rejected):
+            self._refuse(record, request)
+            return None
+        name, event = request
+        try:
             place = record.partition, name
             changelog = self.streams.get(place) or self._new_stream(name)
             stream = changelog.stream
             claimed, waiting = stream.footprint, stream.model.history.waiting.bytes
             results = stream.handle(event, record.time)
         except Rejected as rejection:
-            self.refuse(record, rejection)
-            return
+            self._refuse(record, rejection)
+            return None
         if place not in self.streams:
             self._check_placement(name, record.partition)
         self.streams[place] = self._changed[place] = changelog
@@ -107,12 +122,20 @@ class Host:
             activity.counts["rows_received"] += len(event.rows.values)
         for result in results:
             activity.add(result)
-            self._publish(name, record.key, result)
         self._consumed(record)
         if self.waiting > self._reserve:
             self._keep_to_budget()
+        return name, results
 
-    def refuse(self, record: Input, rejection: Rejected) -> None:
+    def publish(self, record: Input, answer: Answer) -> None:
+        topics, (name, results) = self._layout.topics, answer or ("", [])
+        for result in results:
+            if not isinstance(result, Noted):
+                topic = topics.predictions if isinstance(result, Predicted) else topics.scores
+                for value in encode_result(name, result, self._room(topic)):
+                    self._emit(Output(topic, record.key, value))
+
+    def _refuse(self, record: Input, rejection: Rejected) -> None:
         topics, detail = self._layout.topics, str(rejection)[:_LONGEST_DETAIL]
         origin = f"{topics.input}/{record.partition}/{record.offset}"
         headers: list[tuple[str, str | bytes | None]] = [
@@ -183,13 +206,6 @@ class Host:
                 "that uses murmur2 would feed a second model: set partitioner=murmur2_random",
                 *(name, partition, expected),
             )
-
-    def _publish(self, name: str, key: bytes | None, result: Result) -> None:
-        if not isinstance(result, Noted):
-            topics = self._layout.topics
-            topic = topics.predictions if isinstance(result, Predicted) else topics.scores
-            for value in encode_result(name, result, self._room(topic)):
-                self._emit(Output(topic, key, value))
 
     def _room(self, topic: str) -> int:
         return self._layout.max_bytes[topic] - RECORD_OVERHEAD

@@ -13,14 +13,15 @@ from typing import Any
 import orjson
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from driftknn.core.errors import Reason, Rejected
 from driftknn.core.settings import MIB
 from driftknn.service.bounded import within
 from driftknn.service.commit import CommitFailed, Committer
+from driftknn.service.conveyor import Conveyor, Fault
 from driftknn.service.health import Health
 from driftknn.service.host import Host, Input, Layout
 from driftknn.service.metrics import Metrics
 from driftknn.service.restore import Restorer, Steps
+from driftknn.service.tally import Tally
 from driftknn.wire.connection import CONSUMER, STUCK_SECONDS, Connection
 
 log = logging.getLogger("driftknn.worker")
@@ -29,7 +30,7 @@ COMMIT_SECONDS, COMMIT_BYTES = 0.5, 128 * MIB
 """Under a backlog, how much work one transaction gathers. With nothing more to read, it commits at once."""
 _LEAST_COMMIT_BYTES = 6 * MIB
 _CLOSE_SECONDS = 3
-_QUICK_SECONDS, _QUICK_MESSAGES = 0.0005, 32
+_POLL_MESSAGES, _POLL_SECONDS, _POLL_BYTES = 32, 0.02, MIB
 _GROUP = {
     "group.protocol": "classic",
     "partition.assignment.strategy": "range",
@@ -55,7 +56,7 @@ class Member:
         self._restorer, self._health, self._metrics = restorer, health, metrics
         self._partitions: list[int] = []
         self._membership: Any = None
-        self._host: Host | None = None
+        self._conveyor: Conveyor | None = None
         self._restoring: Steps[Host] | None = None
         self._restore_began = self._work_began = self._looked_around = 0.0
         self._fetched: deque[Message] = deque()
@@ -72,17 +73,27 @@ class Member:
         self._consumer = connection.open(Consumer, {**CONSUMER, **group, **events})
         self._consumer.subscribe([layout.topics.input], self._on_assign, self._on_revoke, self._on_revoke)
 
+    @property
+    def _host(self) -> Host | None:
+        return self._conveyor.host if self._conveyor else None
+
     def serve(self) -> None:
         """Returns when the worker is to stop, or when it needs a new consumer."""
         while not self._health.stopping.is_set() and not self._broken:
             self._health.turn()
-            message = self._fetched.popleft() if self._fetched else self._poll()
-            if message is not None and (error := message.error()) is not None:
-                self._on_error(error, message)
-            elif self._host is None:
+            if not self._fetched and not (self._conveyor and self._conveyor.loaded):
+                self._poll()
+            conveyor, fetched = self._conveyor, self._fetched
+            while fetched and fetched[0].error() is None:
+                message = fetched.popleft()
+                if conveyor:
+                    conveyor.records.append(_record(message))
+            if fetched and not (conveyor and conveyor.loaded):
+                self._on_error(fetched.popleft())
+            elif conveyor is None:
                 self._restore_step()
             else:
-                self._step(self._host, message)
+                self._step(conveyor)
         if self._host and self._host.pending.offsets:
             self._commit(self._host)
 
@@ -93,61 +104,45 @@ class Member:
         with suppress(KafkaException):
             within(_CLOSE_SECONDS, self._consumer.close)
 
-    def _poll(self) -> Message | None:
+    def _poll(self) -> None:
         """May call back, and so drop the host."""
         host = self._host
         if host is None or not host.pending.offsets:
-            return self._consumer.poll(0.1 if self._restoring is None else 0)
-        # A poll is dear beside a one-row message. After a slow one, the group must be polled again soon.
-        took = host.pending.tally.took
-        messages = self._consumer.consume(_QUICK_MESSAGES if took and took[-1] < _QUICK_SECONDS else 1, 0)
-        if not messages or self._host is not host:
-            return None
-        self._fetched.extend(messages)
-        return self._fetched.popleft()
+            if (message := self._consumer.poll(0.1 if self._restoring is None else 0)) is not None:
+                self._fetched.append(message)
+        elif (
+            messages := self._consumer.consume(_worth_polling(host.pending.tally), 0)
+        ) and self._host is host:
+            self._fetched.extend(messages)
 
-    def _step(self, host: Host, message: Message | None) -> None:
-        now = time.monotonic()
+    def _step(self, conveyor: Conveyor) -> None:
+        host, now = conveyor.host, time.monotonic()
         if not host.pending.offsets:
             self._work_began = now
-        if message is not None:
-            self._handle(host, message)
-            done = time.monotonic()
-            host.pending.tally.took.append(done - now)
-            if done - self._work_began < COMMIT_SECONDS and host.pending.size < _room(host):
+        if conveyor.loaded:
+            try:
+                conveyor.turn()
+            except Fault as fault:
+                # Go back to the last commit, and refuse the message when it comes again: otherwise it would
+                # stop every worker in turn.
+                log.exception(
+                    "partition %d has a message at offset %d that could not be handled", *fault.place
+                )
+                self._faulty[fault.place] = f"driftknn failed on this message: {fault.__cause__!r}"
+                self._restore()
                 return
-        if self._host and host.pending.offsets:
+            if time.monotonic() - self._work_began < COMMIT_SECONDS and host.pending.size < _room(host):
+                return
+        if host.pending.offsets:
             self._commit(host)
         if self._host and now - self._looked_around > 0.5:
             self._looked_around = now
             self._look_around(host)
 
-    def _handle(self, host: Host, message: Message) -> None:
-        partition, offset = message.partition() or 0, message.offset() or 0
-        record = Input(
-            partition,
-            offset,
-            message.key(),
-            message.value(),
-            _content_type(message),
-            message.timestamp()[1] / 1000,
-        )
-        if self._faulty and (detail := self._faulty.get((partition, offset))):
-            host.refuse(record, Rejected(Reason.INTERNAL, detail))
-            return
-        try:
-            host.handle(record)
-        except Exception as error:
-            # Our own fault, which may have left a stream half changed. Go back to the last commit, and refuse
-            # the message when it comes again: otherwise it would stop every worker in turn.
-            log.exception("offset %d of partition %d could not be handled", offset, partition)
-            self._faulty[partition, offset] = f"driftknn failed on this message: {error!r}"
-            self._restore()
-
     def _commit(self, host: Host) -> None:
-        began, pending = time.monotonic(), host.seal()
+        began, pending = time.monotonic(), host.pending
         try:
-            self._committer.commit(pending, self._consumer, self._membership)
+            self._committer.commit(host, self._consumer, self._membership)
         except CommitFailed as failure:
             log.warning("a transaction failed, and its work will be done again: %s", failure)
             self._metrics.aborted()
@@ -188,7 +183,7 @@ class Member:
     def _drop(self, phase: str) -> None:
         if self._restoring is not None:
             self._restoring.close()
-        self._host = self._restoring = None
+        self._conveyor = self._restoring = None
         self._fetched.clear()
         self._health.phase = phase
         self._metrics.released()
@@ -217,7 +212,7 @@ class Member:
             host: Host = finished.value
             seconds = time.monotonic() - self._restore_began
             self._fetch_from(host.offsets)
-            self._host, self._restoring, self._health.phase = host, None, None
+            self._conveyor, self._restoring, self._health.phase = Conveyor(host, self._faulty), None, None
             self._metrics.restored(host, seconds)
             log.info(
                 "serving partitions %s; restored %d streams in %.2f s",
@@ -226,7 +221,9 @@ class Member:
                 seconds,
             )
 
-    def _on_error(self, error: KafkaError, message: Message) -> None:
+    def _on_error(self, message: Message) -> None:
+        error = message.error()
+        assert error is not None
         if error.code() == KafkaError._PARTITION_EOF:
             partition, end = message.partition() or 0, message.offset() or 0
             if self._host and end > self._host.offsets.get(partition, end):
@@ -260,6 +257,25 @@ class Member:
 def _room(host: Host) -> int:
     """Little of one stream's backlog is still in its state at the commit. Of many streams', nearly all is."""
     return max(COMMIT_BYTES // (len(host.pending.tally.streams) or 1), _LEAST_COMMIT_BYTES)
+
+
+def _worth_polling(tally: Tally) -> int:
+    """As many messages as the conveyor takes in a turn, if they are like the latest.
+
+    More would keep the group waiting for its next poll, or leave the CPU's cache before their turn.
+    """
+    if not tally.took:
+        return 1
+    # Labels are quick, so look past them.
+    seconds, size = max(*tally.took[-4:], 1e-6), tally.read / len(tally.took) + 1
+    return int(min(_POLL_MESSAGES, _POLL_SECONDS / seconds, _POLL_BYTES / size)) or 1
+
+
+def _record(message: Message) -> Input:
+    place = message.partition() or 0, message.offset() or 0
+    return Input(
+        *place, message.key(), message.value(), _content_type(message), message.timestamp()[1] / 1000
+    )
 
 
 def _content_type(message: Message) -> bytes | None:

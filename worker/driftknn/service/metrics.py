@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Mapping
 
-import numpy as np
 from prometheus_client import (
     CollectorRegistry,
     Counter,
@@ -61,8 +60,7 @@ class Metrics:
         counters["commits"].inc()
         self._histograms["commit_seconds"].observe([seconds])
         self._histograms["processing_seconds"].observe(tally.took)
-        sent_at = np.array(tally.sent_at)
-        self._histograms["latency_seconds"].observe(np.maximum(now - sent_at[sent_at > 0], 0))
+        self._histograms["latency_seconds"].observe([max(now - at, 0) for at in tally.sent_at if at > 0])
         self.progressed()
 
     def aborted(self) -> None:
