@@ -237,7 +237,8 @@ def two_threads(data):
     for name, (X, y) in {"Covertype": data["Covertype"], "Gas": data["Gas"], "noise": noise()}.items():
         for distance in ("canberra", "euclidean"):
             times = {1: math.inf, 2: math.inf}
-            for threads in (2, 1, 2, 1):
+            # For seconds at a time, a virtual machine's two CPUs may be the two halves of one core.
+            for threads in (2, 1) * 12:
                 set_threads(threads)
                 times[threads] = min(times[threads], ours(X, y, distance))
             gain = times[1] / times[2]

@@ -13,15 +13,15 @@ from benchmarks.report import table, target, targets
 from tests.support import topics
 from tests.support.kafka import Cluster
 
-WARM_UP, BATCHES, PAUSE_SECONDS = 200, 600, 0.02
+WARM_UP, BATCHES, PAUSE_SECONDS = 200, 1000, 0.02
 
 
-def measure(bootstrap, size):
+def measure(bootstrap, size, threads):
     """Milliseconds for each batch: the worker's, and the echo's."""
     records = list(rig.records_of("s", rig.chunks_of("electricity", WARM_UP + BATCHES, size), "arrow"))
     prefixes, times = (rig.new_prefix(), rig.new_prefix()), ([], [])
     with ExitStack() as stack:
-        stack.enter_context(rig.worker(bootstrap, prefixes[0], "--partitions", 1))
+        stack.enter_context(rig.worker(bootstrap, prefixes[0], "--partitions", 1, threads=threads))
         stack.enter_context(rig.peer("echo", bootstrap, prefixes[1]))
         senders = [stack.enter_context(topics.sender_of(bootstrap, each)) for each in prefixes]
         readers = [stack.enter_context(rig.reader(bootstrap, f"{each}.predictions")) for each in prefixes]
@@ -42,12 +42,14 @@ def measure(bootstrap, size):
 def main():
     rows, results = [], []
     with Cluster(full_jit=True) as cluster:
-        for size in (1000, 100):
-            own, echo = (np.percentile(times, [50, 99]) for times in measure(cluster.bootstrap, size))
+        for size, threads in ((1000, 1), (1000, None), (100, 1)):
+            times = measure(cluster.bootstrap, size, threads)
+            own, echo = (np.percentile(each, [50, 99]) for each in times)
+            case = f"{size:,} rows, {'one thread' if threads else 'default threads'}"
             for name, one, other in zip(("median", "p99"), own, echo, strict=True):
-                rows.append([f"{size:,}", name, f"{one:.1f}", f"{other:.1f}"])
-                results.append(target(f"{size:,} rows, {name}, over the echo's", one / other, most=1.5))
-    table("Milliseconds for a batch of Electricity", ["rows", "", "driftknn", "transactional echo"], rows)
+                rows.append([case, name, f"{one:.1f}", f"{other:.1f}"])
+                results.append(target(f"{case}, {name}, over the echo's", one / other, most=1.5))
+    table("Milliseconds for a batch of Electricity", ["", "", "driftknn", "transactional echo"], rows)
     targets(results)
 
 

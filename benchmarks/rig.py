@@ -51,8 +51,10 @@ def stream_on(partition, partitions):
 
 
 @contextmanager
-def worker(bootstrap, prefix, *args, **options):
-    with WorkerProcess(bootstrap, prefix, "--threads", 1, *args, **options) as process:
+def worker(bootstrap, prefix, *args, threads=1, **options):
+    """None leaves the thread count to the worker."""
+    limit = ("--threads", threads) if threads else ()
+    with WorkerProcess(bootstrap, prefix, *limit, *args, **options) as process:
         yield process.wait_ready()
 
 

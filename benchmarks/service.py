@@ -8,8 +8,12 @@ import functools
 import json
 import os
 import statistics
+import tempfile
 import time
 from contextlib import ExitStack
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from benchmarks import rig
 from benchmarks.report import table, target, targets
@@ -18,7 +22,7 @@ from tests.support.kafka import Cluster
 from tests.support.processes import run_driftknn
 
 PATIENT = ("-X", "session.timeout.ms=120000")  # it must not lose its partitions while it is paused
-RUNS = 3
+RUNS, PAIRS = 3, 7
 
 
 def drain(bootstrap, prefix, processes, records, scores):
@@ -36,12 +40,12 @@ def drain(bootstrap, prefix, processes, records, scores):
         return time.perf_counter() - began
 
 
-def ours(bootstrap, chunks, encoding, workers=1, streams=1, encode=rig.records_of):
-    """Rows a second, the median of RUNS."""
+def ours(bootstrap, chunks, encoding, workers=1, streams=1, encode=rig.records_of, runs=RUNS):
+    """Rows a second, the median of the runs."""
     names = [rig.stream_on(partition, streams) for partition in range(streams)]
     turns = zip(*(encode(name, chunks, encoding) for name in names), strict=True)
     records, seconds = [record for turn in turns for record in turn], []
-    for _ in range(RUNS):
+    for _ in range(runs):
         prefix = rig.new_prefix()
         with ExitStack() as stack:
             start = (rig.worker(bootstrap, prefix, "--partitions", streams, *PATIENT) for _ in range(workers))
@@ -62,12 +66,20 @@ def theirs(name, bootstrap, chunks, encode=rig.records_of):
         )
 
 
-def evaluated(name):
-    """The rate that `evaluate` reports on one core, which leaves out its reading of the file."""
-    command = ("evaluate", name, "--json", *(["--data-dir", rig.DATA_DIR] if rig.DATA_DIR else []))
+def beside_evaluate(bootstrap, chunks):
+    """Pairs of rates on the very same rows: the service's with Arrow, and then that of `evaluate`.
+
+    That is the rate which `evaluate` reports on one core, so it leaves out the reading of the file.
+    """
     pin = functools.partial(os.sched_setaffinity, 0, {min(os.sched_getaffinity(0))})
-    lines = (run_driftknn(*command, preexec_fn=pin).stdout for _ in range(RUNS))
-    return statistics.median(json.loads(line)["rows_per_second"] for line in lines)
+    rows = pa.Table.from_batches([chunk.features for chunk in chunks])
+    labels = pa.array([label for chunk in chunks for label in chunk.labels])
+    with tempfile.NamedTemporaryFile(suffix=".parquet") as file:
+        pq.write_table(rows.append_column("label", labels), file.name)
+        for _ in range(PAIRS):
+            served = ours(bootstrap, chunks, "arrow", runs=1)
+            line = run_driftknn("evaluate", file.name, "--json", preexec_fn=pin).stdout
+            yield served, json.loads(line)["rows_per_second"]
 
 
 def batches(bootstrap):
@@ -75,15 +87,19 @@ def batches(bootstrap):
     # Electricity is sent 40 times over, since it would be gone in one commit.
     for name, count in (("electricity", 1800), ("covertype", 581)):
         chunks = rig.chunks_of(name, count)
-        arrow, text = (ours(bootstrap, chunks, encoding) for encoding in ("arrow", "json"))
-        plain, offline = theirs("scikit-learn", bootstrap, chunks), evaluated(name)
-        rows.append([name, *(f"{rate:,.0f}" for rate in (arrow, text, plain, offline))])
+        pairs = list(beside_evaluate(bootstrap, chunks))
+        arrow, offline = map(statistics.median, zip(*pairs, strict=True))
+        shares = [served / evaluated for served, evaluated in pairs]
+        text, plain = ours(bootstrap, chunks, "json"), theirs("scikit-learn", bootstrap, chunks)
+        rates = (f"{rate:,.0f}" for rate in (arrow, text, plain, offline))
+        rows.append([name, *rates, f"{min(shares):.2f} to {max(shares):.2f}"])
         results += [
             target(f"{name}, Arrow, over the scikit-learn loop", arrow / plain, 8),
             target(f"{name}, JSON, over the scikit-learn loop", text / plain, 4),
-            target(f"{name}, Arrow, over `evaluate`", arrow / offline, 0.6),
+            target(f"{name}, Arrow, over `evaluate`", statistics.median(shares), 0.6),
         ]
-    table("Rows a second, one worker", ["data", "Arrow", "JSON", "scikit-learn loop", "`evaluate`"], rows)
+    header = ["data", "Arrow", "JSON", "scikit-learn loop", "`evaluate`", "Arrow over it, by pair"]
+    table("Rows a second, one worker", header, rows)
     return results
 
 
