@@ -11,7 +11,7 @@ import numpy as np
 from driftknn.core.search import kernel
 from driftknn.core.search.exact import Distance
 from driftknn.core.search.run import Job, scan, sift
-from driftknn.core.search.sketch import sketch
+from driftknn.core.search.sketch import can_sketch
 from driftknn.core.search.threads import set_threads, thread_count
 from driftknn.core.types import Flags, Floats, Ints
 
@@ -74,8 +74,8 @@ def nearest(
     terms = m * (d + 4)
     filtered = (effort - _FILTER_QUERIES) * terms > _FILTER_TERMS and m >= 3 * k
     threads = min(thread_count(), effort * terms // _THREAD_TERMS, n) or 1
-    if filtered and (rough := sketch(distance, queries, window)):
-        sift(job, *rough, threads)
+    if filtered and can_sketch(distance, n, m, d):
+        sift(job, threads)
     else:
         scan(job, threads)
     return job.found, job.distances

@@ -51,9 +51,10 @@ def take(stage: Ints) -> int:
 
 
 @inlined
-def report(stage: Ints) -> None:
-    """Say that a task is done."""
+def report(stage: Ints) -> int:
+    """Say that a task is done, and take the next."""
     _add(stage, _DONE, 1)
+    return take(stage)
 
 
 @inlined

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftknn.core.search.kernel import CANBERRA, COSINE, Rows, Singles, inner, kernel
+from driftknn.core.search.kernel import CANBERRA, COSINE, Rows, Singles, inlined, inner
 from driftknn.core.search.lanes import greater, lowest_bit
 from driftknn.core.types import Floats, Ints
 
@@ -29,9 +29,18 @@ class Sketch(NamedTuple):
     """(columns, rows): the sketch's columns after the `kept` ones, which need no conversion."""
 
 
-@kernel
-def number(patterns: Ints, table: Rows, out: Singles) -> None:
-    """Give each value the place where it first occurs. `table` is all -1, and a power of two long."""
+@inlined
+def number(queries: Floats, window: Floats, c: int, column: Floats, table: Rows, out: Singles) -> None:
+    """Give each category of column `c` the place where it first occurs, a number that float32 can hold.
+
+    `column` and `table` are room to work in, the second a power of two long.
+    """
+    for i in range(len(column)):
+        # Adding 0 turns -0 into 0.
+        column[i] = (queries[i, c] if i < len(queries) else window[i - len(queries), c]) + 0.0
+    for i in range(len(table)):
+        table[i] = -1
+    patterns = column.view(np.int64)
     shift = np.uint64(64 - lowest_bit(len(table)))
     for i in range(len(patterns)):
         mixed = np.uint64(patterns[i]) * _GOLDEN

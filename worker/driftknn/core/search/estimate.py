@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driftknn.core.search.convert import CLEAR, NOUGHT
+from driftknn.core.search.gauge import STRIDE, Gauge
 from driftknn.core.search.kernel import (
     CANBERRA,
     CHEBYSHEV,
@@ -36,7 +37,6 @@ from driftknn.core.search.lanes import (
     two_to,
     where,
 )
-from driftknn.core.search.sketch import STRIDE, Gauge
 
 _LN2 = math.log(2)
 

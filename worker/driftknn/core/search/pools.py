@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driftknn.core.search.estimate import widen
+from driftknn.core.search.gauge import Gauge
 from driftknn.core.search.kernel import Rows, Singles, inlined
 from driftknn.core.search.lanes import (
     WIDTH,
@@ -23,7 +24,6 @@ from driftknn.core.search.lanes import (
     store,
     where,
 )
-from driftknn.core.search.sketch import Gauge
 from driftknn.core.types import Floats, Ints
 
 _GIVEN_UP = -1.0

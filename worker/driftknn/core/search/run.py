@@ -6,19 +6,22 @@ from typing import NamedTuple
 import numpy as np
 
 from driftknn.core.search.board import completes, new_board, report, take, take_rows
-from driftknn.core.search.convert import Sketch, convert
+from driftknn.core.search.convert import convert
 from driftknn.core.search.exact import Distance, rank
 from driftknn.core.search.extremes import rank_extremes
 from driftknn.core.search.kernel import Rows, Singles, kernel
 from driftknn.core.search.lanes import TILE
 from driftknn.core.search.shortlist import TEAM, Desk, new_desk, shortlist
-from driftknn.core.search.sketch import Gauge
+from driftknn.core.search.sketch import SPARE, Draft, draft, new_draft, recipe
+from driftknn.core.search.survey import PARTS, Survey, new_survey, survey_part
 from driftknn.core.search.threads import together
-from driftknn.core.search.tree import Tree, bare_tree, enclose, grow, levels
+from driftknn.core.search.tree import Plot, enclose, grow, levels, new_plot, tree_on
 from driftknn.core.types import Floats, Ints
 
+# The stages. Each level of the tree is one, and after them come the boxes and the queries.
+_SURVEY, _DRAFT, _CONVERT, _ROOT = range(4)
 _SMALLEST_TEAM, _ROWS_A_TASK, _COLUMNS_A_TASK = 8, 128, 8
-_STALLED = -1
+_STALLED, _UNSKETCHED = -1, -2
 _WHOLE_WINDOW = np.empty(0, np.int64), np.empty(0, np.int32)
 
 
@@ -35,36 +38,45 @@ class Job(NamedTuple):
 
 def scan(job: Job, threads: int) -> None:
     """Measure every row."""
-    board = new_board(1)
-
-    def work() -> None:
-        sums = _room_for_sums(job)
-        while (unsafe := _scan(job, board[0], threads, sums))[1]:
-            _rescue(job, slice(*unsafe), _WHOLE_WINDOW, sums)
-
-    together(work, threads)
+    stage = new_board(1)[0]
+    together(lambda: _scan_all(job, stage, threads), threads)
 
 
-def sift(job: Job, gauge: Gauge, sketch: Sketch, threads: int) -> None:
+def sift(job: Job, threads: int) -> None:
     """Sketch and arrange the window, then measure the rows that pass the filter."""
-    (m, d), width = job.window.shape, len(gauge.weights)
-    rows, tree, board = np.empty((m, width), np.float32), bare_tree(m, width), new_board(levels(m) + 3)
-    shared = job, gauge, sketch, rows, np.empty(m, np.int64), tree, board, threads
+    (n, k), (m, d) = job.found.shape, job.window.shape
+    board = new_board(_ROOT + levels(m) + 2)
+    shared = (
+        job,
+        new_survey(n, m, d),
+        new_draft(job.distance, n, m, d),
+        new_plot(m, d + SPARE),
+        board,
+        threads,
+    )
 
     def work() -> None:
-        desk, sums = new_desk(tree, job.found.shape[1]), _room_for_sums(job)
-        line = np.empty(max(d, width), np.float32)
-        while (unsafe := _sift(*shared, desk, line, sums))[1]:
-            if unsafe[1] == _STALLED:
+        desk, line, sums = new_desk(m, d + SPARE, k), np.empty(d + SPARE, np.float32), _room_for_sums(job)
+        while (outcome := _sift(*shared, desk, line, sums))[1]:
+            if outcome[1] == _STALLED:
                 time.sleep(0.0001)
+            elif outcome[1] == _UNSKETCHED:
+                return _scan_all(job, board[-1], threads)
             else:
-                _rescue(job, slice(*unsafe), (desk.starts, desk.listed), sums)
+                _rescue(job, slice(*outcome), (desk.starts, desk.listed), sums)
+        return None
 
     together(work, threads)
 
 
 def _room_for_sums(job: Job) -> Floats:
     return np.empty(2 * (len(job.window) + TILE))
+
+
+def _scan_all(job: Job, stage: Ints, threads: int) -> None:
+    sums = _room_for_sums(job)
+    while (unsafe := _scan(job, stage, threads, sums))[1]:
+        _rescue(job, slice(*unsafe), _WHOLE_WINDOW, sums)
 
 
 def _rescue(job: Job, part: slice, lists: tuple[Ints, Rows], sums: Floats) -> None:
@@ -95,46 +107,59 @@ def _scan(job: Job, stage: Ints, threads: int, sums: Floats) -> tuple[int, int]:
 @kernel
 def _sift(
     job: Job,
-    gauge: Gauge,
-    sketch: Sketch,
-    rows: Singles,
-    keys: Ints,
-    tree: Tree,
+    survey: Survey,
+    plan: Draft,
+    plot: Plot,
     board: Ints,
     threads: int,
     desk: Desk,
     line: Singles,
     sums: Floats,
 ) -> tuple[int, int]:
-    """As `_scan`, or (0, _STALLED) if another thread is slow to end a stage. The next call carries on."""
+    """As `_scan`, or (0, _UNSKETCHED), or (0, _STALLED) if another thread is slow to end a stage.
+
+    The next call carries on.
+    """
     distance, queries, window, everyone, found, distances = job
-    (m, width), n, last = rows.shape, len(queries), len(board) - 2
-    # The stages before the filter: the sketch, each level of the tree, and the boxes.
-    for step in range(last + 1):
-        stage = board[step]
-        tasks = -(-m // _ROWS_A_TASK) if step == 0 else 1 << step - 1
-        if step == last:
-            tasks = -(-width // _COLUMNS_A_TASK)
-        task = take(stage)
+    n, m, boxes = len(queries), len(window), len(board) - 2
+    for step in (_SURVEY, _DRAFT):
+        tasks, task = PARTS if step == _SURVEY else 1, take(board[step])
         while task < tasks:
-            if step == 0:
+            if step == _SURVEY:
+                survey_part(distance, queries, window, survey, task)
+            else:
+                draft(distance, queries, window, survey, plan)
+            task = report(board[step])
+        if not completes(board[step], tasks):
+            return 0, _STALLED
+
+    gauge, sketch = recipe(distance, survey, plan)
+    width = len(gauge.weights)
+    if not width:
+        return 0, _UNSKETCHED
+    rows, tree = tree_on(plot, width)
+    for step in range(_CONVERT, boxes + 1):
+        tasks = -(-m // _ROWS_A_TASK) if step == _CONVERT else 1 << step - _ROOT
+        tasks, task = -(-width // _COLUMNS_A_TASK) if step == boxes else tasks, take(board[step])
+        while task < tasks:
+            if step == _CONVERT:
                 a, b = task * _ROWS_A_TASK, (task + 1) * _ROWS_A_TASK
                 convert(sketch, window[a:b], n + a, line, rows[a:b])
-            elif step < last:
-                grow(gauge, rows, tree, step - 1, task, keys, line[:width])
+            elif step < boxes:
+                grow(gauge, rows, tree, step - _ROOT, task, plot.keys, line[:width])
             else:
                 enclose(tree, task * _COLUMNS_A_TASK, min((task + 1) * _COLUMNS_A_TASK, width))
-            report(stage)
-            task = take(stage)
-        if not completes(stage, tasks):
+            task = report(board[step])
+        if not completes(board[step], tasks):
             return 0, _STALLED
+
+    team, starts, listed = desk.queries[: TEAM * width].reshape(TEAM, width), desk.starts, desk.listed
     while True:
         a, b = take_rows(board[-1], n, threads, _SMALLEST_TEAM, TEAM)
         if a == b:
             return 0, 0
-        convert(sketch, queries[a:b], a, line, desk.team.queries)
-        shortlist(gauge, tree, desk, b - a)
-        starts, listed = desk.starts, desk.listed
+        convert(sketch, queries[a:b], a, line, team)
+        shortlist(gauge, tree, team[: b - a], desk)
         if not rank(
             distance, queries[a:b], window, starts, listed, everyone, sums, found[a:b], distances[a:b]
         ):

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from driftknn.core.search.estimate import Team, slack_of, to_boxes, to_rows
+from driftknn.core.search.gauge import Gauge
 from driftknn.core.search.kernel import Members, Rows, Singles, inlined, inner
 from driftknn.core.search.lanes import WIDTH, bits, load, lowest_bit, smallest, store
 from driftknn.core.search.pools import Pools, admit, first_lanes, list_in_order, tighten
-from driftknn.core.search.sketch import Gauge
 from driftknn.core.search.tree import Tree
 from driftknn.core.types import Ints
 
@@ -36,7 +36,9 @@ class _Plan(NamedTuple):
 class Desk(NamedTuple):
     """A thread's memory. Member i's shortlist is listed[starts[i]:starts[i + 1]], empty if it gave up."""
 
-    team: Team
+    queries: Singles
+    called: Members
+    groups: Members
     pools: Pools
     plan: _Plan
     starts: Ints
@@ -122,10 +124,10 @@ def _sweep(gauge: Gauge, tree: Tree, team: Team, pools: Pools, plan: _Plan, shel
 
 
 @inner
-def shortlist(gauge: Gauge, tree: Tree, desk: Desk, size: int) -> None:
-    """Make the shortlists of the first `size` queries on the desk."""
-    seats, pools, plan, starts, listed = desk
-    team = Team(seats.queries[:size], seats.limits, seats.called, seats.groups)
+def shortlist(gauge: Gauge, tree: Tree, queries: Singles, desk: Desk) -> None:
+    """Make the shortlists of up to TEAM queries."""
+    _, called, groups, pools, plan, starts, listed = desk
+    team, size = Team(queries, pools.limits, called, groups), len(queries)
     for member in range(size):
         pools.counts[member], pools.due[member], pools.limits[member] = 0, pools.k, _OPEN
         pools.slack[member] = slack_of(gauge, team.queries[member])
@@ -141,15 +143,18 @@ def shortlist(gauge: Gauge, tree: Tree, desk: Desk, size: int) -> None:
         starts[member + 1] = starts[member] + pools.counts[member]
 
 
-def new_desk(tree: Tree, k: int) -> Desk:
+def new_desk(m: int, d: int, k: int) -> Desk:
+    """For a window of m rows, sketched in up to d columns."""
     # A pool is tightened before it is three quarters full, which leaves room for two more vectors.
-    room = 4 * k + 8 * WIDTH + len(tree.order) // 16
+    room = 4 * k + 8 * WIDTH + m // 16
     rows, values = np.empty((TEAM + 1, room), np.int32), np.empty((TEAM + 1, room), np.float32)
     tallies, lists = np.empty((2, TEAM), np.int64), np.empty((4, TEAM), np.uint32)
     limits, estimates = np.empty(TEAM, np.float32), np.empty((3, TEAM, WIDTH), np.float32)
-    to_shelves = np.empty((TEAM, len(tree.shelf_low) * WIDTH), np.float32)
+    to_shelves = np.empty((TEAM, -(-m // WIDTH**3) * WIDTH), np.float32)
     return Desk(
-        Team(np.empty((TEAM, tree.blocks.shape[1]), np.float32), limits, lists[0], lists[1]),
+        np.empty(TEAM * d, np.float32),
+        lists[0],
+        lists[1],
         Pools(k, rows, values, tallies[0], tallies[1], np.empty(TEAM), limits),
         _Plan(lists[2], lists[3], to_shelves, estimates[0], estimates[1], estimates[2]),
         np.empty(TEAM + 1, np.int64),

@@ -1,99 +1,142 @@
-"""A float32 copy of the rows, with a bound on the error of any distance computed from it.
-
-docs/search.md derives the constants.
-"""
+"""The plan for a float32 copy of the rows: which columns, in what order, and how scaled."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from driftknn.core.search.convert import Sketch, number
+from driftknn.core.search.convert import LOUD, Sketch, number
 from driftknn.core.search.exact import Distance
-from driftknn.core.search.kernel import (
-    CANBERRA,
-    CHEBYSHEV,
-    COSINE,
-    EUCLIDEAN,
-    MANHATTAN,
-    MINKOWSKI,
-    SQEUCLIDEAN,
-    Singles,
-)
-from driftknn.core.search.survey import REACH, survey
-from driftknn.core.types import Floats
+from driftknn.core.search.gauge import REACH, STRIDE, Gauge, gauge_of
+from driftknn.core.search.kernel import CANBERRA, COSINE, Rows, Singles, inlined, inner
+from driftknn.core.search.survey import Survey, gather, sort_sample
+from driftknn.core.types import Floats, Ints
 
-# How many columns pass between checks on whether all of a block's rows are already too far.
-STRIDE = 16
-_NORMS = {EUCLIDEAN: 2.0, MANHATTAN: 1.0, CHEBYSHEV: math.inf}
+SPARE = 3
+"""How many more columns a sketch may have than the rows have."""
 
 
-class Gauge(NamedTuple):
-    """How to compare sketched rows: an even number of `numeric` columns, then the categorical ones.
+class Draft(NamedTuple):
+    """Room for the widest sketch, which `draft` fills and `recipe` cuts to size."""
 
-    `weights` holds what a mismatch costs in a categorical column, and Canberra's weight in a numeric one.
-    The error of an estimate has three parts: `stretch` covers the one that is relative to the distance,
-    `blur` is relative to the query's largest value, and `floor` is absolute.
-    """
-
-    formula: int
-    p: float
-    numeric: int
-    weights: Singles
-    stretch: float
-    blur: float
-    floor: float
+    outline: Floats
+    """How many columns are kept, numeric and sketched in all; then the scale. All 0 if there is no sketch."""
+    kept: Ints
+    factors: Floats
+    gaps: Floats
+    costs: Singles
+    ready: Singles
+    column: Floats
+    table: Rows
 
 
-def sketch(distance: Distance, queries: Floats, window: Floats) -> tuple[Gauge, Sketch] | None:
-    """None where float32 can say nothing useful, so that every row needs its true distance."""
-    formula, p, columns, mixed = distance
-    (n, d), m = queries.shape, len(window)
-    if d >= 2**20 or (mixed and (formula == COSINE or n + m >= 2**24)):
-        return None
-    found, count, scale = survey(distance, queries, window)
-    if math.isnan(scale):
-        return None
-    kept, lengths = found.kept[:count], found.inverse_lengths
-    if count > STRIDE:
-        # With the most telling columns first, a far row is given up soonest.
-        kept = kept[found.gaps[:count].argsort()[::-1]]
-    codes = np.flatnonzero((columns[1] != 0) & (found.weights != 0)) if mixed else kept[:0]
-    zeros = 2 if formula == COSINE and not lengths.all() else 0
-    # The filter takes columns in pairs; an odd one out is paired with a constant.
-    numeric = count + zeros + count % 2
-    ready, costs = np.ones((numeric - count + len(codes), n + m), np.float32), np.zeros(numeric + len(codes))
-    if zeros:
+def can_sketch(distance: Distance, n: int, m: int, d: int) -> bool:
+    return 0 < d < 2**20 and not (distance.mixed and (distance.formula == COSINE or n + m >= 2**24))
+
+
+def new_draft(distance: Distance, n: int, m: int, d: int) -> Draft:
+    categories = np.count_nonzero(distance.columns[1]) if distance.mixed else 0
+    numbered = n + m if categories else 0
+    return Draft(
+        np.zeros(4),
+        np.empty(d, np.int64),
+        np.empty(d),
+        np.empty(d),
+        np.zeros(d + SPARE, np.float32),
+        np.empty((SPARE + categories, n + m), np.float32),
+        np.empty(numbered),
+        np.empty(2 << numbered.bit_length(), np.int32),
+    )
+
+
+@inlined
+def _weight(distance: Distance, survey: Survey, c: int) -> float:
+    """0 for a column that can change no order."""
+    low, high = survey.low[0, c], survey.high[0, c]
+    return distance.columns[0, c] if low < high or (distance.formula == COSINE and low != 0) else 0.0
+
+
+@inlined
+def _most_telling_first(distance: Distance, sample: Floats, kept: Ints, gaps: Floats) -> None:
+    """Sort columns by what they add to the distances in the sample, so a far row is given up soonest."""
+    for at in range(len(kept)):
+        c, total = kept[at], 0.0
+        for i in range(len(sample)):
+            value, centre = sample[i, c], sample[len(sample) // 2, c]
+            size = abs(value) + abs(centre) + 2.0**-1000 if distance.formula == CANBERRA else 1.0
+            total += abs(value - centre) / size
+        gaps[c] = total if distance.formula == COSINE else total * distance.columns[0, c]
+    step = len(kept)
+    while step > 1:  # Shell's sort, which needs no memory
+        step = step // 3 + 1 if step > 2 else 1
+        for end in range(step, len(kept)):
+            c, at = kept[end], end
+            while at >= step and gaps[kept[at - step]] < gaps[c]:
+                kept[at], at = kept[at - step], at - step
+            kept[at] = c
+
+
+@inlined
+def _spare_columns(formula: int, n: int, inverse_lengths: Floats, count: int, ready: Singles) -> int:
+    """Fill the numeric columns that follow the `count` kept ones, and return how many they are."""
+    zeros = 0
+    for i in range(len(inverse_lengths) if formula == COSINE else 0):
         # Zero queries point along an axis of their own, and zero rows along another.
-        ready[:2] = scale * (lengths == 0)
-        ready[0, n:] = ready[1, :n] = 0
-    if formula == CANBERRA:
-        costs[:count] = found.weights[kept]
-    for at, c in enumerate(codes, numeric):
-        costs[at], ready[at - count] = found.weights[c], _numbered(np.append(queries[:, c], window[:, c]))
-    gauge = _gauge(formula, p, d, numeric, costs.astype(np.float32))
-    return gauge, Sketch(formula, kept, found.factors, found.centre, scale, lengths, ready)
+        zero = inverse_lengths[i] == 0
+        ready[0, i], ready[1, i], zeros = REACH * (zero and i < n), REACH * (zero and i >= n), zeros + zero
+    spare = 2 if zeros else 0
+    for i in range(ready.shape[1] if count % 2 else 0):
+        ready[spare, i] = 1.0  # the filter takes columns in pairs, so an odd one out gets a constant
+    return spare + count % 2
 
 
-def _numbered(categories: Floats) -> Singles:
-    """Whole numbers that float32 can hold, equal just where the categories are."""
-    out = np.empty(len(categories), np.float32)
-    table = np.full(2 << len(categories).bit_length(), -1, np.int32)
-    number((categories + 0.0).view(np.int64), table, out)  # Adding 0 turns -0 into 0.
-    return out
+@inner
+def draft(distance: Distance, queries: Floats, window: Floats, survey: Survey, out: Draft) -> None:
+    """Plan the sketch from a whole survey, unless float32 can say nothing useful."""
+    if not gather(survey):
+        return
+    formula, coded, low, high = distance.formula, distance.columns[1], survey.low[0], survey.high[0]
+    count, heaviest, reach = 0, 0.0, 2.0**-950
+    for c in range(len(coded)):
+        if not distance.columns[0, c] < math.inf:
+            return
+        weight = _weight(distance, survey, c)
+        out.factors[c] = min(LOUD / max(-low[c], high[c]), 2.0**1000) if formula == CANBERRA else weight
+        if weight > 0:
+            out.kept[count] = c
+            count, heaviest = count + (coded[c] == 0), max(heaviest, weight)
+            reach = max(reach, weight * (1.0 if coded[c] else high[c] - low[c]))
+    # Between vectors of length 1, the Euclidean distance orders rows as the cosine does.
+    scale = 1.0 if formula == CANBERRA else REACH if formula == COSINE else REACH / reach
+    if heaviest == 0 or scale == 0:
+        return
+    sort_sample(distance, window, survey)
+    if count > STRIDE:
+        _most_telling_first(distance, survey.sample, out.kept[:count], out.gaps)
+    for at in range(count if formula == CANBERRA else 0):
+        out.costs[at] = distance.columns[0, out.kept[at]] / heaviest
+    width = numeric = count + _spare_columns(formula, len(queries), survey.inverse_lengths, count, out.ready)
+    for c in range(len(coded)):
+        weight = _weight(distance, survey, c)
+        if coded[c] and weight > 0:
+            out.costs[width] = weight / heaviest if formula == CANBERRA else weight * scale
+            number(queries, window, c, out.column, out.table, out.ready[width - count])
+            width += 1
+    out.outline[0], out.outline[1], out.outline[2], out.outline[3] = count, numeric, width, scale
 
 
-def _gauge(formula: int, p: float, columns: int, numeric: int, costs: Singles) -> Gauge:
-    width = len(costs)
-    compared = EUCLIDEAN if formula in (COSINE, SQEUCLIDEAN) else formula
-    p = _NORMS.get(compared, p)
-    relative = (width + 16) * 2.0**-23 + 2.0**-11 * (formula == MINKOWSKI)
-    if formula == CANBERRA:
-        blur, floor = 0.0, width * 2.0**-22
-    else:
-        spread = width ** (1 / p) if p >= 1 else 1.0
-        blur, floor = 2.0**-22 * spread, 2.0**-60 * spread
-    if formula == COSINE:
-        # The true cosine is itself rounded, which near 0 is a sizeable angle.
-        floor += REACH * math.sqrt((columns + 8) * 2.0**-50)
-    return Gauge(compared, p, numeric, costs, 1 + 3 * relative, blur, floor)
+@inner
+def recipe(distance: Distance, survey: Survey, plan: Draft) -> tuple[Gauge, Sketch]:
+    """The gauge has no weights if there is no sketch."""
+    count, numeric, width = int(plan.outline[0]), int(plan.outline[1]), int(plan.outline[2])
+    # Rows are centred on a median, not the mean: one wild cell would take every row's precision with it.
+    centre, ready = survey.sample[len(survey.sample) // 2], plan.ready[: width - count]
+    return gauge_of(distance.formula, distance.p, len(centre), numeric, plan.costs[:width]), Sketch(
+        distance.formula,
+        plan.kept[:count],
+        plan.factors,
+        centre,
+        plan.outline[3],
+        survey.inverse_lengths,
+        ready,
+    )

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from driftknn.core.search.gauge import Gauge
 from driftknn.core.search.kernel import CANBERRA, Rows, Singles, inlined, inner
 from driftknn.core.search.lanes import WIDTH, largest, load, smallest
-from driftknn.core.search.sketch import Gauge
 from driftknn.core.types import Ints
 
 _SAMPLE = 16
@@ -25,6 +25,15 @@ class Tree(NamedTuple):
     block_high: Singles
     shelf_low: Singles
     shelf_high: Singles
+
+
+class Plot(NamedTuple):
+    """Room for the sketched window and its tree, at the widest that they can be."""
+
+    rows: Singles
+    groups: Singles
+    order: Rows
+    keys: Ints
 
 
 @inner
@@ -137,15 +146,22 @@ def levels(rows: int) -> int:
     return ((rows - 1) // WIDTH).bit_length() + 1
 
 
-def bare_tree(m: int, d: int) -> Tree:
-    """The memory for a tree of m rows and d columns."""
+def new_plot(m: int, d: int) -> Plot:
+    blocks, shelves, tops = (-(-m // WIDTH**level) for level in (1, 2, 3))
+    groups = np.empty((blocks + 2 * shelves + 2 * tops) * d * WIDTH + 16, np.float32)
+    return Plot(np.empty(m * d, np.float32), groups, np.arange(m, dtype=np.int32), np.empty(m, np.int64))
+
+
+@inner
+def tree_on(plot: Plot, d: int) -> tuple[Singles, Tree]:
+    """Lay out the rows and the tree for d columns."""
+    m = len(plot.order)
     blocks = -(-m // WIDTH)
     shelves = -(-blocks // WIDTH)
     tops = -(-shelves // WIDTH)
     # Start on a cache line: a load across two costs double.
-    size = (blocks + 2 * shelves + 2 * tops) * d * WIDTH
-    memory = np.empty(size + 16, np.float32)
-    groups = memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(-1, d, WIDTH)
+    start, count = -np.int64(plot.groups.ctypes.data) % 64 // 4, blocks + 2 * shelves + 2 * tops
+    groups = plot.groups[start : start + count * d * WIDTH].reshape(count, d, WIDTH)
     inner, outer = groups[blocks : -2 * tops], groups[-2 * tops :]
-    order = np.arange(m, dtype=np.int32)
-    return Tree(order, groups[:blocks], inner[:shelves], inner[shelves:], outer[:tops], outer[tops:])
+    tree = Tree(plot.order, groups[:blocks], inner[:shelves], inner[shelves:], outer[:tops], outer[tops:])
+    return plot.rows[: m * d].reshape(m, d), tree
