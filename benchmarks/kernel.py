@@ -70,6 +70,13 @@ def noise():
     return np.random.default_rng(0).random((rows, 128)), np.arange(rows) % 2
 
 
+def resampled(X, y, rows):
+    """A longer stream: rows drawn at random, with 5% noise."""
+    random = np.random.default_rng(0)
+    drawn = random.integers(len(X), size=rows)
+    return X[drawn] * random.normal(1, 0.05, (rows, X.shape[1])), y[drawn]
+
+
 def fastest(run, seconds=0.4):
     """The least of the times that `run` reports, over at least two runs."""
     times, end = [run()], time.perf_counter() + seconds
@@ -234,18 +241,23 @@ def two_threads(data):
     if usable_cpus() < 2:
         return [("Two threads over one", "at least 1.7", "", "not measured: one CPU")]
     rows, results = [], []
-    for name, (X, y) in {"Covertype": data["Covertype"], "Gas": data["Gas"], "noise": noise()}.items():
+    cases = {
+        "Covertype": (*data["Covertype"], ROWS),
+        "Gas": (*data["Gas"], ROWS),
+        "Gas resampled, window of 10,000": (*resampled(*data["Gas"], 14 * ROWS), 10 * ROWS),
+        "noise": (*noise(), ROWS),
+    }
+    for name, (X, y, window) in cases.items():
         for distance in ("canberra", "euclidean"):
             times = {1: math.inf, 2: math.inf}
             # For seconds at a time, a virtual machine's two CPUs may be the two halves of one core.
             for threads in (2, 1) * 12:
                 set_threads(threads)
-                times[threads] = min(times[threads], ours(X, y, distance))
+                times[threads] = min(times[threads], ours(X, y, distance, window))
             gain = times[1] / times[2]
             label = f"{name} ({X.shape[1]})"
             rows.append([label, distance, f"{times[1] * 1e3:.2f}", f"{times[2] * 1e3:.2f}", f"{gain:.2f}"])
-            if X.shape[1] == 128:
-                results.append(target(f"Two threads over one, {distance} on {name}", gain, 1.7))
+            results.append(target(f"Two threads over one, {distance} on {name}", gain, 1.7))
     title = (
         f"Threads, on a machine where pure arithmetic gains {peak_rate(2) / peak_rate():.2f} from a second"
     )
@@ -266,14 +278,11 @@ def working_memory(X, y, distance, window):
 
 def large_windows(data):
     X, y = data["Covertype"]
-    gas, classes = data["Gas"]
-    random = np.random.default_rng(0)
-    drawn = random.integers(len(gas), size=len(X))
     streams = {
         "SEA": data["SEA"],
         "Covertype's first columns": (X[:, :8].copy(), y),
         "Covertype": (X, y),
-        "Gas, resampled with 5% noise": (gas[drawn] * random.normal(1, 0.05, (len(X), 128)), classes[drawn]),
+        "Gas, resampled with 5% noise": resampled(*data["Gas"], len(X)),
     }
     rows, narrow, wide, growth = [], [], [], []
     for name, (X, y) in streams.items():

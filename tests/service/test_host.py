@@ -100,3 +100,14 @@ def test_the_stream_that_hoards_unlabelled_rows_is_the_one_that_loses_them():
     assert (bench.host.claimed, bench.host.waiting) == counted
     bench.commit(encode_message("labels", "modest", batch=0, labels=LABELS))
     assert not bench.letters
+
+
+@pytest.mark.parametrize("restored", [False, True])
+def test_a_missing_cell_in_the_window_is_filled_for_a_batch_that_has_none(restored):
+    bench = Bench()
+    bench.commit(message("configure", settings={"k": 1, "distance": "manhattan"}))
+    bench.commit(batch([[0], [None], [10]], batch=0, labels=["low", "mean", "high"]))
+    if restored:
+        bench.restore()
+    bench.commit(batch([[1], [6], [9]]))
+    assert records(bench, "predictions")[0]["predictions"] == ["low", "mean", "high"]

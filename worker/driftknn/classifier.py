@@ -5,6 +5,7 @@ import zlib
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from driftknn.core import scaling
@@ -167,4 +168,5 @@ def _digest(values: Floats) -> int:
 
 def _same(batch: Batch, values: Floats) -> bool:
     """Bit for bit, so that missing cells match."""
-    return np.array_equal(batch.values.view(np.int64), values.view(np.int64))
+    ours, theirs = pa.py_buffer(batch.values), pa.py_buffer(np.ascontiguousarray(values))
+    return batch.values.shape == values.shape and bool(ours.equals(theirs))

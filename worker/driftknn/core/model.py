@@ -52,9 +52,13 @@ def check_settings(settings: ModelSettings, schema: Schema | None, full: Full | 
 class Model:
     """Callers check first (`admit`, `Classes.check`) and act after, so that a refusal changes nothing."""
 
+    gaps = True
+    """Whether a row that is held may have a missing cell."""
+
     def __init__(self, settings: ModelSettings, limits: Limits) -> None:
         self.settings = settings
         self.limits = limits
+        self.gaps = False
         self.schema: Schema | None = None
         self.history = History(0)
         self.classes = Classes()
@@ -84,6 +88,7 @@ class Model:
             self._checked = schema
         if (work := self.work(len(values), len(schema.kinds))) > self.limits.max_work:
             self.limits.check("max_work", work, "steps of search for a batch")
+        self.gaps |= rows.gaps
         return schema, values
 
     def work(self, rows: int, columns: int) -> int:
@@ -162,7 +167,7 @@ class Model:
         if self.full and self._full_scaling is None and self.settings.leaks_future:
             order = self.schema.order_of(self.full.columns, self.full.scaling.shape[1])
             self._full_scaling = self.full.scaling if order is None else self.full.scaling.take(order, axis=1)
-        return Scene(batch, self.history, self.schema.categorical, self.first, self._full_scaling)
+        return Scene(batch, self.history, self.schema.categorical, self.first, self._full_scaling, self.gaps)
 
 
 @compiled

@@ -46,6 +46,8 @@ class Scene:
     categorical: Flags
     first: First
     full: Floats | None
+    gaps: bool
+    """False if no cell is missing before scaling, which may have no statistics for a column."""
 
     def space(
         self, normalization: Normalization, scaler: Scaler, length: int, first_spread: bool = False
@@ -55,7 +57,8 @@ class Scene:
         queries = self._scaled(self.batch.values, plan.queries)
         window = self._window(plan, normalization, scaler, length)
         categorical = self.categorical
-        if (window_gaps := scaling.has_gaps(window)) or scaling.has_gaps(queries):
+        doubt = self.gaps or plan is not _AS_SENT
+        if doubt and ((window_gaps := scaling.has_gaps(window)) or scaling.has_gaps(queries)):
             whole = plan.window is None and len(window) == len(self.history.window)
             summary = self.history.window.summary() if whole else scaling.summarize(window)
             queries = scaling.fill(queries, summary, self.categorical)

@@ -36,6 +36,8 @@ class Rows:
     values: Floats
     kinds: str
     columns: tuple[str, ...] | None = None
+    gaps: bool = True
+    """False if it is known that no cell is missing."""
 
 
 @dataclass(frozen=True)

@@ -237,14 +237,14 @@ def _checked(values: Floats, kinds: str, columns: Sequence[str] | None) -> Rows:
     if columns is not None:
         _check_names(columns, len(kinds))
     finite = np.isfinite(values)
-    if np.count_nonzero(finite) < finite.size:
+    if gaps := bool(np.count_nonzero(finite) < finite.size):
         if np.count_nonzero(infinite := np.isinf(values)):
             row, column = np.argwhere(infinite)[0].tolist()
             name = columns[column] if columns else column
             raise Rejected(Reason.INVALID, f"features: row {row}, column {name!r} is infinite")
         known = np.logical_or.reduce(finite.T.copy(), axis=1).tolist()  # quicker along rows
         kinds = "".join(kind if seen else UNKNOWN for kind, seen in zip(kinds, known, strict=True))
-    return Rows(values, kinds, None if columns is None else tuple(columns))
+    return Rows(values, kinds, None if columns is None else tuple(columns), gaps)
 
 
 def to_labels(labels: Any, name: str = "labels") -> list[Any]:

@@ -11,6 +11,7 @@ from driftknn.core.classes import Classes
 from driftknn.core.history import History
 from driftknn.core.references import First, Full
 from driftknn.core.rows import Schema
+from driftknn.core.scaling import has_gaps
 from driftknn.core.stream import Stream
 from driftknn.core.types import Ints
 from driftknn.wire.state.packing import Packer, Unpacker
@@ -95,6 +96,7 @@ def read_head(value: bytes, stream: Stream, batches: list[Batch]) -> None:
         raise ValueError("its batches are not those that its head counts")
     width = len(model.schema.kinds) if model.schema else 0
     model.history = History.rebuilt(width, batches, stored["recent"], *stored["window"])
+    model.gaps = any(has_gaps(batch.values) for batch in batches)
     model.seen, model.latest = unpacker.integers(stored["seen"]), stored["latest"]
     if stored["auto"]:
         model.ensemble = Ensemble({name: unpacker.array(pointer) for name, pointer in stored["auto"].items()})
