@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -60,7 +61,7 @@ def test_threads_run_side_by_side_and_a_helpers_error_reaches_the_caller():
             raise MemoryError
 
     with pytest.raises(MemoryError):
-        together(work, 2)
+        together(work, 2, lambda: None)
 
 
 @pytest.mark.parametrize("rows", [33, 64, 65, 1024, 1025, 2049, 5000, 33_000])
@@ -101,6 +102,37 @@ def test_a_thread_waits_for_a_task_that_another_has_in_hand(monkeypatch, expecte
     set_threads(1)
     assert_array_equal(search(), expected)
     assert len(stalls) == 3
+
+
+@pytest.mark.parametrize("mixed", [False, True], ids=["filtered", "unfiltered"])
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_signal_ends_a_long_search_on_every_thread(monkeypatch, count, mixed):
+    rows, jobs, pool = np.random.default_rng(0).random((100_000, 16)), [], ThreadPoolExecutor(1)
+
+    def job(*parts):
+        made = run.Job(*parts)
+        made.found[:, 0] = -7
+        jobs.append(made)
+        return made
+
+    def interrupt(*_):
+        if jobs and jobs[0].found[0, 0] != -7:
+            signal.signal(signal.SIGVTALRM, signal.SIG_IGN)
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("driftknn.core.search.Job", job)
+    monkeypatch.setattr("driftknn.core.search.threads._pool", lambda _: pool)
+    set_threads(count)
+    before = signal.signal(signal.SIGVTALRM, interrupt)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.01, 0.01)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            nearest(rows, rows, 1, "cosine", categorical=np.arange(16) < mixed)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+    pool.shutdown()
+    assert jobs[0].found[-1, 0] == -7
 
 
 def test_fewer_than_one_thread_is_refused():

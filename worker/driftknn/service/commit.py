@@ -49,7 +49,7 @@ class Committer:
         `membership` is the group metadata as it was at assignment, by which Kafka fences a zombie.
         """
         self.open()
-        producer, light = self._producer, host.pending.size < _LIGHT_BYTES
+        producer, light = self._producer, host.pending.size < _LIGHT_BYTES and not self._failures
         assert producer is not None
         pending = host.pending if light else host.seal()
         offsets, ready = self._offsets(pending), len(pending.outputs)
@@ -134,6 +134,7 @@ class Committer:
                 return
             except KafkaException as exception:
                 if not error_of(exception).retriable():
+                    left.clear()  # or a call that hung, and returns after all, would go on to the next
                     raise
                 if time.monotonic() > deadline:
                     raise no_answer() from None

@@ -21,6 +21,11 @@ def new_board(stages: int) -> Ints:
     return np.zeros((stages, 2), np.int64)
 
 
+def withdraw(stage: Ints) -> None:
+    """Leave no task to be taken."""
+    stage[_TAKEN] = 2**62
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def _add(context: Any, counters: Any, place: Any, amount: Any) -> Any:
     """Add atomically, and return the count from before."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftknn.core.search.board import completes, new_board, report, take, take_rows
+from driftknn.core.search.board import completes, new_board, report, take, take_rows, withdraw
 from driftknn.core.search.convert import convert
 from driftknn.core.search.exact import Distance, rank
 from driftknn.core.search.extremes import rank_extremes
@@ -21,7 +21,9 @@ from driftknn.core.types import Floats, Ints
 # The stages. Each level of the tree is one, and after them come the boxes and the queries.
 _SURVEY, _DRAFT, _CONVERT, _ROOT = range(4)
 _SMALLEST_TEAM, _ROWS_A_TASK, _COLUMNS_A_TASK = 8, 128, 8
-_STALLED, _UNSKETCHED = -1, -2
+# Python sees a signal only between calls, so a kernel returns after so many pairs of a query and a row.
+_PAIRS_A_CALL = 2**24
+_PAUSED, _STALLED, _UNSKETCHED = -1, -2, -3
 _WHOLE_WINDOW = np.empty(0, np.int64), np.empty(0, np.int32)
 
 
@@ -39,7 +41,7 @@ class Job(NamedTuple):
 def scan(job: Job, threads: int) -> None:
     """Measure every row."""
     stage = new_board(1)[0]
-    together(lambda: _scan_all(job, stage, threads), threads)
+    together(lambda: _scan_all(job, stage, threads), threads, lambda: withdraw(stage))
 
 
 def sift(job: Job, threads: int) -> None:
@@ -62,11 +64,11 @@ def sift(job: Job, threads: int) -> None:
                 time.sleep(0.0001)
             elif outcome[1] == _UNSKETCHED:
                 return _scan_all(job, board[-1], threads)
-            else:
+            elif outcome[1] != _PAUSED:
                 _rescue(job, slice(*outcome), (desk.starts, desk.listed), sums)
         return None
 
-    together(work, threads)
+    together(work, threads, lambda: withdraw(board[-1]))
 
 
 def _room_for_sums(job: Job) -> Floats:
@@ -75,8 +77,9 @@ def _room_for_sums(job: Job) -> Floats:
 
 def _scan_all(job: Job, stage: Ints, threads: int) -> None:
     sums = _room_for_sums(job)
-    while (unsafe := _scan(job, stage, threads, sums))[1]:
-        _rescue(job, slice(*unsafe), _WHOLE_WINDOW, sums)
+    while (outcome := _scan(job, stage, threads, sums))[1]:
+        if outcome[1] != _PAUSED:
+            _rescue(job, slice(*outcome), _WHOLE_WINDOW, sums)
 
 
 def _rescue(job: Job, part: slice, lists: tuple[Ints, Rows], sums: Floats) -> None:
@@ -91,10 +94,10 @@ def _rescue(job: Job, part: slice, lists: tuple[Ints, Rows], sums: Floats) -> No
 
 @kernel
 def _scan(job: Job, stage: Ints, threads: int, sums: Floats) -> tuple[int, int]:
-    """Returns (0, 0) once no query is left, or sooner the bounds of a run that needs rescuing."""
+    """Returns (0, 0) once no query is left, or sooner (0, _PAUSED) or the bounds of a run to rescue."""
     distance, queries, window, everyone, found, distances = job
     starts, listed = stage[:0], everyone[:0]  # no shortlists
-    while True:
+    for _ in range(_PAIRS_A_CALL // (TEAM * len(window)) + 1):
         a, b = take_rows(stage, len(queries), threads, 1, TEAM)
         if a == b:
             return 0, 0
@@ -102,6 +105,7 @@ def _scan(job: Job, stage: Ints, threads: int, sums: Floats) -> tuple[int, int]:
             distance, queries[a:b], window, starts, listed, everyone, sums, found[a:b], distances[a:b]
         ):
             return a, b
+    return 0, _PAUSED
 
 
 @kernel
@@ -154,7 +158,7 @@ def _sift(
             return 0, _STALLED
 
     team, starts, listed = desk.queries[: TEAM * width].reshape(TEAM, width), desk.starts, desk.listed
-    while True:
+    for _ in range(_PAIRS_A_CALL // (TEAM * len(window)) + 1):
         a, b = take_rows(board[-1], n, threads, _SMALLEST_TEAM, TEAM)
         if a == b:
             return 0, 0
@@ -164,3 +168,4 @@ def _sift(
             distance, queries[a:b], window, starts, listed, everyone, sums, found[a:b], distances[a:b]
         ):
             return a, b
+    return 0, _PAUSED

@@ -59,13 +59,20 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max_workers=os.cpu_count(), thread_name_prefix="driftknn-search")
 
 
-def together(work: Callable[[], None], threads: int) -> None:
-    """Call `work` here, and on up to `threads - 1` others. Any one call must be able to do it all."""
+def together(work: Callable[[], None], threads: int, call_off: Callable[[], None]) -> None:
+    """Call `work` here, and on up to `threads - 1` others. Any one call must be able to do it all.
+
+    If this thread is interrupted, `call_off` is to make the others return.
+    """
     if threads == 1:
         work()
         return
-    helpers = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
-    work()
+    try:
+        helpers = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
+        work()
+    except BaseException:
+        call_off()
+        raise
     for helper in helpers:
         # One that has not started is queued behind another caller's search, and has nothing left to do.
         if not helper.cancel():
