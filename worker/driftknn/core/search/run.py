@@ -15,11 +15,12 @@ from driftknn.core.search.shortlist import TEAM, Desk, new_desk, shortlist
 from driftknn.core.search.sketch import SPARE, Draft, draft, new_draft, recipe
 from driftknn.core.search.survey import PARTS, Survey, new_survey, survey_part
 from driftknn.core.search.threads import together
-from driftknn.core.search.tree import Plot, enclose, grow, levels, new_plot, tree_on
+from driftknn.core.search.tree import LEVELS, Plot, enclose, grow, new_plot, tree_on
 from driftknn.core.types import Floats, Ints
 
-# The stages. Each level of the tree is one, and after them come the boxes and the queries.
+# The stages. From the root on, each level of the tree is one.
 _SURVEY, _DRAFT, _CONVERT, _ROOT = range(4)
+_BOXES, _QUERIES = _ROOT + LEVELS, _ROOT + LEVELS + 1
 _SMALLEST_TEAM, _ROWS_A_TASK, _COLUMNS_A_TASK = 8, 128, 8
 # Python sees a signal only between calls, so a kernel returns after so many pairs of a query and a row.
 _PAIRS_A_CALL = 2**24
@@ -47,7 +48,7 @@ def scan(job: Job, threads: int) -> None:
 def sift(job: Job, threads: int) -> None:
     """Sketch and arrange the window, then measure the rows that pass the filter."""
     (n, k), (m, d) = job.found.shape, job.window.shape
-    board = new_board(_ROOT + levels(m) + 2)
+    board = new_board(_QUERIES + 1)
     shared = (
         job,
         new_survey(n, m, d),
@@ -63,12 +64,12 @@ def sift(job: Job, threads: int) -> None:
             if outcome[1] == _STALLED:
                 time.sleep(0.0001)
             elif outcome[1] == _UNSKETCHED:
-                return _scan_all(job, board[-1], threads)
+                return _scan_all(job, board[_QUERIES], threads)
             elif outcome[1] != _PAUSED:
                 _rescue(job, slice(*outcome), (desk.starts, desk.listed), sums)
         return None
 
-    together(work, threads, lambda: withdraw(board[-1]))
+    together(work, threads, lambda: withdraw(board[_QUERIES]))
 
 
 def _room_for_sums(job: Job) -> Floats:
@@ -125,7 +126,7 @@ def _sift(
     The next call carries on.
     """
     distance, queries, window, everyone, found, distances = job
-    n, m, boxes = len(queries), len(window), len(board) - 2
+    n, m = len(queries), len(window)
     for step in (_SURVEY, _DRAFT):
         tasks, task = PARTS if step == _SURVEY else 1, take(board[step])
         while task < tasks:
@@ -142,14 +143,14 @@ def _sift(
     if not width:
         return 0, _UNSKETCHED
     rows, tree = tree_on(plot, width)
-    for step in range(_CONVERT, boxes + 1):
+    for step in range(_CONVERT, _BOXES + 1):
         tasks = -(-m // _ROWS_A_TASK) if step == _CONVERT else 1 << step - _ROOT
-        tasks, task = -(-width // _COLUMNS_A_TASK) if step == boxes else tasks, take(board[step])
+        tasks, task = -(-width // _COLUMNS_A_TASK) if step == _BOXES else tasks, take(board[step])
         while task < tasks:
             if step == _CONVERT:
                 a, b = task * _ROWS_A_TASK, (task + 1) * _ROWS_A_TASK
                 convert(sketch, window[a:b], n + a, line, rows[a:b])
-            elif step < boxes:
+            elif step < _BOXES:
                 grow(gauge, rows, tree, step - _ROOT, task, plot.keys, line[:width])
             else:
                 enclose(tree, task * _COLUMNS_A_TASK, min((task + 1) * _COLUMNS_A_TASK, width))
@@ -159,7 +160,7 @@ def _sift(
 
     team, starts, listed = desk.queries[: TEAM * width].reshape(TEAM, width), desk.starts, desk.listed
     for _ in range(_PAIRS_A_CALL // (TEAM * len(window)) + 1):
-        a, b = take_rows(board[-1], n, threads, _SMALLEST_TEAM, TEAM)
+        a, b = take_rows(board[_QUERIES], n, threads, _SMALLEST_TEAM, TEAM)
         if a == b:
             return 0, 0
         convert(sketch, queries[a:b], a, line, team)

@@ -14,6 +14,8 @@ from driftknn.core.search.lanes import WIDTH, largest, load, smallest
 from driftknn.core.types import Ints
 
 _SAMPLE = 16
+LEVELS = 4
+"""The top levels grow one after another. Each node of the last grows all that is beneath it."""
 
 
 class Tree(NamedTuple):
@@ -99,12 +101,11 @@ def _span(rows: int, level: int, node: int) -> tuple[int, int]:
     return start, size
 
 
-@inner
-def grow(gauge: Gauge, rows: Singles, tree: Tree, level: int, node: int, keys: Ints, scores: Singles) -> None:
-    """Halve the rows of one of a level's 2 ** level nodes, as a k-d tree does, or make a block of them.
-
-    Nodes of one level share no memory but `scores`, of which each thread has its own.
-    """
+@inlined
+def _halve(
+    gauge: Gauge, rows: Singles, tree: Tree, level: int, node: int, keys: Ints, scores: Singles
+) -> bool:
+    """Halve a node's rows, as a k-d tree does. If they are too few, make a block of them and return False."""
     start, size = _span(len(rows), level, node)
     part, keys = tree.order[start : start + size], keys[start : start + size]
     if size > WIDTH:
@@ -122,6 +123,22 @@ def grow(gauge: Gauge, rows: Singles, tree: Tree, level: int, node: int, keys: I
             row = rows[part[min(lane, size - 1)]]
             for c in range(len(row)):
                 block[c, lane] = row[c]
+    return size > WIDTH
+
+
+@inner
+def grow(gauge: Gauge, rows: Singles, tree: Tree, level: int, node: int, keys: Ints, scores: Singles) -> None:
+    """Grow one of a level's 2 ** level nodes. They share no memory, if each thread has its own `scores`."""
+    depth = 0
+    while True:  # depth first, which finds a node's rows still in the cache
+        if _halve(gauge, rows, tree, level + depth, node, keys, scores) and level == LEVELS - 1:
+            depth, node = depth + 1, 2 * node
+            continue
+        while depth and node % 2:
+            depth, node = depth - 1, node // 2
+        if not depth:
+            return
+        node += 1
 
 
 @inner
@@ -139,11 +156,6 @@ def enclose(tree: Tree, first: int, last: int) -> None:
     """Once every level has grown, find the boxes' sides in the columns from `first` up to `last`."""
     _box(tree.blocks, tree.blocks, tree.block_low, tree.block_high, first, last)
     _box(tree.block_low, tree.block_high, tree.shelf_low, tree.shelf_high, first, last)
-
-
-def levels(rows: int) -> int:
-    """How many levels the tree of so many rows has, the blocks included."""
-    return ((rows - 1) // WIDTH).bit_length() + 1
 
 
 def new_plot(m: int, d: int) -> Plot:
