@@ -140,6 +140,20 @@ def test_fewer_than_one_thread_is_refused():
         set_threads(0)
 
 
+def test_a_fraction_of_a_thread_is_refused():
+    with pytest.raises(TypeError, match="integer"):
+        set_threads(2.5)
+
+
+def test_a_dear_search_returns_to_python_after_each_team(monkeypatch):
+    real, calls = run._sift, []
+    monkeypatch.setattr(run, "_sift", lambda *arguments: calls.append(1) or real(*arguments))
+    rows = np.random.default_rng(0).random((3000, 100))
+    set_threads(1)
+    nearest(rows[:200], rows, 1, "minkowski", p=3)
+    assert len(calls) > 200 / 64
+
+
 @pytest.mark.parametrize(
     ("membership", "files", "cpus"),
     [

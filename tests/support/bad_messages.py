@@ -69,6 +69,11 @@ BAD = {
     "too few labels": (message("labels", batch=1, labels=["x"]), "labels", "1 labels for 2 rows"),
     "nested labels": (message("labels", batch=1, labels=[["x"], ["y"]]), "labels", "integer"),
     "fractional labels": (message("labels", batch=1, labels=[0.5, 1.5]), "labels", "integer"),
+    "a huge label": (
+        raw(message("labels", batch=1, labels=[1, 7]).value.replace(b"7", b"7" * 22)),
+        "labels",
+        "64 bits",
+    ),
     "labels for nothing": (message("labels", labels=["x"]), "invalid", "batch or ids"),
     "unknown batch": (message("labels", batch=77, labels=["x"]), "unknown_batch", "77"),
     "a batch id as text": (message("labels", batch="1", labels=["x"] * 2), "unknown_batch", "1 is waiting"),

@@ -165,7 +165,10 @@ def validate(document: object) -> Message:
         detail = first_fault(error).removeprefix(document["type"]).lstrip(".: ")
         if place and place[-1] == "constrained-str":
             where = ".".join(map(str, place[:-1]))
-            detail = f"{where}: must be an integer, or a string of at most {LONGEST_NAME} characters"
+            detail = (
+                f"{where}: must be an integer of up to 64 bits, "
+                f"or a string of at most {LONGEST_NAME} characters"
+            )
         raise Rejected(
             _REASONS.get(str(place[0]), Reason.INVALID) if place else Reason.INVALID, detail
         ) from None

@@ -69,8 +69,7 @@ def nearest(
     distance = Distance(formula, float(p), columns, categorical is not None and bool(categorical.any()))
     job = Job(distance, queries, window, _newest_first(m), np.empty((n, k), np.int64), np.empty((n, k)))
 
-    # pow makes a term some 30 times dearer.
-    effort = 30 * n if formula == kernel.MINKOWSKI else n
+    effort = kernel.POW_TERMS * n if formula == kernel.MINKOWSKI else n
     terms = m * (d + 4)
     filtered = (effort - _FILTER_QUERIES) * terms > _FILTER_TERMS and m >= 3 * k
     threads = min(thread_count(), effort * terms // _THREAD_TERMS, n) or 1

@@ -17,6 +17,8 @@ Members: TypeAlias = NDArray[np.uint32]
 
 # A formula is a run-time argument, so that one compilation serves every distance.
 CANBERRA, EUCLIDEAN, SQEUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, COSINE, THREE_HALVES = range(8)
+POW_TERMS = 30
+"""A term of MINKOWSKI, which calls pow, costs about as much as so many others."""
 
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 # Strict IEEE arithmetic, and no reference counts, which cost more than a short loop does. So nothing

@@ -9,7 +9,7 @@ from driftknn.core.search.board import completes, new_board, report, take, take_
 from driftknn.core.search.convert import convert
 from driftknn.core.search.exact import Distance, rank
 from driftknn.core.search.extremes import rank_extremes
-from driftknn.core.search.kernel import Rows, Singles, kernel
+from driftknn.core.search.kernel import MINKOWSKI, POW_TERMS, Rows, Singles, inlined, kernel
 from driftknn.core.search.lanes import TILE
 from driftknn.core.search.shortlist import TEAM, Desk, new_desk, shortlist
 from driftknn.core.search.sketch import SPARE, Draft, draft, new_draft, recipe
@@ -22,8 +22,7 @@ from driftknn.core.types import Floats, Ints
 _SURVEY, _DRAFT, _CONVERT, _ROOT = range(4)
 _BOXES, _QUERIES = _ROOT + LEVELS, _ROOT + LEVELS + 1
 _SMALLEST_TEAM, _ROWS_A_TASK, _COLUMNS_A_TASK = 8, 128, 8
-# Python sees a signal only between calls, so a kernel returns after so many pairs of a query and a row.
-_PAIRS_A_CALL = 2**24
+_TERMS_A_CALL = 2**29
 _PAUSED, _STALLED, _UNSKETCHED = -1, -2, -3
 _WHOLE_WINDOW = np.empty(0, np.int64), np.empty(0, np.int32)
 
@@ -93,12 +92,20 @@ def _rescue(job: Job, part: slice, lists: tuple[Ints, Rows], sums: Floats) -> No
     )
 
 
+@inlined
+def _teams_a_call(job: Job) -> int:
+    """Python sees a signal only between calls, so a kernel returns after so many teams, at least one."""
+    m, d = job.window.shape
+    dearness = POW_TERMS if job.distance.formula == MINKOWSKI else 1
+    return int(_TERMS_A_CALL // (TEAM * m * (d + 4) * dearness)) + 1
+
+
 @kernel
 def _scan(job: Job, stage: Ints, threads: int, sums: Floats) -> tuple[int, int]:
     """Returns (0, 0) once no query is left, or sooner (0, _PAUSED) or the bounds of a run to rescue."""
     distance, queries, window, everyone, found, distances = job
     starts, listed = stage[:0], everyone[:0]  # no shortlists
-    for _ in range(_PAIRS_A_CALL // (TEAM * len(window)) + 1):
+    for _ in range(_teams_a_call(job)):
         a, b = take_rows(stage, len(queries), threads, 1, TEAM)
         if a == b:
             return 0, 0
@@ -159,7 +166,7 @@ def _sift(
             return 0, _STALLED
 
     team, starts, listed = desk.queries[: TEAM * width].reshape(TEAM, width), desk.starts, desk.listed
-    for _ in range(_PAIRS_A_CALL // (TEAM * len(window)) + 1):
+    for _ in range(_teams_a_call(job)):
         a, b = take_rows(board[_QUERIES], n, threads, _SMALLEST_TEAM, TEAM)
         if a == b:
             return 0, 0

@@ -1,6 +1,7 @@
 """How many threads a search may use, and the pool that they come from."""
 
 import math
+import operator
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ _chosen: int | None = None
 def set_threads(count: int | None) -> None:
     """Limit every search in this process to `count` threads; None means the CPUs that it may use."""
     global _chosen
-    if count is not None and count < 1:
+    if count is not None and operator.index(count) < 1:
         raise ValueError(f"the thread count must be at least 1, not {count}")
     _chosen = count
 
