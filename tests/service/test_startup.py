@@ -1,13 +1,15 @@
 """What a worker finds when it starts: topics that will not do, offsets that disagree, no broker at all."""
 
 import itertools
+from contextlib import closing
 
 import pytest
-from confluent_kafka import ConsumerGroupTopicPartitions, Producer, TopicPartition
+from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions, NewTopic
 
 from tests.support import topics
 from tests.support.kafka import Cluster
+from tests.support.processes import WorkerProcess, wait_until
 from tests.support.workload import traffic, undisturbed
 
 RECORDS = list(itertools.islice(traffic("plain", 0), 18))
@@ -137,3 +139,16 @@ def test_a_worker_waits_out_an_absent_broker_and_its_probes_tell_the_truth(prefi
         cluster.kill()
         waits(worker)
         assert worker.terminate() == 0
+
+
+def test_a_member_that_holds_up_the_group_is_reported(bootstrap, prefix, start_worker):
+    worker = start_worker("--partitions", 2)
+    properties = {"bootstrap.servers": bootstrap, "group.id": prefix, "enable.auto.commit": False}
+    with closing(Consumer(properties)) as idler:
+        assert worker.terminate() == 0
+        idler.subscribe([f"{prefix}.input"], on_revoke=lambda *_: None)
+        wait_until(lambda: idler.poll(0.1) or idler.assignment(), 60, "an assignment")
+        with WorkerProcess(bootstrap, prefix) as newcomer:
+            newcomer.wait_for_log("still joining the group")
+            idler.close()
+            newcomer.wait_ready()

@@ -62,7 +62,7 @@ class Member:
         self._fetched: deque[Message] = deque()
         self._faulty: dict[tuple[int, int], str] = {}
         self._broken = self._closed = False
-        self._in_touch = time.monotonic()
+        self._in_touch = self._in_group = time.monotonic()
         health.phase = "joining the group"
         group = {**(_GROUP if layout.durable else _EMBEDDED_GROUP), "group.id": connection.prefix}
         events = {
@@ -239,7 +239,15 @@ class Member:
     def _on_statistics(self, text: str) -> None:
         if self._closed:
             return
-        connected = orjson.loads(text)["cgrp"]["state"] == "up"
+        group = orjson.loads(text)["cgrp"]
+        connected = group["state"] == "up"
+        if not connected or group["join_state"] == "steady":
+            self._in_group = time.monotonic()
+        elif time.monotonic() - self._in_group > 2 * STUCK_SECONDS:
+            self._connection.complain(
+                "still joining the group",
+                f"Kafka may be waiting for a member that has stopped polling ({group['join_state']})",
+            )
         if not connected and (self._host or not self._health.connected):
             self._connection.complain(
                 f"waiting for Kafka at {self._connection.bootstrap}", self._connection.trouble()
