@@ -1,6 +1,5 @@
 """What each thread of a search runs: with the filter, `sift`, and without it, `scan`."""
 
-import time
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from driftknn.core.search.lanes import TILE
 from driftknn.core.search.shortlist import TEAM, Desk, new_desk, shortlist
 from driftknn.core.search.sketch import SPARE, Draft, draft, new_draft, recipe
 from driftknn.core.search.survey import PARTS, Survey, new_survey, survey_part
-from driftknn.core.search.threads import together
+from driftknn.core.search.threads import give_way, together
 from driftknn.core.search.tree import LEVELS, Plot, enclose, grow, new_plot, tree_on
 from driftknn.core.types import Floats, Ints
 
@@ -61,7 +60,7 @@ def sift(job: Job, threads: int) -> None:
         desk, line, sums = new_desk(m, d + SPARE, k), np.empty(d + SPARE, np.float32), _room_for_sums(job)
         while (outcome := _sift(*shared, desk, line, sums))[1]:
             if outcome[1] == _STALLED:
-                time.sleep(0.0001)
+                give_way()
             elif outcome[1] == _UNSKETCHED:
                 return _scan_all(job, board[_QUERIES], threads)
             elif outcome[1] != _PAUSED:

@@ -60,6 +60,12 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max_workers=os.cpu_count(), thread_name_prefix="driftknn-search")
 
 
+def give_way() -> None:
+    """Offer this CPU to another thread, which may be the one that this one waits for."""
+    if hasattr(os, "sched_yield"):
+        os.sched_yield()
+
+
 def together(work: Callable[[], None], threads: int, call_off: Callable[[], None]) -> None:
     """Call `work` here, and on up to `threads - 1` others. Any one call must be able to do it all.
 
