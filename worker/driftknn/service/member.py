@@ -168,7 +168,10 @@ class Member:
         # Taken now: after some losses the client reports a generation that the broker would not check.
         self._membership = consumer.consumer_group_metadata()
         self._broken |= not consumer.memberid()  # lost already, so no fence would hold
-        self._partitions = sorted({*self._partitions, *(place.partition for place in places)})
+        # Kafka's classic protocol names the whole share. It may do so twice with no revocation between, if
+        # the topic's metadata changes before the first has been polled.
+        kept = () if self._layout.durable else self._partitions
+        self._partitions = sorted({*kept, *(place.partition for place in places)})
         self._health.connected = True
         self._restore()
 
@@ -176,8 +179,11 @@ class Member:
         if self._closed:
             return
         self._drop("joining the group")
-        self._partitions = sorted(set(self._partitions) - {place.partition for place in places})
-        if self._partitions:  # only the embedded broker takes some and leaves others
+        # Only the embedded broker takes some and leaves others. On Kafka, to assign here would hold up the
+        # whole group, since the client would go on waiting to be unassigned.
+        kept = () if self._layout.durable else self._partitions
+        self._partitions = sorted({*kept} - {place.partition for place in places})
+        if self._partitions:
             self._restore()
 
     def _drop(self, phase: str) -> None:
@@ -244,10 +250,7 @@ class Member:
         if not connected or group["join_state"] == "steady":
             self._in_group = time.monotonic()
         elif time.monotonic() - self._in_group > 2 * STUCK_SECONDS:
-            self._connection.complain(
-                "still joining the group",
-                f"Kafka may be waiting for a member that has stopped polling ({group['join_state']})",
-            )
+            self._still_joining(group["join_state"])
         if not connected and (self._host or not self._health.connected):
             self._connection.complain(
                 f"waiting for Kafka at {self._connection.bootstrap}", self._connection.trouble()
@@ -259,6 +262,16 @@ class Member:
             self._in_touch = time.monotonic()
         elif time.monotonic() - self._in_touch > STUCK_SECONDS:
             log.debug("replacing a consumer that is out of touch")
+            self._broken = True
+
+    def _still_joining(self, state: str) -> None:
+        """Only "wait-join" waits for other members. In any other state this one may be holding them up."""
+        if state == "wait-join":
+            self._connection.complain(
+                "still joining the group", "Kafka may be waiting for a member that has stopped polling"
+            )
+        else:
+            self._connection.complain("still joining the group", f"replacing a consumer stuck in {state}")
             self._broken = True
 
 
