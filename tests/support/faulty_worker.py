@@ -33,6 +33,7 @@ ACTIONS = {
 class TrappedProducer:
     def __init__(self, producer, trap):
         self._producer, self._trap = producer, trap
+        self._lock = threading.Lock()  # the offsets are sent by another thread than the state
 
     def __getattr__(self, name):
         return getattr(self._producer, name)
@@ -62,15 +63,17 @@ class TrappedProducer:
         self._committed = False
 
     def _spring(self, step):
-        words = self._trap.read_text().split() if self._trap.exists() else []
-        if words[:1] == [step]:
+        with self._lock:
+            words = self._trap.read_text().split() if self._trap.exists() else []
+            if words[:1] != [step]:
+                return
             self._producer.flush(2)  # what came before the fault has reached the broker
             self._trap.unlink()
-            if isinstance(action := ACTIONS[words[1]], KafkaError):
-                raise KafkaException(action)
-            if action is None:
-                threading.Event().wait()
-            os.kill(os.getpid(), action)
+        if isinstance(action := ACTIONS[words[1]], KafkaError):
+            raise KafkaException(action)
+        if action is None:
+            threading.Event().wait()
+        os.kill(os.getpid(), action)
 
 
 def program(trap, transactions=True):

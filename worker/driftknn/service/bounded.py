@@ -23,7 +23,7 @@ class _Caller:
         while call := self.calls.get():
             try:
                 call()
-            except BaseException as error:  # noqa: BLE001 - raised again by `within`
+            except BaseException as error:  # noqa: BLE001 - raised again by `Call.wait`
                 self.outcomes.put(error)
             else:
                 self.outcomes.put(None)
@@ -33,21 +33,27 @@ class _Caller:
 _idle: SimpleQueue[_Caller] = SimpleQueue()
 
 
-def within(seconds: float, call: Callable[[], object]) -> None:
-    """Make the call, or raise a fatal KafkaException and leave it behind: never use that client again."""
-    try:
-        caller = _idle.get_nowait()
-    except Empty:
-        caller = _Caller()
-    caller.calls.put(call)
-    try:
-        error = caller.outcomes.get(timeout=seconds)
-    except Empty:
-        caller.calls.put(None)
-        raise no_answer() from None
-    _idle.put(caller)
-    if error is not None:
-        raise error
+class Call:
+    """A call that is under way in another thread."""
+
+    def __init__(self, function: Callable[[], object]) -> None:
+        self.function = function
+        try:
+            self._caller = _idle.get_nowait()
+        except Empty:
+            self._caller = _Caller()
+        self._caller.calls.put(function)
+
+    def wait(self, seconds: float) -> None:
+        """Raise what it raised, or a fatal KafkaException if it hangs: never use that client again."""
+        try:
+            error = self._caller.outcomes.get(timeout=seconds)
+        except Empty:
+            self._caller.calls.put(None)
+            raise no_answer() from None
+        _idle.put(self._caller)
+        if error is not None:
+            raise error
 
 
 def no_answer() -> KafkaException:

@@ -2,8 +2,6 @@
 
 import logging
 import time
-from collections import deque
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,7 +9,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, Topi
 
 from driftknn.core.errors import InputError
 from driftknn.core.settings import MIB
-from driftknn.service.bounded import no_answer, within
+from driftknn.service.bounded import Call, no_answer
 from driftknn.service.health import Health
 from driftknn.service.host import Host, Layout, Output, Pending
 from driftknn.service.startup import OFFSET_NOTE
@@ -53,15 +51,18 @@ class Committer:
         assert producer is not None
         pending = host.pending if light else host.seal()
         offsets, ready = self._offsets(pending), len(pending.outputs)
+        send_offsets = partial(producer.send_offsets_to_transaction, offsets, membership, _ATTEMPT_SECONDS)
         try:
             producer.begin_transaction()
             self._produce(producer, pending.outputs)
-            if light:  # librdkafka waits a millisecond after the first record, which this puts to use
-                self._produce(producer, host.seal().outputs[ready:])
-            self._repeat(
-                partial(producer.send_offsets_to_transaction, offsets, membership, _ATTEMPT_SECONDS),
-                partial(producer.commit_transaction, _ATTEMPT_SECONDS),
-            )
+            # librdkafka waits a millisecond after the first record. The offsets and the state go meanwhile.
+            sending = Call(send_offsets)
+            try:
+                if light:
+                    self._produce(producer, host.seal().outputs[ready:])
+            finally:
+                self._finish(sending)
+            self._finish(Call(partial(producer.commit_transaction, _ATTEMPT_SECONDS)))
         except KafkaException as exception:
             self._abandon(producer, error_of(exception))
             raise CommitFailed(self._connection.redact(error_of(exception).str())) from None
@@ -75,7 +76,7 @@ class Committer:
             properties = {"transactional.id": self._id, "transaction.timeout.ms": self._timeout_ms}
             producer = self._new_producer(properties)
             try:
-                self._repeat(partial(producer.init_transactions, _ATTEMPT_SECONDS))
+                self._finish(Call(partial(producer.init_transactions, _ATTEMPT_SECONDS)))
                 self._producer = producer
             except KafkaException as exception:
                 self._connection.check_allowed(error_of(exception), f"use the transactional id {self._id}")
@@ -114,33 +115,23 @@ class Committer:
                     producer.poll(0.05)
                     self._health.turn()
 
-    def _repeat(self, *calls: Callable[[], object]) -> None:
-        """Make the calls in turn. One that timed out may yet succeed, so it is made again.
-
-        Only a new producer may give it up.
-        """
-        left = deque(calls)
-
-        def go_on() -> None:
-            while left:
-                left[0]()
-                left.popleft()
-
+    def _finish(self, call: Call) -> None:
+        """A call that timed out may yet succeed, so it is made again. Only a new producer may give it up."""
         deadline = time.monotonic() + STUCK_SECONDS + self._timeout_ms / 1000
         while True:
             try:
-                within(self._timeout_ms / 1000 + 2 * _ATTEMPT_SECONDS, go_on)
+                call.wait(self._timeout_ms / 1000 + 2 * _ATTEMPT_SECONDS)
                 self._health.connected = True
                 return
             except KafkaException as exception:
                 if not error_of(exception).retriable():
-                    left.clear()  # or a call that hung, and returns after all, would go on to the next
                     raise
                 if time.monotonic() > deadline:
                     raise no_answer() from None
                 self._health.connected = False
                 self._connection.complain("waiting for Kafka", error_of(exception).str())
                 self._health.pause(0.05)
+                call = Call(call.function)
 
     def _abandon(self, producer: Producer, error: KafkaError) -> None:
         self._failures += 1
@@ -148,7 +139,7 @@ class Committer:
             if error.fatal() or self._failures > 1:
                 self.close()
             else:
-                self._repeat(partial(producer.abort_transaction, _ATTEMPT_SECONDS))
+                self._finish(Call(partial(producer.abort_transaction, _ATTEMPT_SECONDS)))
         except KafkaException:
             self.close()
         self._connection.check_allowed(error, "write its topics and commit its group's offsets")

@@ -14,7 +14,7 @@ import orjson
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from driftknn.core.settings import MIB
-from driftknn.service.bounded import within
+from driftknn.service.bounded import Call
 from driftknn.service.commit import CommitFailed, Committer
 from driftknn.service.conveyor import Conveyor, Fault
 from driftknn.service.health import Health
@@ -102,7 +102,7 @@ class Member:
         self._drop("leaving the group")
         self._closed = True
         with suppress(KafkaException):
-            within(_CLOSE_SECONDS, self._consumer.close)
+            Call(self._consumer.close).wait(_CLOSE_SECONDS)
 
     def _poll(self) -> None:
         """May call back, and so drop the host."""
