@@ -89,7 +89,7 @@ def test_a_thread_waits_for_a_task_that_another_has_in_hand(monkeypatch, expecte
     real, stalls = run._sift, []
 
     def sift(*arguments):
-        board = arguments[4]
+        board = arguments[2]
         if not stalls:
             board[0, 0] = 1
         elif len(stalls) == 2:

@@ -56,10 +56,9 @@ def take(stage: Ints) -> int:
 
 
 @inlined
-def report(stage: Ints) -> int:
-    """Say that a task is done, and take the next."""
-    _add(stage, _DONE, 1)
-    return take(stage)
+def report(stage: Ints, tasks: int) -> None:
+    """Say that so many tasks are done."""
+    _add(stage, _DONE, tasks)
 
 
 @inlined

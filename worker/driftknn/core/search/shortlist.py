@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from driftknn.core.search.arena import Arena, cut
 from driftknn.core.search.estimate import Team, slack_of, to_boxes, to_rows
 from driftknn.core.search.gauge import Gauge
 from driftknn.core.search.kernel import Members, Rows, Singles, inlined, inner
 from driftknn.core.search.lanes import WIDTH, bits, load, lowest_bit, smallest, store
 from driftknn.core.search.pools import Pools, admit, first_lanes, list_in_order, tighten
-from driftknn.core.search.tree import Tree
+from driftknn.core.search.tree import Tree, groups_of
 from driftknn.core.types import Ints
 
 TEAM = 64
@@ -34,15 +35,14 @@ class _Plan(NamedTuple):
 
 
 class Desk(NamedTuple):
-    """A thread's memory. Member i's shortlist is listed[starts[i]:starts[i + 1]], empty if it gave up."""
+    """A thread's memory."""
 
     queries: Singles
+    line: Singles
     called: Members
     groups: Members
     pools: Pools
     plan: _Plan
-    starts: Ints
-    listed: Rows
 
 
 @inner
@@ -124,9 +124,9 @@ def _sweep(gauge: Gauge, tree: Tree, team: Team, pools: Pools, plan: _Plan, shel
 
 
 @inner
-def shortlist(gauge: Gauge, tree: Tree, queries: Singles, desk: Desk) -> None:
-    """Make the shortlists of up to TEAM queries."""
-    _, called, groups, pools, plan, starts, listed = desk
+def shortlist(gauge: Gauge, tree: Tree, queries: Singles, desk: Desk, starts: Ints, listed: Rows) -> None:
+    """For up to TEAM queries. Each shortlist is listed[starts[i]:starts[i + 1]], empty if it gave up."""
+    _, _, called, groups, pools, plan = desk
     team, size = Team(queries, pools.limits, called, groups), len(queries)
     for member in range(size):
         pools.counts[member], pools.due[member], pools.limits[member] = 0, pools.k, _OPEN
@@ -143,20 +143,27 @@ def shortlist(gauge: Gauge, tree: Tree, queries: Singles, desk: Desk) -> None:
         starts[member + 1] = starts[member] + pools.counts[member]
 
 
-def new_desk(m: int, d: int, k: int) -> Desk:
+@inner
+def new_desk(arena: Arena, m: int, d: int, k: int) -> Desk:
     """For a window of m rows, sketched in up to d columns."""
     # A pool is tightened before it is three quarters full, which leaves room for two more vectors.
     room = 4 * k + 8 * WIDTH + m // 16
-    rows, values = np.empty((TEAM + 1, room), np.int32), np.empty((TEAM + 1, room), np.float32)
-    tallies, lists = np.empty((2, TEAM), np.int64), np.empty((4, TEAM), np.uint32)
-    limits, estimates = np.empty(TEAM, np.float32), np.empty((3, TEAM, WIDTH), np.float32)
-    to_shelves = np.empty((TEAM, -(-m // WIDTH**3) * WIDTH), np.float32)
+    rows, values = cut(arena, (TEAM + 1, room), np.int32), cut(arena, (TEAM + 1, room), np.float32)
+    tallies, lists = cut(arena, (2, TEAM), np.int64), cut(arena, (4, TEAM), np.uint32)
+    slack, limits = cut(arena, TEAM, np.float64), cut(arena, TEAM, np.float32)
+    estimates = cut(arena, (3, TEAM, WIDTH), np.float32)
+    to_shelves = cut(arena, (TEAM, groups_of(m)[2] * WIDTH), np.float32)
     return Desk(
-        np.empty(TEAM * d, np.float32),
+        cut(arena, TEAM * d, np.float32),
+        cut(arena, d, np.float32),
         lists[0],
         lists[1],
-        Pools(k, rows, values, tallies[0], tallies[1], np.empty(TEAM), limits),
+        Pools(k, rows, values, tallies[0], tallies[1], slack, limits),
         _Plan(lists[2], lists[3], to_shelves, estimates[0], estimates[1], estimates[2]),
-        np.empty(TEAM + 1, np.int64),
-        np.empty(TEAM * (room // 2), np.int32),
     )
+
+
+@inlined
+def most_listed(desk: Desk) -> int:
+    """The greatest length of a team's shortlists together."""
+    return int(TEAM * (desk.pools.rows.shape[1] // 2))

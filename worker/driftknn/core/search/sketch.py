@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from driftknn.core.search.arena import Arena, cut
 from driftknn.core.search.convert import LOUD, Sketch, number
 from driftknn.core.search.exact import Distance
 from driftknn.core.search.gauge import REACH, STRIDE, Gauge, gauge_of
@@ -20,7 +21,7 @@ class Draft(NamedTuple):
     """Room for the widest sketch, which `draft` fills and `recipe` cuts to size."""
 
     outline: Floats
-    """How many columns are kept, numeric and sketched in all; then the scale. All 0 if there is no sketch."""
+    """How many columns are kept, numeric and sketched in all; then the scale."""
     kept: Ints
     factors: Floats
     gaps: Floats
@@ -34,19 +35,27 @@ def can_sketch(distance: Distance, n: int, m: int, d: int) -> bool:
     return 0 < d < 2**20 and not (distance.mixed and (distance.formula == COSINE or n + m >= 2**24))
 
 
-def new_draft(distance: Distance, n: int, m: int, d: int) -> Draft:
-    categories = np.count_nonzero(distance.columns[1]) if distance.mixed else 0
-    numbered = n + m if categories else 0
+@inlined
+def new_draft(arena: Arena, n: int, m: int, d: int, categories: int) -> Draft:
+    numbered, slots = n + m if categories else 0, 2
+    while slots <= 2 * numbered:
+        slots *= 2
     return Draft(
-        np.zeros(4),
-        np.empty(d, np.int64),
-        np.empty(d),
-        np.empty(d),
-        np.zeros(d + SPARE, np.float32),
-        np.empty((SPARE + categories, n + m), np.float32),
-        np.empty(numbered),
-        np.empty(2 << numbered.bit_length(), np.int32),
+        cut(arena, 4, np.float64),
+        cut(arena, d, np.int64),
+        cut(arena, d, np.float64),
+        cut(arena, d, np.float64),
+        cut(arena, d + SPARE, np.float32),
+        cut(arena, (SPARE + categories, n + m), np.float32),
+        cut(arena, numbered, np.float64),
+        cut(arena, slots, np.int32),
     )
+
+
+@inlined
+def width_of(plan: Draft) -> int:
+    """The columns of a drafted sketch, or 0 if there is to be none."""
+    return int(plan.outline[2])
 
 
 @inlined
@@ -93,6 +102,7 @@ def _spare_columns(formula: int, n: int, inverse_lengths: Floats, count: int, re
 @inner
 def draft(distance: Distance, queries: Floats, window: Floats, survey: Survey, out: Draft) -> None:
     """Plan the sketch from a whole survey, unless float32 can say nothing useful."""
+    out.outline[2] = 0
     if not gather(survey):
         return
     formula, coded, low, high = distance.formula, distance.columns[1], survey.low[0], survey.high[0]
@@ -113,8 +123,9 @@ def draft(distance: Distance, queries: Floats, window: Floats, survey: Survey, o
     sort_sample(distance, window, survey)
     if count > STRIDE:
         _most_telling_first(distance, survey.sample, out.kept[:count], out.gaps)
-    for at in range(count if formula == CANBERRA else 0):
-        out.costs[at] = distance.columns[0, out.kept[at]] / heaviest
+    for at in range(len(out.costs)):
+        weighted = formula == CANBERRA and at < count
+        out.costs[at] = distance.columns[0, out.kept[at]] / heaviest if weighted else 0.0
     width = numeric = count + _spare_columns(formula, len(queries), survey.inverse_lengths, count, out.ready)
     for c in range(len(coded)):
         weight = _weight(distance, survey, c)
@@ -127,8 +138,7 @@ def draft(distance: Distance, queries: Floats, window: Floats, survey: Survey, o
 
 @inner
 def recipe(distance: Distance, survey: Survey, plan: Draft) -> tuple[Gauge, Sketch]:
-    """The gauge has no weights if there is no sketch."""
-    count, numeric, width = int(plan.outline[0]), int(plan.outline[1]), int(plan.outline[2])
+    count, numeric, width = int(plan.outline[0]), int(plan.outline[1]), width_of(plan)
     # Rows are centred on a median, not the mean: one wild cell would take every row's precision with it.
     centre, ready = survey.sample[len(survey.sample) // 2], plan.ready[: width - count]
     return gauge_of(distance.formula, distance.p, len(centre), numeric, plan.costs[:width]), Sketch(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from driftknn.core.search.arena import Arena, cut
 from driftknn.core.search.exact import Distance
 from driftknn.core.search.kernel import COSINE, inlined, inner
 from driftknn.core.search.lanes import greater, lesser, loose_sum
@@ -24,9 +25,14 @@ class Survey(NamedTuple):
     sample: Floats
 
 
-def new_survey(n: int, m: int, d: int) -> Survey:
-    table = np.empty((2 * PARTS + min(m, _SAMPLE), d))
-    return Survey(table[:PARTS], table[PARTS : 2 * PARTS], np.empty(n + m), table[2 * PARTS :])
+@inlined
+def new_survey(arena: Arena, n: int, m: int, d: int) -> Survey:
+    return Survey(
+        cut(arena, (PARTS, d), np.float64),
+        cut(arena, (PARTS, d), np.float64),
+        cut(arena, n + m, np.float64),
+        cut(arena, (min(m, _SAMPLE), d), np.float64),
+    )
 
 
 @inlined

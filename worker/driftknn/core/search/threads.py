@@ -66,21 +66,22 @@ def give_way() -> None:
         os.sched_yield()
 
 
-def together(work: Callable[[], None], threads: int, call_off: Callable[[], None]) -> None:
+def together(work: Callable[[], bool], threads: int, call_off: Callable[[], None]) -> None:
     """Call `work` here, and on up to `threads - 1` others. Any one call must be able to do it all.
 
-    If this thread is interrupted, `call_off` is to make the others return.
+    `work` returns whether it saw all of it done, which spares this thread a sleep until the others return.
+    If this thread is interrupted, `call_off` is to make them return.
     """
     if threads == 1:
         work()
         return
     try:
         helpers = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
-        work()
+        done = work()
     except BaseException:
         call_off()
         raise
     for helper in helpers:
         # One that has not started is queued behind another caller's search, and has nothing left to do.
-        if not helper.cancel():
+        if not helper.cancel() and not done:
             helper.result()

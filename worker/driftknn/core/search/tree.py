@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from driftknn.core.search.arena import Arena, cut
 from driftknn.core.search.gauge import Gauge
 from driftknn.core.search.kernel import CANBERRA, Rows, Singles, inlined, inner
 from driftknn.core.search.lanes import WIDTH, largest, load, smallest
@@ -158,22 +159,34 @@ def enclose(tree: Tree, first: int, last: int) -> None:
     _box(tree.block_low, tree.block_high, tree.shelf_low, tree.shelf_high, first, last)
 
 
-def new_plot(m: int, d: int) -> Plot:
-    blocks, shelves, tops = (-(-m // WIDTH**level) for level in (1, 2, 3))
-    groups = np.empty((blocks + 2 * shelves + 2 * tops) * d * WIDTH + 16, np.float32)
-    return Plot(np.empty(m * d, np.float32), groups, np.arange(m, dtype=np.int32), np.empty(m, np.int64))
+@inlined
+def groups_of(m: int) -> tuple[int, int, int]:
+    """How many blocks, shelves and groups of shelves hold m rows."""
+    return -(-m // WIDTH), -(-m // WIDTH**2), -(-m // WIDTH**3)
+
+
+@inlined
+def _all_groups(m: int) -> int:
+    blocks, shelves, tops = groups_of(m)
+    return blocks + 2 * shelves + 2 * tops
+
+
+@inlined
+def new_plot(arena: Arena, m: int, d: int) -> Plot:
+    return Plot(
+        cut(arena, m * d, np.float32),
+        cut(arena, _all_groups(m) * d * WIDTH, np.float32),
+        cut(arena, m, np.int32),
+        cut(arena, m, np.int64),
+    )
 
 
 @inner
 def tree_on(plot: Plot, d: int) -> tuple[Singles, Tree]:
     """Lay out the rows and the tree for d columns."""
     m = len(plot.order)
-    blocks = -(-m // WIDTH)
-    shelves = -(-blocks // WIDTH)
-    tops = -(-shelves // WIDTH)
-    # Start on a cache line: a load across two costs double.
-    start, count = -np.int64(plot.groups.ctypes.data) % 64 // 4, blocks + 2 * shelves + 2 * tops
-    groups = plot.groups[start : start + count * d * WIDTH].reshape(count, d, WIDTH)
+    (blocks, shelves, tops), count = groups_of(m), _all_groups(m)
+    groups = plot.groups[: count * d * WIDTH].reshape(count, d, WIDTH)
     inner, outer = groups[blocks : -2 * tops], groups[-2 * tops :]
     tree = Tree(plot.order, groups[:blocks], inner[:shelves], inner[shelves:], outer[:tops], outer[tops:])
     return plot.rows[: m * d].reshape(m, d), tree
