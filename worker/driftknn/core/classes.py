@@ -14,12 +14,11 @@ _MANY = 32
 
 
 class Classes:
-    _table = np.zeros(0, object)
-    """`names` as an array, once `decode` has needed it."""
-
     def __init__(self, names: Sequence[Name] = ()) -> None:
         self.names: list[Name] = []
         self._codes: dict[Name | None, int] = {None: NONE}
+        self._table = np.zeros(0, object)
+        """`names` as an array, once `decode` has needed it."""
         self._add(names)
 
     def __len__(self) -> int:

@@ -52,13 +52,11 @@ def check_settings(settings: ModelSettings, schema: Schema | None, full: Full | 
 class Model:
     """Callers check first (`admit`, `Classes.check`) and act after, so that a refusal changes nothing."""
 
-    gaps = True
-    """Whether a row that is held may have a missing cell."""
-
     def __init__(self, settings: ModelSettings, limits: Limits) -> None:
         self.settings = settings
         self.limits = limits
         self.gaps = False
+        """Whether a row that is held may have a missing cell."""
         self.schema: Schema | None = None
         self.history = History(0)
         self.classes = Classes()

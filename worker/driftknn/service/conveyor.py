@@ -49,7 +49,8 @@ class Conveyor:
                 answer, now = host.apply(record, request), clock()
                 applied.append((record, answer, took + now - began))
             for record, answer, took in applied:
-                host.publish(record, answer)
+                if answer:
+                    host.publish(record, answer)
                 began, now = now, clock()
                 host.pending.tally.took.append(took + now - began)
         except Exception as error:

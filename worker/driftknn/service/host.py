@@ -43,8 +43,8 @@ class Output(NamedTuple):
 
 
 Request = tuple[str, Event]
-Answer = tuple[str, list[Result]] | None
-"""Each has the stream's name first. A record that was refused has no answer."""
+Answer = tuple[str, list[Result]]
+"""Each has the stream's name first."""
 
 
 class Layout(NamedTuple):
@@ -78,7 +78,8 @@ class Host:
         self.pending = Pending()
         self.claimed = self.waiting = 0
         """Bytes of memory: for full windows, and in use by waiting rows."""
-        self._reserve = settings.service.max_memory_bytes * (1 - WINDOWS_SHARE)
+        self._budget = settings.service.max_memory_bytes
+        self._reserve = self._budget * (1 - WINDOWS_SHARE)
         self._changed: dict[tuple[int, str], Changelog] = {}
 
     def adopt(self, partition: int, offset: int, stored: Mapping[str, Stored]) -> None:
@@ -97,7 +98,7 @@ class Host:
         except Rejected as rejection:
             return rejection.with_traceback(None)
 
-    def apply(self, record: Input, request: Request | Rejected) -> Answer:
+    def apply(self, record: Input, request: Request | Rejected) -> Answer | None:
         """Apply a record or make it a dead letter. The answer must be published before the work is sealed."""
         if isinstance(request, Rejected):
             self._refuse(record, request)
@@ -123,12 +124,11 @@ class Host:
         for result in results:
             activity.add(result)
         self._consumed(record)
-        if self.waiting > self._reserve:
-            self._keep_to_budget()
+        self._keep_to_budget()
         return name, results
 
     def publish(self, record: Input, answer: Answer) -> None:
-        topics, (name, results) = self._layout.topics, answer or ("", [])
+        topics, (name, results) = self._layout.topics, answer
         for result in results:
             if not isinstance(result, Noted):
                 topic = topics.predictions if isinstance(result, Predicted) else topics.scores
@@ -177,19 +177,17 @@ class Host:
         return Changelog(name, Stream(defaults, self._settings.limits, self._check_growth))
 
     def _check_growth(self, size: int) -> None:
-        budget = self._settings.service.max_memory_bytes
-        if self.claimed + size > budget * WINDOWS_SHARE:
+        if self.claimed + size > self._budget * WINDOWS_SHARE:
             raise Rejected(
                 Reason.MEMORY,
                 f"the stream needs {size:,} more bytes, and this worker's streams have claimed "
-                f"{self.claimed:,} of {int(budget * WINDOWS_SHARE):,}; choose a smaller window, raise "
+                f"{self.claimed:,} of {int(self._budget * WINDOWS_SHARE):,}; choose a smaller window, raise "
                 "--max-memory-bytes, or make room by adding workers or resetting other streams",
             )
 
     def _keep_to_budget(self) -> None:
         """The stream with the most unlabelled rows pays, so that it cannot crowd out the others."""
-        budget = self._settings.service.max_memory_bytes
-        while self.waiting > max(budget - self.claimed, self._reserve):
+        while self.waiting > self._reserve and self.waiting + self.claimed > self._budget:
             place, changelog = max(
                 self.streams.items(), key=lambda item: item[1].stream.model.history.waiting.bytes
             )
