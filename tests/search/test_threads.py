@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
 
 import numpy as np
 import pytest
@@ -62,6 +63,21 @@ def test_threads_run_side_by_side_and_a_helpers_error_reaches_the_caller():
 
     with pytest.raises(MemoryError):
         together(work, 2, lambda: None)
+
+
+def test_the_caller_does_not_wait_for_a_helper_once_all_is_done():
+    both, returned, caller = threading.Barrier(2, timeout=30), threading.Event(), threading.current_thread()
+    outlasted = SimpleQueue()
+
+    def work():
+        both.wait()
+        if threading.current_thread() is not caller:
+            outlasted.put(returned.wait(30))
+        return True
+
+    together(work, 2, lambda: None)
+    returned.set()
+    assert outlasted.get(timeout=60)
 
 
 @pytest.mark.parametrize("rows", [33, 64, 65, 1024, 1025, 2049, 5000, 33_000])

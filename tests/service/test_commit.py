@@ -2,10 +2,12 @@
 
 import itertools
 import json
+import time
 from pathlib import Path
 
 import pytest
 
+from driftknn.service.commit import TRANSACTION_TIMEOUT_MS
 from tests.support import faulty_worker, topics
 from tests.support.workload import traffic, undisturbed
 
@@ -73,6 +75,12 @@ def test_a_call_that_never_returns_is_left_behind(run):
     run.fail("offsets", "hang")
     run.check()
     assert run.worker.terminate() == 0
+
+
+def test_an_idle_worker_has_no_transaction_that_could_time_out(run):
+    time.sleep(TRANSACTION_TIMEOUT_MS / 1000 + 2)
+    run.check()
+    assert run.worker.metric("driftknn_aborts_total") == 0
 
 
 def test_a_crash_at_each_step(run):

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -40,6 +41,8 @@ class Committer:
         self._id = f"{connection.prefix}-{instance_id}"
         self._failures = 0
         self._producer: Producer | None = None
+        self._beginning: Call | None = None
+        """The next transaction's first step, taken early. Kafka hears nothing until its first record."""
 
     def commit(self, host: Host, consumer: Consumer, membership: Any) -> None:
         """Seal the host's pending work, and commit it.
@@ -52,8 +55,9 @@ class Committer:
         pending = host.pending if light else host.seal()
         offsets, ready = self._offsets(pending), len(pending.outputs)
         send_offsets = partial(producer.send_offsets_to_transaction, offsets, membership, _ATTEMPT_SECONDS)
+        beginning, self._beginning = self._beginning or Call(producer.begin_transaction), None
         try:
-            producer.begin_transaction()
+            beginning.wait(self._patience)
             self._produce(producer, pending.outputs)
             # librdkafka waits a millisecond after the first record. The offsets and the state go meanwhile.
             sending = Call(send_offsets)
@@ -68,6 +72,8 @@ class Committer:
             raise CommitFailed(self._connection.redact(error_of(exception).str())) from None
         if self._failures > 1:
             self.close()  # its longer timeout would slow a failover
+        else:
+            self._beginning = Call(producer.begin_transaction)
         self._failures = 0
 
     def open(self) -> None:
@@ -84,6 +90,10 @@ class Committer:
                 self._health.pause(0.5)
 
     def close(self) -> None:
+        if self._beginning is not None:
+            with suppress(KafkaException):
+                self._beginning.wait(_ATTEMPT_SECONDS)
+            self._beginning = None
         if self._producer is not None:
             self._producer.purge()
             self._producer = None
@@ -92,6 +102,11 @@ class Committer:
     def _timeout_ms(self) -> int:
         """Work that keeps failing may simply be too large for the usual timeout."""
         return TRANSACTION_TIMEOUT_MS << min(max(self._failures - 1, 0), _MOST_DOUBLINGS)
+
+    @property
+    def _patience(self) -> float:
+        """The seconds after which a call counts as hung."""
+        return self._timeout_ms / 1000 + 2 * _ATTEMPT_SECONDS
 
     def _new_producer(self, properties: dict[str, Any]) -> Producer:
         largest = max(self._layout.max_bytes.values())
@@ -120,7 +135,7 @@ class Committer:
         deadline = time.monotonic() + STUCK_SECONDS + self._timeout_ms / 1000
         while True:
             try:
-                call.wait(self._timeout_ms / 1000 + 2 * _ATTEMPT_SECONDS)
+                call.wait(self._patience)
                 self._health.connected = True
                 return
             except KafkaException as exception:

@@ -1,0 +1,51 @@
+"""Kernels check no bounds, so each must keep to the memory that it asked for, and assume nothing of it."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from driftknn.core.search import nearest, run, set_threads
+
+MARGIN = 4096
+
+
+@pytest.fixture(autouse=True)
+def _one_thread():
+    set_threads(1)
+    yield
+    set_threads(None)
+
+
+@pytest.mark.parametrize("filling", [0x00, 0xFF])
+@pytest.mark.parametrize(
+    ("metric", "m", "d", "k", "categories"),
+    [
+        ("canberra", 1000, 7, 3, 0),
+        ("canberra", 1025, 9, 40, 4),
+        ("cosine", 999, 33, 1, 0),
+        ("euclidean", 33_000, 1, 5, 0),
+        ("manhattan", 2048, 6, 3, 6),
+    ],
+)
+def test_a_search_keeps_to_its_memory(monkeypatch, filling, metric, m, d, k, categories):
+    rows = np.random.default_rng(m).integers(0, 9, (m + 300, d)).astype(float)
+    rows[::50] = 0
+    search = (rows[m:], rows[:m], k, metric), {"categorical": np.arange(d) < categories}
+    real, calls = run._sift, []
+
+    def fenced(job, categories, board, threads, shared, own, tray):
+        padded = [np.full(len(memory) + 2 * MARGIN + 64, filling, np.uint8) for memory in (shared, own)]
+        # One byte past a cache line, which wastes the most.
+        starts = [MARGIN + (1 - each.ctypes.data) % 64 for each in padded]
+        places = [slice(at, at + len(memory)) for at, memory in zip(starts, (shared, own), strict=True)]
+        outcome = real(job, categories, board, threads, padded[0][places[0]], padded[1][places[1]], tray)
+        calls.extend(
+            (np.delete(each, place) == filling).all() for each, place in zip(padded, places, strict=True)
+        )
+        return outcome
+
+    monkeypatch.setattr(run, "_sift", fenced)
+    found = nearest(*search[0], **search[1])
+    assert calls == [True, True]
+    monkeypatch.setattr("driftknn.core.search.sift", run.scan)
+    assert_array_equal(found, nearest(*search[0], **search[1]))
