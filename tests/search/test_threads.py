@@ -1,8 +1,11 @@
 """Threads change how fast a search is, and nothing else."""
 
+import itertools
 import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
@@ -12,7 +15,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from driftknn.core.search import nearest, run, set_threads
-from driftknn.core.search.threads import together, usable_cpus
+from driftknn.core.search.threads import _Pool, together, usable_cpus
 from tests.search.cases import choose, scipy_distances, split
 
 QUERIES, WINDOW = split(np.random.default_rng(0).integers(0, 4, (2001, 30)).astype(float), 1000)
@@ -123,7 +126,7 @@ def test_a_thread_waits_for_a_task_that_another_has_in_hand(monkeypatch, expecte
 @pytest.mark.parametrize("mixed", [False, True], ids=["filtered", "unfiltered"])
 @pytest.mark.parametrize("count", [1, 2])
 def test_a_signal_ends_a_long_search_on_every_thread(monkeypatch, count, mixed):
-    rows, jobs, pool = np.random.default_rng(0).random((100_000, 16)), [], ThreadPoolExecutor(1)
+    rows, jobs, pool = np.random.default_rng(0).random((100_000, 16)), [], _Pool()
 
     def job(*parts):
         made = run.Job(*parts)
@@ -147,8 +150,58 @@ def test_a_signal_ends_a_long_search_on_every_thread(monkeypatch, count, mixed):
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, before)
-    pool.shutdown()
+    free = threading.Event()
+    pool.send(free.set, 1)
+    assert free.wait(60)
     assert jobs[0].found[-1, 0] == -7
+
+
+def test_an_interrupt_at_any_point_of_the_hand_over_leaves_the_helpers_at_work():
+    def interrupted(moment):
+        events = itertools.count()
+
+        def interrupt(*_):
+            if next(events) == moment:
+                raise KeyboardInterrupt
+
+        try:
+            sys.setprofile(interrupt)
+            together(lambda: False, 2, lambda: None)
+            sys.setprofile(None)
+        except KeyboardInterrupt:
+            return True
+        return False
+
+    both = threading.Barrier(2, timeout=30)
+    for moment in itertools.count():
+        together(lambda: both.wait() < 0, 2, lambda: None)
+        if not interrupted(moment):
+            break
+    assert moment > 10
+
+
+def test_a_search_does_without_helpers_that_cannot_be_started(monkeypatch, expected):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr("driftknn.core.search.threads._pool", lambda _: _Pool())
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    set_threads(2)
+    assert_array_equal(search(), expected)
+
+
+def test_searches_go_on_after_the_main_thread_has_ended():
+    program = """
+import atexit, threading, numpy as np
+from driftknn.core.search import nearest, set_threads
+
+set_threads(2)
+rows = np.random.default_rng(0).random((1000, 30))
+search = lambda: print(nearest(rows, rows, 1, "canberra")[0][-1, 0])
+atexit.register(search)
+threading.Thread(target=lambda: (threading.main_thread().join(), search())).start()
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["999", "999"]
 
 
 def test_fewer_than_one_thread_is_refused():

@@ -3,11 +3,14 @@
 import math
 import operator
 import os
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from queue import SimpleQueue
 
+_MOST_HELPERS = os.cpu_count() or 1
 _chosen: int | None = None
 
 
@@ -54,10 +57,53 @@ def _read(path: Path) -> str:
         return ""
 
 
+class _Errand:
+    """A call that a helper makes, unless the caller ends it before a helper is free."""
+
+    def __init__(self, work: Callable[[], bool]) -> None:
+        self._work, self._claim = work, threading.Lock()
+        self._errors: list[BaseException] = []
+
+    def run(self) -> None:
+        if self._claim.acquire(blocking=False):
+            try:
+                self._work()
+            except BaseException as error:  # noqa: BLE001 - raised again by `end`
+                self._errors.append(error)
+            self._claim.release()
+
+    def end(self, wait: bool) -> None:
+        self._claim.acquire(blocking=wait)
+        if self._errors:
+            raise self._errors.pop()
+
+
+class _Pool:
+    """ThreadPoolExecutor can deadlock after Ctrl-C in `submit`, and stops with the main thread."""
+
+    def __init__(self) -> None:
+        self._errands: SimpleQueue[_Errand] = SimpleQueue()
+        self._size = 0
+
+    def send(self, work: Callable[[], bool], helpers: int) -> list[_Errand]:
+        with suppress(RuntimeError):  # no more threads can be had, so the search does with fewer
+            while self._size < min(helpers, _MOST_HELPERS):
+                threading.Thread(target=self._serve, name="driftknn-search", daemon=True).start()
+                self._size += 1
+        errands = [_Errand(work) for _ in range(min(helpers, self._size))]
+        for errand in errands:
+            self._errands.put(errand)
+        return errands
+
+    def _serve(self) -> None:
+        while True:
+            self._errands.get().run()
+
+
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:
+def _pool(process: int) -> _Pool:
     """One pool a process: a forked child inherits its parent's pool, but none of the threads."""
-    return ThreadPoolExecutor(max_workers=os.cpu_count(), thread_name_prefix="driftknn-search")
+    return _Pool()
 
 
 def give_way() -> None:
@@ -76,12 +122,10 @@ def together(work: Callable[[], bool], threads: int, call_off: Callable[[], None
         work()
         return
     try:
-        helpers = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
+        errands = _pool(os.getpid()).send(work, threads - 1)
         done = work()
     except BaseException:
         call_off()
         raise
-    for helper in helpers:
-        # One that has not started is queued behind another caller's search, and has nothing left to do.
-        if not helper.cancel() and not done:
-            helper.result()
+    for errand in errands:
+        errand.end(wait=not done)
