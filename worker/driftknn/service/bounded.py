@@ -52,8 +52,11 @@ class Call:
             self._caller.calls.put(None)
             raise no_answer() from None
         _idle.put(self._caller)
-        if error is not None:
-            raise error
+        try:
+            if error is not None:
+                raise error
+        finally:
+            del error  # or a cycle through its traceback would keep a failed client alive, and retrying
 
 
 def no_answer() -> KafkaException:

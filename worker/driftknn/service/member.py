@@ -146,12 +146,14 @@ class Member:
         except CommitFailed as failure:
             log.warning("a transaction failed, and its work will be done again: %s", failure)
             self._metrics.aborted()
-            self._restore()
-            self._committer.open()
+        else:
+            self._metrics.committed(pending.tally, time.monotonic() - began)
+            for reason, origin, detail in pending.tally.refusals:
+                self._connection.complain(f"dead letter ({reason})", f"{origin}: {detail!r}")
             return
-        self._metrics.committed(pending.tally, time.monotonic() - began)
-        for reason, origin, detail in pending.tally.refusals:
-            self._connection.complain(f"dead letter ({reason})", f"{origin}: {detail!r}")
+        # Out here, the failure no longer keeps the old producer alive beside the new.
+        self._restore()
+        self._committer.open()
 
     def _look_around(self, host: Host) -> None:
         lags = {}
