@@ -9,13 +9,6 @@ from driftknn.core.search import nearest, run, set_threads
 MARGIN = 4096
 
 
-@pytest.fixture(autouse=True)
-def _one_thread():
-    set_threads(1)
-    yield
-    set_threads(None)
-
-
 @pytest.mark.parametrize("filling", [0x00, 0xFF])
 @pytest.mark.parametrize(
     ("metric", "m", "d", "k", "categories"),
@@ -45,6 +38,7 @@ def test_a_search_keeps_to_its_memory(monkeypatch, filling, metric, m, d, k, cat
         return outcome
 
     monkeypatch.setattr(run, "_sift", fenced)
+    set_threads(1)
     found = nearest(*search[0], **search[1])
     assert calls == [True, True]
     monkeypatch.setattr("driftknn.core.search.sift", run.scan)

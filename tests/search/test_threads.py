@@ -21,12 +21,6 @@ from tests.search.cases import choose, scipy_distances, split
 QUERIES, WINDOW = split(np.random.default_rng(0).integers(0, 4, (2001, 30)).astype(float), 1000)
 
 
-@pytest.fixture(autouse=True)
-def _default_threads():
-    yield
-    set_threads(None)
-
-
 @pytest.fixture(scope="module")
 def expected():
     return choose(scipy_distances(QUERIES, WINDOW, "canberra", 2), 5)

@@ -1,8 +1,7 @@
 """Working memory that Python allocates in one piece, and that a kernel cuts into arrays.
 
 Making some forty arrays in Python and passing them in would slow every search, and each helper's start. To
-learn how much a layout needs, cut it from `arena_at(0)`, touch none of the arrays, and ask
-`bytes_needed`.
+learn how much a layout needs, cut it from `arena_at(0)`, touch none of the arrays, and ask `bytes_needed`.
 """
 
 from typing import Any, TypeAlias

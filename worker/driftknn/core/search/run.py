@@ -1,6 +1,5 @@
 """What each thread of a search runs: with the filter, `sift`, and without it, `scan`."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -108,7 +107,6 @@ def _rescue(job: Job, part: slice, tray: _Tray) -> None:
     )
 
 
-@lru_cache(maxsize=64)
 @kernel
 def _sizes(n: int, m: int, d: int, k: int, categories: int) -> tuple[int, int, int]:
     """The bytes of the site and of a desk, and the length of a team's shortlists."""
