@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import hypothesis
 import pytest
 
-from tests.support import parts
+from tests.support import parts, topics
 from tests.support.kafka import Cluster
 from tests.support.processes import WorkerProcess
 
@@ -48,6 +48,11 @@ def bootstrap():
     else:
         with Cluster() as cluster:
             yield cluster.bootstrap
+
+
+@pytest.fixture
+def admin(bootstrap):
+    return topics.admin_of(bootstrap)
 
 
 @pytest.fixture

@@ -8,7 +8,8 @@ import pytest
 from driftknn.core import auto, search
 from driftknn.core.auto import views
 from driftknn.core.events import Configure, NewLabels
-from driftknn.wire.state.changelog import Changelog, sort_records
+from driftknn.wire.state.changelog import Changelog
+from driftknn.wire.state.partition import PartitionState
 from tests.auto.running import events, mixed, predicted, run
 from tests.core.driving import batch, published, saved, stream_with
 
@@ -41,7 +42,7 @@ def test_a_stream_restored_after_every_message_gives_the_same_bytes():
         assert published(log.stream.handle(event)) == published(steady.handle(event))
         log.write(topic)
         log = Changelog("s", stream_with(auto=True))
-        log.load(sort_records({key: value for key, value in topic.items() if value})[1]["s"])
+        log.load(PartitionState(0, {key: value for key, value in topic.items() if value}).streams["s"])
     assert steady.model.history.window.start > 0
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from driftknn.core.events import Configure, NewLabels, Predicted
-from driftknn.wire.state.changelog import Changelog, sort_records
+from driftknn.wire.state.changelog import Changelog
+from driftknn.wire.state.partition import PartitionState
 from driftknn_producers.offline import Labelled, events_of
 from tests.core.driving import LIVE_POLICIES, batch, drifting, published, saved, stream_with
 
@@ -43,9 +44,8 @@ def test_later_rows_and_labels_never_change_an_earlier_prediction(model, delay, 
 
 def restored(stream):
     records, _ = saved(stream)
-    _, streams = sort_records(records)
     changelog = Changelog("s", stream_with(window=60))
-    changelog.load(streams["s"])
+    changelog.load(PartitionState(0, records).streams["s"])
     return changelog.stream
 
 

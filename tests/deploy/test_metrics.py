@@ -6,34 +6,32 @@ import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from driftknn.service.conveyor import Conveyor
-from driftknn.service.host import Host, Input, Layout
+from driftknn.service.health import Health
+from driftknn.service.host import Host
 from driftknn.service.metrics import Metrics
+from driftknn.service.records import Input
 from driftknn.service.settings import ServiceSettings, WorkerSettings
 from driftknn.service.stream_metrics import PEAK_SECONDS, StreamMetrics
-from driftknn.wire.connection import Topics
+from driftknn.wire.state.partition import Placement
 from driftknn_producers.options import SourceOptions
 from driftknn_producers.sources import open_source
 from tests.deploy.files import run
+from tests.support.hosting import TOPICS, handle, layout_of
 from tests.support.processes import run_driftknn
-
-TOPICS = Topics.under("t")
 
 
 class Rig:
     def __init__(self, **options):
         settings = WorkerSettings(ServiceSettings(**options))
-        sizes = dict.fromkeys((TOPICS.predictions, TOPICS.scores, TOPICS.dead_letter), 1 << 24)
-        self.host = Host(settings, Layout(TOPICS, 1, sizes))
-        self.host.adopt(0, 0, {})
-        self.ready = True
-        self.metrics = Metrics(settings.service, lambda: self.ready)
+        self.host = Host(settings, layout_of(1 << 24), Placement(1))
+        self.host.start_at(0, 0)
+        self.health = Health()
+        self.health.phase = None
+        self.metrics = Metrics(settings, TOPICS, self.health)
 
     def send(self, kind, stream="s", time=0.0, **fields):
         value = json.dumps({"type": kind, "stream": stream, **fields}).encode()
-        conveyor = Conveyor(self.host, {})
-        conveyor.records.append(Input(0, self.host.offsets[0], stream.encode(), value, None, time))
-        conveyor.turn()
+        handle(self.host, [Input(0, self.host.offsets[0], stream.encode(), value, None, time)])
 
     def teach(self, stream="s", labels=("a", "b"), **fields):
         """Two labelled batches, of which the second is scored."""
@@ -43,10 +41,11 @@ class Rig:
 
     def commit(self):
         """The records published, by topic."""
-        pending = self.host.seal()
-        self.metrics.committed(pending.tally, 0.01)
+        outputs = self.host.pending.outputs[0]
+        self.host.seal()
+        self.metrics.committed(self.host.committed(), 0.01)
         return {
-            topic: [json.loads(each.value) for each in pending.outputs if each.topic == topic]
+            topic: [json.loads(each.value) for each in outputs if each.topic == topic]
             for topic in (TOPICS.predictions, TOPICS.scores)
         }
 
@@ -116,7 +115,7 @@ def test_a_peak_outlasts_a_scrape_interval_and_then_ends():
     for batch in list(batches("sea-f1"))[:14]:
         rig.send("batch", **batch)
         if batch["batch"] >= 11:  # the jump is in the middle of the first commit
-            streams.update("s", rig.host.seal().tally.streams["s"])
+            streams.update("s", rig.host.committed().streams["s"])
             assert peak() == pytest.approx(0.3, abs=0.01)
             now += PEAK_SECONDS / 3
     assert peak() == pytest.approx(0.3, abs=0.01)
@@ -190,7 +189,7 @@ def test_gauges_leave_with_the_stream_and_counters_stay(ending):
         rig.send("reset")
         rig.commit()
     else:
-        rig.ready = False
+        rig.health.connected = False
     left = [line.split("{")[0] for line in rig.text().splitlines() if 'stream="s"' in line]
 
     assert all(name.endswith("_total") for name in left)

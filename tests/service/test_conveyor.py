@@ -45,7 +45,7 @@ def test_outputs_that_wait_for_a_commit_take_little_more_than_their_size():
     records = [encode_batch("s", number, rows, labels=["up", "down"] * 500) for number in range(52)]
     bench.commit(*records[:2])
     tracemalloc.start()
-    outputs = bench.commit(*records[2:]).outputs
+    outputs = bench.commit(*records[2:]).outputs[0]
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held < 2 * sum(len(output.value or b"") for output in outputs)

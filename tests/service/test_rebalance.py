@@ -10,7 +10,7 @@ from confluent_kafka import Consumer
 from confluent_kafka.admin import NewPartitions, NewTopic
 
 from driftknn.service.health import Health
-from driftknn.service.host import Layout
+from driftknn.service.layout import Layout, TopicInfo
 from driftknn.service.member import Member
 from driftknn.wire.connection import Connection
 from driftknn.wire.settings import KafkaSettings
@@ -29,8 +29,10 @@ class Group:
         self._admin.create_topics([NewTopic(self._topic, 2)])[self._topic].result()
 
     def admit(self, kind=Member):
-        layout = Layout(self._connection.topics, 2, {})
-        member = kind(self._connection, layout, Mock(), self, self._health, Mock())
+        layout = Layout(self._connection.topics, {self._topic: TopicInfo(None, 2)}, {})
+        member = kind(
+            self._connection, Mock(layout=layout, look=lambda: None), Mock(), self, self._health, Mock()
+        )
         return self._stack.enter_context(closing(member))
 
     def serve(self, member):
@@ -47,6 +49,7 @@ class Group:
     def join(self, name):
         """Partitions are dealt in the order of the names, and the member's is "driftknn"."""
         properties = {"group.id": self._connection.prefix, "client.id": name, "heartbeat.interval.ms": 100}
+        properties["partition.assignment.strategy"] = "range"
         self._others.append(self._stack.enter_context(closing(self._connection.open(Consumer, properties))))
         self._others[-1].subscribe([self._topic])
 

@@ -78,7 +78,7 @@ def test_each_role_works_with_its_own_acls_and_no_secret_is_shown(cluster, prefi
     for each in (prefix, other):
         place = ("--bootstrap", cluster.bootstrap, "--prefix", each, "--config", config)
         client = Client(cluster.bootstrap, each, kafka=properties)
-        if each == prefix:  # a worker may not write its own input
+        if each == prefix:  # a worker may not read its own outputs
             client = Client(cluster.bootstrap, each, kafka=admin)
         else:
             replay = run_driftknn("replay", "sea", "--limit", 2000, *place)

@@ -4,25 +4,18 @@ import itertools
 from contextlib import closing
 
 import pytest
-from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, Producer, TopicPartition
+from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, Producer, TopicPartition, murmur2
 from confluent_kafka.admin import NewPartitions, NewTopic
 
 from tests.support import topics
 from tests.support.kafka import Cluster
 from tests.support.processes import WorkerProcess, wait_until
+from tests.support.topics import done
 from tests.support.workload import traffic, undisturbed
 
 RECORDS = list(itertools.islice(traffic("plain", 0), 18))
+LATER = list(itertools.islice(traffic("plain", 0), 18, 30))
 COMPACT = {"cleanup.policy": "compact"}
-
-
-@pytest.fixture
-def admin(bootstrap):
-    return topics.admin_of(bootstrap)
-
-
-def done(futures):
-    return [future.result() for future in futures.values()]
 
 
 @pytest.fixture
@@ -51,6 +44,7 @@ def finish(bootstrap, prefix, start_worker):
     def run(*args):
         worker = start_worker(*args)
         topics.wait_until_handled(bootstrap, prefix)
+        assert worker.terminate() == 0
         return worker.log(), topics.published(bootstrap, prefix)
 
     return run
@@ -61,7 +55,11 @@ def finish(bootstrap, prefix, start_worker):
     [
         ({"state": (2, {})}, [], "--add-config cleanup.policy=compact"),
         ({"input": (2, COMPACT)}, [], "--add-config cleanup.policy=delete"),
-        ({"input": (2, {}), "state": (3, COMPACT)}, [], "they must be equal"),
+        (
+            {name: (2, {}) for name in ("input", *topics.OUTPUTS)} | {"state": (1, COMPACT)},
+            ["--no-create-topics"],
+            "--partitions 2",
+        ),
         ({"input": (2, {})}, ["--partitions", 5], "leave the option out"),
         ({"scores": (1, {"max.message.bytes": "5000"})}, [], "--add-config max.message.bytes="),
         ({"input": (2, {})}, ["--no-create-topics"], "leave out --no-create-topics"),
@@ -105,15 +103,55 @@ class TestAfterAStop:
         assert "--on-expired-input skip" in refusal()
         assert finish("--on-expired-input", "skip")[1] == undisturbed(RECORDS[:10] + RECORDS[13:])
 
-    def test_added_partitions_are_refused(self, admin, prefix, refusal):
+    def test_partitions_added_to_both_topics_are_harmless(self, admin, bootstrap, prefix, finish):
         done(admin.create_partitions([NewPartitions(f"{prefix}.{name}", 3) for name in ("input", "state")]))
-        assert "had 1 partitions and now has 3" in refusal()
+        topics.produce(bootstrap, f"{prefix}.input", LATER, partition=2)
+        assert finish("--partitions", 1)[1] == undisturbed(RECORDS + LATER)
+
+    def test_a_replaced_input_is_read_from_its_start(self, admin, bootstrap, prefix, finish):
+        topics.delete(admin, f"{prefix}.input")
+        topics.send(bootstrap, prefix, RECORDS[10:] + LATER)
+        log, outputs = finish()
+        assert outputs == undisturbed(RECORDS + LATER)
+        assert "input was replaced" in log
+
+    def test_damaged_state_is_loud_and_can_be_dropped(self, bootstrap, prefix, refusal, finish):
+        damage = [(b"profile/0/plain", None, None), (b"stray", b"record", None)]
+        topics.produce(bootstrap, f"{prefix}.state", damage)
+        assert "--on-damaged-state drop" in refusal()
+        before, anew = undisturbed(RECORDS[:10]), undisturbed(RECORDS[10:])
+        expected = {place: before.get(place, []) + anew.get(place, []) for place in before | anew}
+        log, outputs = finish("--on-damaged-state", "drop")
+        assert outputs == expected
+        assert "'plain' is damaged" in log
+        assert "b'stray' was not written by driftknn" in log
+        assert "restored 1 streams" in finish()[0]
+
+    def test_other_options_are_named(self, start_worker):
+        worker = start_worker("--distance", "manhattan", "--max-rows", 500)
+        assert "distance was canberra and is manhattan; max_rows was 100000 and is 500" in worker.log()
+        assert worker.metric("driftknn_option_info", option="distance", value="manhattan") == 1
 
     def test_state_from_a_newer_release_is_refused(self, bootstrap, prefix, refusal):
         producer = Producer({"bootstrap.servers": bootstrap})
         producer.produce(f"{prefix}.state", b"\x63 from the future", b"checkpoint")
         assert producer.flush(30) == 0
         assert "format version 99" in refusal()
+
+
+def test_input_lost_from_a_partition_that_was_never_read_is_loud(
+    admin, bootstrap, prefix, start_worker, refusal
+):
+    start_worker("--partitions", 1, "-X", "session.timeout.ms=1000").kill()
+    topics.send(bootstrap, prefix, RECORDS)
+    done(admin.delete_records([TopicPartition(f"{prefix}.input", 0, 5)]))
+    assert "offset 0 on partition 0" in refusal()
+
+
+def test_what_the_input_lacked_before_the_first_start_is_no_loss(admin, bootstrap, prefix, finish):
+    topics.send(bootstrap, prefix, RECORDS)
+    done(admin.delete_records([TopicPartition(f"{prefix}.input", murmur2(b"plain", 6), 5)]))
+    assert finish()[1] == undisturbed(RECORDS[5:])
 
 
 def test_a_worker_waits_out_an_absent_broker_and_its_probes_tell_the_truth(prefix, start_worker):

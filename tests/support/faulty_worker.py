@@ -86,7 +86,7 @@ if __name__ == "__main__":
     Committer._new_producer = lambda self, properties: TrappedProducer(real(self, properties), trap_file)
     if sys.argv[1] == "--no-transactions":
         del sys.argv[1]
-        Worker._committer = lambda self, layout: PlainCommitter(
-            self._connection, layout, self._instance_id, self.health
+        Worker._committer = lambda self, keeper: PlainCommitter(
+            self._connection, keeper, self._identity, self.health
         )
     main()

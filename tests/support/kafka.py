@@ -2,6 +2,7 @@
 
 import argparse
 import base64
+import os
 import signal
 import sys
 import tempfile
@@ -9,8 +10,9 @@ import uuid
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from tests.support.parts import MissingPart, kafka_jars, require
+from tests.support.parts import MissingPart, kafka_jars, require, run_tool
 from tests.support.processes import HOST, Process, free_port
+from tests.support.proxy import Proxy
 from tests.support.security import ADMIN, Security
 
 # A test's broker lives for minutes and shares its cores: the optimizing compiler would never pay back.
@@ -81,19 +83,35 @@ class Cluster:
     sasl:       "PLAIN", "SCRAM-SHA-256" or "SCRAM-SHA-512": clients need SASL_SSL, and ACLs are enforced.
     full_jit:   for benchmarks: the JVM as it runs in production, at a higher cost to start.
     port:       the first broker's port, if not a free one.
+    proxied:    clients reach the one broker through `proxy`, a `Proxy`.
+    plugins:    Java source files whose classes `properties` may name.
     """
 
-    def __init__(self, brokers=1, properties=None, *, defaults=True, sasl=None, full_jit=False, port=None):
+    def __init__(
+        self,
+        brokers=1,
+        properties=None,
+        *,
+        defaults=True,
+        sasl=None,
+        full_jit=False,
+        port=None,
+        proxied=False,
+        plugins=(),
+    ):
         if not defaults and (brokers != 1 or sasl):
             raise ValueError("defaults=False runs one broker on the given properties alone")
+        self._scratch = tempfile.TemporaryDirectory(prefix="driftknn-kafka-")
+        self.folder = Path(self._scratch.name)
+        classes = f"{kafka_jars() / '*'}{os.pathsep}{self.folder / 'plugins'}"
+        if plugins:
+            run_tool(require("javac"), "-proc:none", "-cp", classes, "-d", self.folder / "plugins", *plugins)
         self._java = [
-            *(require("java"), "-cp", kafka_jars() / "*", *(FULL_JVM if full_jit else LIGHT_JVM)),
+            *(require("java"), "-cp", classes, *(FULL_JVM if full_jit else LIGHT_JVM)),
             f"-Dlog4j2.configurationFile={Path(__file__).with_name('log4j2.properties')}",
             "-Djava.net.preferIPv4Stack=true",
             "-XX:-UsePerfData",  # a killed JVM would leave its counters' file behind
         ]
-        self._scratch = tempfile.TemporaryDirectory(prefix="driftknn-kafka-")
-        self.folder = Path(self._scratch.name)
         self._security = Security(sasl, self.folder) if sasl else None
         self._id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         self._formatted = False
@@ -102,11 +120,15 @@ class Cluster:
 
         ports = [port or free_port(), *(free_port() for _ in self.nodes[1:])]
         controller_ports = [free_port() for _ in self.nodes]
-        self.bootstrap = ",".join(f"{HOST}:{port}" for port in ports)
+        self.proxy = Proxy(ports[0]) if proxied else None
+        self.bootstrap = ",".join(f"{HOST}:{port}" for port in ([self.proxy.port] if proxied else ports))
         for node in self.nodes:
             if defaults:
                 own = {"CLIENT": ports[node], "INTERNAL": free_port(), "CONTROLLER": controller_ports[node]}
                 settings = _default_properties(node, controller_ports) | {"listeners": _listeners(own)}
+                if proxied:
+                    advertised = {"CLIENT": self.proxy.port, "INTERNAL": own["INTERNAL"]}
+                    settings["advertised.listeners"] = _listeners(advertised)
                 settings |= self._security.broker_properties() if self._security else {}
                 settings |= properties or {}
             else:
@@ -165,6 +187,8 @@ class Cluster:
     def close(self):
         while self._processes:
             self._processes.popitem()[1].close()
+        if self.proxy:
+            self.proxy.close()
         self._scratch.cleanup()
 
     def _config(self, node):

@@ -3,7 +3,15 @@
 from collections import defaultdict
 from contextlib import closing
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, IsolationLevel, KafkaError, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    IsolationLevel,
+    KafkaError,
+    Producer,
+    TopicCollection,
+    TopicPartition,
+)
 from confluent_kafka.admin import (
     AdminClient,
     AlterConfigOpType,
@@ -40,10 +48,16 @@ def send(bootstrap, prefix, records):
 
 def ends(admin, topic):
     """Each partition's end, open transactions included."""
-    partitions = admin.list_topics(topic, 30).topics[topic].partitions
-    request = {TopicPartition(topic, partition): OffsetSpec.latest() for partition in partitions}
-    found = admin.list_offsets(request, isolation_level=IsolationLevel.READ_UNCOMMITTED)
-    return {place.partition: future.result().offset for place, future in found.items()}
+
+    def ask():  # a partition that was just made may have no leader yet
+        partitions = admin.list_topics(topic, 30).topics[topic].partitions
+        request = {TopicPartition(topic, partition): OffsetSpec.latest() for partition in partitions}
+        found = request and admin.list_offsets(request, isolation_level=IsolationLevel.READ_UNCOMMITTED)
+        if not any(future.exception() for future in found.values()):
+            return {place.partition: future.result().offset for place, future in found.items()}
+        return None
+
+    return wait_until(ask, what=f"the ends of {topic}")
 
 
 def read(bootstrap, topic, isolation="read_committed"):
@@ -79,17 +93,48 @@ def published(bootstrap, prefix, isolation="read_committed"):
 
 
 def wait_until_handled(bootstrap, prefix, timeout=120, meanwhile=lambda: None):
-    """Until the group has committed the whole input."""
-    topic = f"{prefix}.input"
-    wanted = {partition: end for partition, end in ends(admin_of(bootstrap), topic).items() if end}
-    places = [TopicPartition(topic, partition) for partition in wanted]
+    """Until the group has committed the whole input, with what the workers have passed on within it."""
+    topic, admin = f"{prefix}.input", admin_of(bootstrap)
 
     def handled():
         meanwhile()
-        return all(place.offset >= wanted[place.partition] for place in consumer.committed(places, timeout))
+        wanted = ends(admin, topic)
+        places = [TopicPartition(topic, partition) for partition, end in wanted.items() if end]
+        offsets = consumer.committed(places, timeout) if places else []
+        return all(each.offset >= wanted[each.partition] for each in offsets) and ends(admin, topic) == wanted
 
     with closing(Consumer({"bootstrap.servers": bootstrap, "group.id": prefix, **QUIET})) as consumer:
         wait_until(handled, timeout, "the workers to handle all input")
+
+
+def done(futures):
+    """The results of an admin call."""
+    return [future.result() for future in futures.values()]
+
+
+def topic_id(admin, topic):
+    """None if there is no such topic."""
+    (future,) = admin.describe_topics(TopicCollection([topic]), request_timeout=30).values()
+    return None if future.exception() else str(future.result().topic_id)
+
+
+def delete(admin, topic):
+    before = topic_id(admin, topic)
+    done(admin.delete_topics([topic], operation_timeout=30))
+    wait_until(lambda: topic_id(admin, topic) != before, what=f"{topic} to be deleted")
+
+
+def produce(bootstrap, topic, records, partition=-1, **properties):
+    """Send as an application's own producer would, by default with librdkafka's partitioner."""
+    producer = Producer({"bootstrap.servers": bootstrap, "enable.idempotence": True, **QUIET, **properties})
+    failures = []
+    for number, (key, value, content_type) in enumerate(records):
+        headers = {"content-type": content_type} if content_type else None
+        report = lambda error, _: error and failures.append(error)  # noqa: E731
+        producer.produce(topic, value, key, partition, headers=headers, on_delivery=report)
+        if number == 0:  # see wire/first_writes.py
+            producer.flush(60)
+    assert (producer.flush(120), failures) == (0, [])
 
 
 def alter(bootstrap, topic, config):

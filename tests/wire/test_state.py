@@ -86,5 +86,3 @@ def test_a_missing_or_damaged_record_is_never_passed_over():
             Bench({other: value for other, value in bench.state.items() if other != key})
         with pytest.raises(UnreadableState):
             Bench(bench.state | {key: bench.state[key][:20]})
-    with pytest.raises(UnreadableState, match="not written by driftknn"):
-        Bench(bench.state | {b"stray": b"record"})

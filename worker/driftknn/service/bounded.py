@@ -5,10 +5,23 @@ a consumer's close has no timeout at all.
 """
 
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Generator
 from queue import Empty, SimpleQueue
+from typing import TypeVar
 
 from confluent_kafka import KafkaError, KafkaException
+
+T = TypeVar("T")
+Steps = Generator[None, None, T]
+"""Long work that yields often, so that the caller can poll the group, or drop the work for a rebalance."""
+
+
+def sleep(seconds: float) -> Steps[None]:
+    until = time.monotonic() + seconds
+    while time.monotonic() < until:
+        time.sleep(0.02)
+        yield
 
 
 class _Caller:

@@ -4,6 +4,7 @@ import logging
 import sys
 import threading
 import time
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import TCPServer
 
@@ -28,7 +29,20 @@ class Health:
         self.phase: str | None = "starting"
         """What keeps the worker from serving, if anything."""
         self.connected = True
-        self._turned = time.monotonic()
+        self._turned = self.progressed_at = time.monotonic()
+        self.statistics: dict[str, tuple[float, str]] = {}
+        """By each Kafka client's role, when librdkafka last reported on it, and that report."""
+
+    def progressed(self) -> None:
+        """The worker has committed, or has nothing to do."""
+        self.progressed_at = time.monotonic()
+
+    def statistics_of(self, role: str) -> dict[str, object]:
+        """The properties that make a client report to `statistics` whenever it is polled."""
+        return {"statistics.interval.ms": 5000, "stats_cb": partial(self.note_statistics, role)}
+
+    def note_statistics(self, role: str, text: str) -> None:
+        self.statistics[role] = time.monotonic(), text
 
     def turn(self) -> None:
         self._turned = time.monotonic()

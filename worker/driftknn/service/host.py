@@ -1,7 +1,6 @@
 """The streams of one worker: records in, and the contents of the next transaction out. No Kafka calls."""
 
-import logging
-from collections.abc import Mapping
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,98 +9,117 @@ from confluent_kafka import murmur2
 from driftknn.core.errors import Reason, Rejected
 from driftknn.core.events import Event, NewBatch, Noted, Predicted, Result
 from driftknn.core.stream import Stream
+from driftknn.service.layout import Layout
+from driftknn.service.records import LONGEST_HEADER, Headers, Input, Output
 from driftknn.service.settings import WorkerSettings
 from driftknn.service.tally import Tally
-from driftknn.wire.connection import RECORD_OVERHEAD, Topics
+from driftknn.wire.connection import RECORD_OVERHEAD
 from driftknn.wire.decoding import decode
 from driftknn.wire.publishing import encode_result
-from driftknn.wire.state.changelog import CHECKPOINT_KEY, Changelog, Changes, Checkpoint, Stored
-
-log = logging.getLogger("driftknn.worker")
+from driftknn.wire.state.changelog import Changelog, Changes, Stored
+from driftknn.wire.state.partition import Checkpoint, Placement
 
 WINDOWS_SHARE = 0.75
 """How much of the memory budget full windows may claim. The rest is always there for waiting rows."""
-_LONGEST_DETAIL = 1000
-
-
-class Input(NamedTuple):
-    partition: int
-    offset: int
-    key: bytes | None
-    value: bytes | None
-    content_type: bytes | None = None
-    time: float = 0.0
-
-
-class Output(NamedTuple):
-    topic: str
-    key: bytes | None
-    value: bytes | None
-    partition: int = -1
-    """-1 places it by its key."""
-    headers: list[tuple[str, str | bytes | None]] | None = None
-
 
 Request = tuple[str, Event]
 Answer = tuple[str, list[Result]]
 """Each has the stream's name first."""
 
 
-class Layout(NamedTuple):
-    """What the topics are like."""
+class Misplaced(NamedTuple):
+    """A message that came on another partition than its stream's."""
 
-    topics: Topics
-    partitions: int
-    max_bytes: Mapping[str, int]
-    """The largest record of each output topic."""
-    durable: bool = True
-    """False on the embedded broker, which can neither keep state nor commit atomically."""
+    home: int
+
+
+class SaveFailed(Exception):
+    """Our own code failed while it encoded a stream's state."""
 
 
 @dataclass
 class Pending:
     """Work that is done but not committed."""
 
-    outputs: list[Output] = field(default_factory=list)
+    outputs: defaultdict[int, list[Output]] = field(default_factory=lambda: defaultdict(list))
+    """By the input partition that they answer."""
+    state: defaultdict[int, Changes] = field(default_factory=lambda: defaultdict(dict))
+    """By state partition."""
     offsets: dict[int, int] = field(default_factory=dict)
     """The next offset of each partition that has changed in any way."""
-    size: int = 0
-    """The bytes read and written."""
+    read: int = 0
+    written: int = 0
+    """Bytes of input, and of outputs."""
     tally: Tally = field(default_factory=Tally)
 
 
 class Host:
-    def __init__(self, settings: WorkerSettings, layout: Layout) -> None:
-        self._settings, self._layout = settings, layout
+    def __init__(self, settings: WorkerSettings, layout: Layout, placement: Placement) -> None:
+        self._settings, self.layout, self.placement = settings, layout, placement
         self.offsets: dict[int, int] = {}
+        self.committed_offsets: dict[int, int] = {}
         self.streams: dict[tuple[int, str], Changelog] = {}
+        self.saved_in = layout.state.id
+        """The id of the state topic that holds these streams."""
         self.pending = Pending()
         self.claimed = self.waiting = 0
         """Bytes of memory: for full windows, and in use by waiting rows."""
         self._budget = settings.service.max_memory_bytes
         self._reserve = self._budget * (1 - WINDOWS_SHARE)
         self._changed: dict[tuple[int, str], Changelog] = {}
+        self._stored_here: set[tuple[int, bytes]] = set()
+        """A restored stream is served where it was found, whatever the placement says."""
 
-    def adopt(self, partition: int, offset: int, stored: Mapping[str, Stored]) -> None:
-        """Take on a partition, with the records of its streams."""
-        self.offsets[partition] = offset
-        for name, records in stored.items():
-            changelog = self.streams[partition, name] = self._new_stream(name)
-            changelog.load(records)
-            self.claimed += changelog.stream.footprint
-            self.waiting += changelog.stream.model.history.waiting.bytes
+    def load(self, partition: int, name: str, records: Stored) -> None:
+        """Restore a stream from its records."""
+        changelog = self._new_stream(name)
+        changelog.load(records)
+        self.streams[partition, name] = changelog
+        self._stored_here.add((partition, name.encode()))
+        self.claimed += changelog.stream.footprint
+        self.waiting += changelog.stream.model.history.waiting.bytes
 
-    def read(self, record: Input) -> Request | Rejected:
-        """The first of a record's three steps. It depends on no state, and changes none."""
+    def start_at(self, partition: int, offset: int) -> None:
+        """Take on a partition. Its checkpoint is due at once, so that any later loss of input shows."""
+        self.committed_offsets[partition] = offset
+        self.advance(partition, offset)
+
+    def release(self, partition: int) -> None:
+        """Forget a partition, with its streams and its pending work."""
+        for place in [place for place in self.streams if place[0] == partition]:
+            self._forget(place)
+        pending = self.pending
+        for table in (self.offsets, self.committed_offsets, pending.offsets, pending.outputs):
+            table.pop(partition, None)
+
+    def move_to(self, layout: Layout) -> None:
+        """Carry on with a new state topic, to which the next commit writes every stream in full."""
+        self.layout = layout
+        self.pending.state.clear()
+        self.pending.offsets.update(self.offsets)
+        for source, outputs in self.pending.outputs.items():  # the other topics may be new as well
+            outputs[:] = [
+                each._replace(partition=self._partition_on(each.topic, each.key, source)) for each in outputs
+            ]
+        for place, changelog in self.streams.items():
+            self.streams[place] = self._changed[place] = Changelog(place[1], changelog.stream)
+
+    def read(self, record: Input) -> Request | Rejected | Misplaced:
+        """The first of a record's three steps. It depends on no stream's state, and changes none."""
         try:
-            return decode(record.key, record.value, record.content_type, self._settings.limits)
+            return self._misplaced(record) or decode(
+                record.key, record.value, record.content_type, self._settings.limits
+            )
         except Rejected as rejection:
             return rejection.with_traceback(None)
 
-    def apply(self, record: Input, request: Request | Rejected) -> Answer | None:
-        """Apply a record or make it a dead letter. The answer must be published before the work is sealed."""
+    def apply(self, record: Input, request: Request | Rejected | Misplaced) -> Answer | None:
+        """Apply a record, pass it on or make it a dead letter. An answer must be published before `seal`."""
         if isinstance(request, Rejected):
             self._refuse(record, request)
+            return None
+        if isinstance(request, Misplaced):
+            self._forward(record, request.home)
             return None
         name, event = request
         try:
@@ -113,8 +131,6 @@ class Host:
         except Rejected as rejection:
             self._refuse(record, rejection)
             return None
-        if place not in self.streams:
-            self._check_placement(name, record.partition)
         self.streams[place] = self._changed[place] = changelog
         self.claimed += stream.footprint - claimed
         self.waiting += stream.model.history.waiting.bytes - waiting
@@ -128,53 +144,109 @@ class Host:
         return name, results
 
     def publish(self, record: Input, answer: Answer) -> None:
-        topics, (name, results) = self._layout.topics, answer
+        topics, (name, results) = self.layout.topics, answer
         for result in results:
             if not isinstance(result, Noted):
                 topic = topics.predictions if isinstance(result, Predicted) else topics.scores
-                for value in encode_result(name, result, self._room(topic)):
-                    self._emit(Output(topic, record.key, value))
-
-    def _refuse(self, record: Input, rejection: Rejected) -> None:
-        topics, detail = self._layout.topics, str(rejection)[:_LONGEST_DETAIL]
-        origin = f"{topics.input}/{record.partition}/{record.offset}"
-        headers: list[tuple[str, str | bytes | None]] = [
-            ("reason", rejection.reason.value),
-            ("detail", detail.encode(errors="backslashreplace")),
-            ("origin", origin),
-        ]
-        if record.content_type and len(record.content_type) < _LONGEST_DETAIL:
-            headers.append(("content-type", record.content_type))
-        key, value = record.key, record.value
-        if len(key or b"") + len(value or b"") > self._room(topics.dead_letter) + RECORD_OVERHEAD // 4:
-            key, value = key if len(key or b"") <= RECORD_OVERHEAD // 4 else None, None
-            headers.append(("omitted", "too large"))
-        self._emit(Output(topics.dead_letter, key, value, headers=headers))
-        self.pending.tally.refusals.append((rejection.reason, origin, detail))
-        self._consumed(record)
+                partition = self._partition_on(topic, record.key, record.partition)
+                for value in encode_result(name, result, self.layout.max_bytes[topic] - RECORD_OVERHEAD):
+                    self._emit(record, Output(topic, partition, record.key, value))
 
     def advance(self, partition: int, offset: int) -> None:
         """Move past offsets that hold no message, such as a producer's transaction markers."""
         self.offsets[partition] = self.pending.offsets[partition] = offset
 
-    def seal(self) -> Pending:
-        """Hand over the pending work, with the state records that go with it."""
-        changes: dict[int, Changes] = {partition: {} for partition in self.pending.offsets}
-        for (partition, name), changelog in self._changed.items():
-            changelog.write(changes[partition])
+    def save(self) -> None:
+        """Encode what has changed in the streams, into the pending work."""
+        for place, changelog in list(self._changed.items()):
+            try:
+                changelog.write(self.pending.state[place[0]])
+            except MemoryError:
+                raise
+            except Exception as error:
+                raise SaveFailed(f"the stream {place[1]!r} could not be saved: {error!r}") from error
             if changelog.stream.is_blank:
-                self.claimed -= changelog.stream.footprint
-                del self.streams[partition, name]
-        for partition, records in changes.items() if self._layout.durable else ():
-            records[CHECKPOINT_KEY] = Checkpoint(self.offsets[partition], self._layout.partitions).encode()
-            for key, value in records.items():
-                self._emit(Output(self._layout.topics.state, key, value, partition))
-        sealed, self.pending, self._changed = self.pending, Pending(), {}
-        return sealed
+                self._forget(place)
+        self._changed.clear()
+
+    def seal(self) -> list[Output]:
+        """The state records that go with the pending work. Call `committed` once Kafka has both."""
+        self.save()
+        layout, placement, pending = self.layout, self.placement, self.pending
+        if not layout.durable:
+            return []
+        for partition, offset in pending.offsets.items():
+            checkpoint = Checkpoint(offset, placement.partitions, (layout.input.id, layout.state.id))
+            checkpoint.write(pending.state[placement.state_partition(partition)], partition)
+        records = [
+            Output(layout.topics.state, partition, key, value)
+            for partition, changes in pending.state.items()
+            for key, value in changes.items()
+        ]
+        pending.tally.written[layout.topics.state] = sum(len(record.value or b"") for record in records)
+        return records
+
+    def committed(self) -> Tally:
+        done, self.pending = self.pending, Pending()
+        self.committed_offsets.update(done.offsets)
+        self.saved_in = self.layout.state.id
+        return done.tally
+
+    def _misplaced(self, record: Input) -> Misplaced | None:
+        """A message is passed on once at most. One that has no key, or is too large, is refused here."""
+        key, value = record.key, record.value or b""
+        if not key or (home := self.placement.home(key)) == record.partition:
+            return None
+        if record.forwarded_from and record.partition < self.placement.partitions:
+            return None
+        if (record.partition, key) in self._stored_here:
+            return None
+        self._settings.limits.check("max_message_bytes", len(value), "bytes in a message")
+        topic = self.layout.topics.input
+        if len(key) + len(value) + 2 * LONGEST_HEADER > self.layout.max_bytes[topic]:
+            raise Rejected(
+                Reason.LIMIT,
+                f"the message belongs on partition {home}, and is too large to be passed on to it; raise "
+                f"max.message.bytes on {topic}, or send it there yourself",
+            )
+        return Misplaced(home)
+
+    def _forward(self, record: Input, home: int) -> None:
+        topic, headers = self.layout.topics.input, record.forwarding_headers(home)
+        self._emit(record, Output(topic, home, record.key, record.value, headers))
+        self.pending.tally.forwarded += 1
+        self.pending.read += len(record.value or b"")
+        self.advance(record.partition, record.offset + 1)
+
+    def _refuse(self, record: Input, rejection: Rejected) -> None:
+        topic, detail = self.layout.topics.dead_letter, str(rejection)[:LONGEST_HEADER]
+        partition, offset = record.forwarded_from or (record.partition, record.offset)
+        origin = f"{self.layout.topics.input}/{partition}/{offset}"
+        headers: Headers = [
+            ("reason", rejection.reason.value),
+            ("detail", detail.encode(errors="backslashreplace")),
+            ("origin", origin),
+            *record.kept_headers(),
+        ]
+        key, value = record.key, record.value
+        if len(key or b"") + len(value or b"") > self.layout.max_bytes[topic] - RECORD_OVERHEAD * 3 // 4:
+            key, value = key if len(key or b"") <= RECORD_OVERHEAD // 4 else None, None
+            headers.append(("omitted", "too large"))
+        self._emit(
+            record, Output(topic, self._partition_on(topic, key, record.partition), key, value, headers)
+        )
+        self.pending.tally.refusals.append((rejection.reason, origin, detail))
+        self._consumed(record)
 
     def _new_stream(self, name: str) -> Changelog:
         defaults = self._settings.streams.get(name, self._settings.model)
         return Changelog(name, Stream(defaults, self._settings.limits, self._check_growth))
+
+    def _forget(self, place: tuple[int, str]) -> None:
+        stream = self.streams.pop(place).stream
+        self._changed.pop(place, None)
+        self.claimed -= stream.footprint
+        self.waiting -= stream.model.history.waiting.bytes
 
     def _check_growth(self, size: int) -> None:
         if self.claimed + size > self._budget * WINDOWS_SHARE:
@@ -197,26 +269,21 @@ class Host:
             self._changed[place] = changelog
             self.advance(place[0], self.offsets[place[0]])
 
-    def _check_placement(self, name: str, partition: int) -> None:
-        if (expected := murmur2(name.encode(), self._layout.partitions)) != partition:
-            log.warning(
-                "the stream %r came on partition %d, where murmur2 gives %d. It is served, but a producer "
-                "that uses murmur2 would feed a second model: set partitioner=murmur2_random",
-                *(name, partition, expected),
-            )
+    def _partition_on(self, topic: str, key: bytes | None, input_partition: int) -> int:
+        if key and topic == self.layout.topics.input:
+            return self.placement.home(key)
+        count = self.layout.found[topic].partitions
+        return murmur2(key, count) if key else input_partition % count
 
-    def _room(self, topic: str) -> int:
-        return self._layout.max_bytes[topic] - RECORD_OVERHEAD
-
-    def _emit(self, output: Output) -> None:
-        size = len(output.value or b"")
-        self.pending.outputs.append(output)
-        self.pending.size += size
-        self.pending.tally.written[output.topic] += size
+    def _emit(self, record: Input, output: Output) -> None:
+        pending, size = self.pending, len(output.value or b"")
+        pending.outputs[record.partition].append(output)
+        pending.written += size
+        pending.tally.written[output.topic] += size
 
     def _consumed(self, record: Input) -> None:
         pending, size = self.pending, len(record.value or b"")
         self.advance(record.partition, record.offset + 1)
-        pending.size += size
+        pending.read += size
         pending.tally.read += size
         pending.tally.sent_at.append(record.time)

@@ -1,42 +1,44 @@
 """The loop of a group member: poll, handle, commit.
 
-Streams are in memory only from a restore until the next doubt about them. A rebalance, a failed commit and
-a fault in the engine all have the same cure: drop everything that is not committed, and restore.
+The worker recovers from a rebalance, a failed commit, a changed topic and a fault in the engine in the same
+way: it drops everything that is not committed, and restores its streams.
 """
 
 import logging
 import time
-from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import orjson
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from driftknn.core.settings import MIB
-from driftknn.service.bounded import Call
+from driftknn.service.bounded import Call, Steps
 from driftknn.service.commit import CommitFailed, Committer
-from driftknn.service.conveyor import Conveyor, Fault
+from driftknn.service.faults import Fault, Faults
 from driftknn.service.health import Health
-from driftknn.service.host import Host, Input, Layout
+from driftknn.service.host import Host, SaveFailed
 from driftknn.service.metrics import Metrics
-from driftknn.service.restore import Restorer, Steps
-from driftknn.service.tally import Tally
+from driftknn.service.records import Input
+from driftknn.service.restore import Restorer
+from driftknn.service.serving import Serving
+from driftknn.service.topic_keeper import TopicKeeper
 from driftknn.wire.connection import CONSUMER, STUCK_SECONDS, Connection
 
 log = logging.getLogger("driftknn.worker")
 
-COMMIT_SECONDS, COMMIT_BYTES = 0.5, 128 * MIB
-"""Under a backlog, how much work one transaction gathers. With nothing more to read, it commits at once."""
-_LEAST_COMMIT_BYTES = 6 * MIB
 _CLOSE_SECONDS = 3
-_POLL_MESSAGES, _POLL_SECONDS, _POLL_BYTES = 32, 0.02, MIB
+_LOOK_SECONDS = 0.5
 _GROUP = {
     "group.protocol": "classic",
-    "partition.assignment.strategy": "range",
+    # Round robin shares out the first partitions evenly, and partitions that were added hold no streams.
+    # Range is for a group that still has members of a release which knew no other.
+    "partition.assignment.strategy": "roundrobin,range",
     "session.timeout.ms": 8000,
     "heartbeat.interval.ms": 500,
     "coordinator.query.interval.ms": 1000,
+    # A partition that is resumed must wait for the fetch under way to end.
+    "fetch.wait.max.ms": 100,
 }
 # The mock answers a waiting fetch only when the wait is over, and takes seconds over a classic join.
 _EMBEDDED_GROUP = {"group.protocol": "consumer", "fetch.wait.max.ms": 5}
@@ -46,123 +48,126 @@ class Member:
     def __init__(
         self,
         connection: Connection,
-        layout: Layout,
+        keeper: TopicKeeper,
         committer: Committer,
         restorer: Restorer,
         health: Health,
         metrics: Metrics,
     ) -> None:
-        self._connection, self._layout, self._committer = connection, layout, committer
+        self._connection, self._keeper, self._committer = connection, keeper, committer
         self._restorer, self._health, self._metrics = restorer, health, metrics
+        self._input, self._durable = keeper.layout.input, keeper.layout.durable
         self._partitions: list[int] = []
         self._membership: Any = None
-        self._conveyor: Conveyor | None = None
+        self._serving: Serving | None = None
         self._restoring: Steps[Host] | None = None
-        self._restore_began = self._work_began = self._looked_around = 0.0
-        self._fetched: deque[Message] = deque()
-        self._faulty: dict[tuple[int, int], str] = {}
+        self._restore_began = self._looked_around = 0.0
+        self._faults = Faults()
         self._broken = self._closed = False
         self._in_touch = self._in_group = time.monotonic()
         health.phase = "joining the group"
-        group = {**(_GROUP if layout.durable else _EMBEDDED_GROUP), "group.id": connection.prefix}
+        group = {**(_GROUP if self._durable else _EMBEDDED_GROUP), "group.id": connection.prefix}
         events = {
             "enable.partition.eof": True,
             "statistics.interval.ms": 1000,
             "stats_cb": self._on_statistics,
         }
         self._consumer = connection.open(Consumer, {**CONSUMER, **group, **events})
-        self._consumer.subscribe([layout.topics.input], self._on_assign, self._on_revoke, self._on_revoke)
+        self._consumer.subscribe([connection.topics.input], self._on_assign, self._on_revoke, self._on_revoke)
 
-    @property
-    def _host(self) -> Host | None:
-        return self._conveyor.host if self._conveyor else None
-
-    def serve(self) -> None:
-        """Returns when the worker is to stop, or when it needs a new consumer."""
+    def serve(self, check: Callable[[], None] = lambda: None) -> None:
+        """Returns when the worker is to stop, or needs a new consumer. `check` may raise at any turn."""
         while not self._health.stopping.is_set() and not self._broken:
             self._health.turn()
-            if not self._fetched and not (self._conveyor and self._conveyor.loaded):
-                self._poll()
-            conveyor, fetched = self._conveyor, self._fetched
-            while fetched and fetched[0].error() is None:
-                message = fetched.popleft()
-                if conveyor:
-                    conveyor.records.append(_record(message))
-            if fetched and not (conveyor and conveyor.loaded):
-                self._on_error(fetched.popleft())
-            elif conveyor is None:
-                self._restore_step()
-            else:
-                self._step(conveyor)
-        if self._host and self._host.pending.offsets:
-            self._commit(self._host)
+            check()
+            self._surviving_faults(self._turn)
+        if self._health.stopping.is_set() and self._serving and self._serving.host.pending.offsets:
+            self._surviving_faults(self._commit)
 
     def close(self) -> None:
         """Leave the group at once, so that the others need not wait for the session to time out."""
         self._drop("leaving the group")
         self._closed = True
         with suppress(KafkaException):
-            Call(self._consumer.close).wait(_CLOSE_SECONDS)
+            Call(self._consumer.close).wait(self._connection.allow(_CLOSE_SECONDS))
+
+    def _surviving_faults(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+            return
+        except Fault as fault:
+            log.exception("partition %d has a message at offset %d that could not be handled", *fault.place)
+            self._faults.on_message(fault)
+        except SaveFailed:
+            if not (self._serving and self._serving.host.pending.tally.took):
+                raise
+            log.exception("the state could not be saved; looking for the message that is to blame")
+            self._faults.on_save(self._serving.host.pending.offsets)
+        except MemoryError:
+            log.error("out of memory; going back to the last commit")
+            self._faults.on_memory_error()
+        self._restore(intact=False)
+        self._committer.open()
+
+    def _turn(self) -> None:
+        self._poll()
+        if self._serving is None:
+            self._restore_step()
+        elif self._serving.step():
+            self._commit()
+        if time.monotonic() - self._looked_around > _LOOK_SECONDS:
+            self._looked_around = time.monotonic()
+            self._look_around()
 
     def _poll(self) -> None:
-        """May call back, and so drop the host."""
-        host = self._host
-        if host is None or not host.pending.offsets:
-            if (message := self._consumer.poll(0.1 if self._restoring is None else 0)) is not None:
-                self._fetched.append(message)
-        elif (
-            messages := self._consumer.consume(_worth_polling(host.pending.tally), 0)
-        ) and self._host is host:
-            self._fetched.extend(messages)
-
-    def _step(self, conveyor: Conveyor) -> None:
-        host, now = conveyor.host, time.monotonic()
-        if not host.pending.offsets:
-            self._work_began = now
-        if conveyor.loaded:
-            try:
-                conveyor.turn()
-            except Fault as fault:
-                # Go back to the last commit, and refuse the message when it comes again: otherwise it would
-                # stop every worker in turn.
-                log.exception(
-                    "partition %d has a message at offset %d that could not be handled", *fault.place
-                )
-                self._faulty[fault.place] = f"driftknn failed on this message: {fault.__cause__!r}"
-                self._restore()
+        """May call back, and so drop the streams."""
+        serving = self._serving
+        if serving and (serving.backlog or serving.host.pending.offsets):
+            count = serving.backlog.room()
+            messages = self._consumer.consume(count, 0) if count else []
+            if self._serving is not serving:
                 return
-            if time.monotonic() - self._work_began < COMMIT_SECONDS and host.pending.size < _room(host):
-                return
-        if host.pending.offsets:
-            self._commit(host)
-        if self._host and now - self._looked_around > 0.5:
-            self._looked_around = now
-            self._look_around(host)
+        else:
+            message = self._consumer.poll(0.1 if self._restoring is None else 0)
+            messages = [] if message is None else [message]
+        for message in messages:
+            if message.error() is not None:
+                self._on_error(message)
+            elif self._serving:
+                self._serving.backlog.add(Input.of(message))
 
-    def _commit(self, host: Host) -> None:
-        began, pending = time.monotonic(), host.pending
+    def _commit(self) -> None:
+        assert self._serving is not None
+        began, host = time.monotonic(), self._serving.host
         try:
             self._committer.commit(host, self._consumer, self._membership)
         except CommitFailed as failure:
             log.warning("a transaction failed, and its work will be done again: %s", failure)
             self._metrics.aborted()
-        else:
-            self._metrics.committed(pending.tally, time.monotonic() - began)
-            for reason, origin, detail in pending.tally.refusals:
-                self._connection.complain(f"dead letter ({reason})", f"{origin}: {detail!r}")
+            self._restore()
             return
-        # Out here, the failure no longer keeps the old producer alive beside the new.
-        self._restore()
-        self._committer.open()
+        tally = host.committed()
+        self._health.progressed()
+        self._metrics.committed(tally, time.monotonic() - began)
+        if tally.took:
+            self._faults.on_progress(host.offsets)
+        for reason, origin, detail in tally.refusals:
+            self._connection.complain(f"dead letter ({reason})", f"{origin}: {detail!r}")
 
-    def _look_around(self, host: Host) -> None:
-        lags = {}
-        for partition, offset in host.offsets.items():
-            place = TopicPartition(self._layout.topics.input, partition)
-            lags[partition] = max(self._consumer.get_watermark_offsets(place, cached=True)[1] - offset, 0)
-        self._metrics.holding(host, lags)
-        if self._health.connected and not any(lags.values()):
-            self._metrics.progressed()
+    def _look_around(self) -> None:
+        self._committer.poll()
+        if serving := self._serving:
+            lags = serving.lags()
+            self._metrics.holding(serving.host, lags)
+            if self._health.connected and not any(lags.values()):
+                self._health.progressed()
+        if (found := self._keeper.look()) is None:
+            return
+        if found.get(self._connection.topics.input) != self._input:
+            log.info("%s has changed; joining the group anew", self._connection.topics.input)
+            self._broken = True
+        elif serving and found != serving.host.layout.found:
+            self._restore()  # within the group, since a worker can save only the streams that it still holds
 
     def _on_assign(self, consumer: Consumer, places: list[TopicPartition]) -> None:
         if self._closed:
@@ -172,7 +177,7 @@ class Member:
         self._broken |= not consumer.memberid()  # lost already, so no fence would hold
         # Kafka's classic protocol names the whole share. It may do so twice with no revocation between, if
         # the topic's metadata changes before the first has been polled.
-        kept = () if self._layout.durable else self._partitions
+        kept = () if self._durable else self._partitions
         self._partitions = sorted({*kept, *(place.partition for place in places)})
         self._health.connected = True
         self._restore()
@@ -183,29 +188,33 @@ class Member:
         self._drop("joining the group")
         # Only the embedded broker takes some and leaves others. On Kafka, to assign here would hold up the
         # whole group, since the client would go on waiting to be unassigned.
-        kept = () if self._layout.durable else self._partitions
+        kept = () if self._durable else self._partitions
         self._partitions = sorted({*kept} - {place.partition for place in places})
         if self._partitions:
             self._restore()
 
-    def _drop(self, phase: str) -> None:
+    def _drop(self, phase: str, intact: bool = True) -> None:
+        """`intact` is false if a stream may have been left half changed."""
         if self._restoring is not None:
             self._restoring.close()
-        self._conveyor = self._restoring = None
-        self._fetched.clear()
+        if self._serving is not None:
+            self._serving.backlog.close()
+            if intact:
+                self._restorer.remember(self._serving.host)
+        self._serving = self._restoring = None
         self._health.phase = phase
         self._metrics.released()
 
-    def _restore(self) -> None:
+    def _restore(self, intact: bool = True) -> None:
         """Nothing is fetched until the restore says from where."""
-        self._drop("restoring")
+        self._drop("restoring", intact)
         self._fetch_from({})
         self._restoring = self._restorer.restore(self._consumer, self._partitions)
         self._restore_began = time.monotonic()
 
     def _fetch_from(self, offsets: dict[int, int]) -> None:
-        places = [TopicPartition(self._layout.topics.input, *place) for place in offsets.items()]
-        if self._layout.durable:
+        places = [TopicPartition(self._connection.topics.input, *place) for place in offsets.items()]
+        if self._durable:
             self._consumer.assign(places)
         else:
             self._consumer.incremental_unassign(self._consumer.assignment())
@@ -218,42 +227,56 @@ class Member:
             next(self._restoring)
         except StopIteration as finished:
             host: Host = finished.value
-            seconds = time.monotonic() - self._restore_began
-            self._fetch_from(host.offsets)
-            self._conveyor, self._restoring, self._health.phase = Conveyor(host, self._faulty), None, None
-            self._metrics.restored(host, seconds)
-            log.info(
-                "serving partitions %s; restored %d streams in %.2f s",
-                self._partitions,
-                len(host.streams),
-                seconds,
-            )
+        else:
+            return
+        self._restoring, seconds = None, time.monotonic() - self._restore_began
+        self._serving = serving = Serving(host, self._consumer, self._faults)
+        if host.layout.input != self._input:  # this consumer knows the old topic's leaders and offsets
+            self._broken = True
+            return
+        self._fetch_from(host.offsets)
+        if host.offsets:
+            self._commit()
+        if self._serving is not serving:
+            return
+        self._keeper.has_served = True
+        if sorted(host.offsets) != self._partitions:  # the streams that only this worker had are safe now
+            self._restore()
+            return
+        self._metrics.restored(host, seconds)
+        log.info(
+            "serving partitions %s; restored %d streams in %.2f s",
+            self._partitions,
+            len(host.streams),
+            seconds,
+        )
+        self._health.phase = None
 
     def _on_error(self, message: Message) -> None:
         error = message.error()
         assert error is not None
         if error.code() == KafkaError._PARTITION_EOF:
-            partition, end = message.partition() or 0, message.offset() or 0
-            if self._host and end > self._host.offsets.get(partition, end):
-                self._host.advance(partition, end)
+            if self._serving:
+                self._serving.backlog.reach_end(message.partition() or 0, message.offset() or 0)
             return
         self._connection.check_allowed(error, "read its input and join its group")
         self._connection.complain("reading the input", error.str())
         if error.fatal():
             self._broken = True
-        elif error.code() == KafkaError._AUTO_OFFSET_RESET and self._host:
+        elif error.code() == KafkaError._AUTO_OFFSET_RESET and self._serving:
             self._restore()  # which finds out what became of the offset
 
     def _on_statistics(self, text: str) -> None:
         if self._closed:
             return
-        group = orjson.loads(text)["cgrp"]
+        self._health.note_statistics("consumer", text)
+        group, stuck_seconds = orjson.loads(text)["cgrp"], self._connection.allow(STUCK_SECONDS)
         connected = group["state"] == "up"
         if not connected or group["join_state"] == "steady":
             self._in_group = time.monotonic()
-        elif time.monotonic() - self._in_group > 2 * STUCK_SECONDS:
+        elif time.monotonic() - self._in_group > 2 * stuck_seconds:
             self._still_joining(group["join_state"])
-        if not connected and (self._host or not self._health.connected):
+        if not connected and (self._serving or not self._health.connected):
             self._connection.complain(
                 f"waiting for Kafka at {self._connection.bootstrap}", self._connection.trouble()
             )
@@ -262,7 +285,7 @@ class Member:
         self._health.connected = connected
         if connected:
             self._in_touch = time.monotonic()
-        elif time.monotonic() - self._in_touch > STUCK_SECONDS:
+        elif time.monotonic() - self._in_touch > stuck_seconds:
             log.debug("replacing a consumer that is out of touch")
             self._broken = True
 
@@ -275,38 +298,3 @@ class Member:
         else:
             self._connection.complain("still joining the group", f"replacing a consumer stuck in {state}")
             self._broken = True
-
-
-def _room(host: Host) -> int:
-    """Little of one stream's backlog is still in its state at the commit. Of many streams', nearly all is."""
-    return max(COMMIT_BYTES // (len(host.pending.tally.streams) or 1), _LEAST_COMMIT_BYTES)
-
-
-def _worth_polling(tally: Tally) -> int:
-    """As many messages as the conveyor takes in a turn, if they are like the latest.
-
-    More would keep the group waiting for its next poll, or leave the CPU's cache before their turn.
-    """
-    if not tally.took:
-        return 1
-    # Labels are quick, so look past them.
-    seconds, size = max(*tally.took[-4:], 1e-6), tally.read / len(tally.took) + 1
-    return int(min(_POLL_MESSAGES, _POLL_SECONDS / seconds, _POLL_BYTES / size)) or 1
-
-
-def _record(message: Message) -> Input:
-    place = message.partition() or 0, message.offset() or 0
-    return Input(
-        *place, message.key(), message.value(), _content_type(message), message.timestamp()[1] / 1000
-    )
-
-
-def _content_type(message: Message) -> bytes | None:
-    try:
-        headers = message.headers()
-    except (UnicodeDecodeError, SystemError):  # a header's name is not UTF-8
-        return None
-    for name, value in headers if isinstance(headers, list) else ():
-        if name.lower() == "content-type" and isinstance(value, bytes):
-            return value
-    return None

@@ -71,6 +71,13 @@ SERVICE_METRICS = {
     "input_messages": Metric("counter", "Messages read and committed."),
     "input_bytes": Metric("counter", "Bytes of the values read and committed."),
     "output_bytes": Metric("counter", "Bytes of the values written and committed.", ("topic",)),
+    "forwarded_messages": Metric("counter", "Messages passed on to their stream's partition."),
+    "topics_replaced": Metric(
+        "counter", "Times that the input or the state topic was found deleted and made again.", ("topic",)
+    ),
+    "option_info": Metric(
+        "gauge", "A model option or limit that all workers must share. Always 1.", ("option", "value")
+    ),
     "commits": Metric("counter", "Transactions committed."),
     "aborts": Metric("counter", "Transactions that failed, whose work is done again."),
     "consumer_lag_messages": Metric(

@@ -1,7 +1,7 @@
 """The worker's registry, and the moments at which its figures move."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from prometheus_client import (
     CollectorRegistry,
@@ -12,19 +12,24 @@ from prometheus_client import (
 )
 
 from driftknn.core.errors import Reason
+from driftknn.service.health import Health
 from driftknn.service.host import Host
 from driftknn.service.metric_defs import SERVICE_METRICS
-from driftknn.service.settings import ServiceSettings
+from driftknn.service.settings import WorkerSettings
 from driftknn.service.stream_metrics import StreamMetrics
 from driftknn.service.tally import Tally
 from driftknn.service.timings import Timings
+from driftknn.wire.connection import Topics
 
 
 class Metrics:
-    def __init__(self, settings: ServiceSettings, is_ready: Callable[[], bool]) -> None:
+    def __init__(self, settings: WorkerSettings, topics: Topics, health: Health) -> None:
+        def is_ready() -> bool:
+            return health.why_unready() is None
+
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = registry = CollectorRegistry()
-        self._streams = StreamMetrics(settings.max_metric_streams, is_ready)
+        self._streams = StreamMetrics(settings.service.max_metric_streams, is_ready)
         registry.register(self._streams)
         ProcessCollector(registry=registry)
         self._counters: dict[str, Counter] = {}
@@ -40,12 +45,15 @@ class Metrics:
                 registry.register(self._histograms[name])
         for reason in Reason:  # at 0 from the start, or the first dead letter would not show as an increase
             self._counters["dead_letters"].labels(reason.value)
+        for topic in (topics.input, topics.state):
+            self._counters["topics_replaced"].labels(topic)
         self._gauges["ready"].set_function(is_ready)
-        self._gauges["memory_budget_bytes"].set(settings.max_memory_bytes)
-        self.progressed()
-
-    def progressed(self) -> None:
-        self._gauges["last_progress_timestamp_seconds"].set_to_current_time()
+        self._gauges["memory_budget_bytes"].set(settings.service.max_memory_bytes)
+        self._gauges["last_progress_timestamp_seconds"].set_function(
+            lambda: time.time() - (time.monotonic() - health.progressed_at)
+        )
+        for option in settings.shared_options().items():
+            self._gauges["option_info"].labels(*option).set(1)
 
     def committed(self, tally: Tally, seconds: float) -> None:
         counters, now = self._counters, time.time()
@@ -57,11 +65,13 @@ class Metrics:
             counters["output_bytes"].labels(topic).inc(size)
         counters["input_messages"].inc(len(tally.sent_at))
         counters["input_bytes"].inc(tally.read)
+        counters["forwarded_messages"].inc(tally.forwarded)
+        for topic in tally.replaced:
+            counters["topics_replaced"].labels(topic).inc()
         counters["commits"].inc()
         self._histograms["commit_seconds"].observe([seconds])
         self._histograms["processing_seconds"].observe(tally.took)
         self._histograms["latency_seconds"].observe([max(now - at, 0) for at in tally.sent_at if at > 0])
-        self.progressed()
 
     def aborted(self) -> None:
         self._counters["aborts"].inc()

@@ -1,51 +1,54 @@
 """Bring back the streams of newly assigned partitions, and find where their input resumes."""
 
 import logging
-import time
-from collections.abc import Generator
-from contextlib import closing
-from typing import TypeVar
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 
-from confluent_kafka import (
-    OFFSET_BEGINNING,
-    Consumer,
-    IsolationLevel,
-    KafkaError,
-    KafkaException,
-    TopicPartition,
-)
-from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from driftknn.core.errors import InputError
-from driftknn.service.host import Host, Layout
-from driftknn.service.settings import WorkerSettings
-from driftknn.service.startup import repartitioned
-from driftknn.wire.connection import CONSUMER, STUCK_SECONDS, Connection, error_of
-from driftknn.wire.state.changelog import Checkpoint, sort_records
-from driftknn.wire.state.packing import UnreadableState
+from driftknn.service.bounded import Steps, sleep
+from driftknn.service.host import Host
+from driftknn.service.layout import Layout
+from driftknn.service.placement import SURVEY_KEYS, settle
+from driftknn.service.resuming import Position, input_was_replaced, resume_offset
+from driftknn.service.settings import WorkerSettings, differences
+from driftknn.service.state_reader import EARLIEST, LATEST, StateReader
+from driftknn.service.topic_keeper import TopicKeeper
+from driftknn.wire.connection import Connection, error_of
+from driftknn.wire.state.packing import DamagedState, UnreadableState
+from driftknn.wire.state.partition import PartitionState, Placement
 
 log = logging.getLogger("driftknn.worker")
 
-T = TypeVar("T")
-Steps = Generator[None, None, T]
-"""Yields often, so that the caller can poll the group, and drop the restore if a rebalance overtakes it."""
-
 _CONFIRMATIONS = 3
-_EARLIEST, _LATEST = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
 
 
 class Restorer:
-    """Makes new clients for each attempt: one that is kept goes on asking leaders that are long gone."""
+    def __init__(self, connection: Connection, keeper: TopicKeeper, settings: WorkerSettings) -> None:
+        self._connection, self._keeper, self._settings = connection, keeper, settings
+        self._previous: Host | None = None
 
-    def __init__(self, connection: Connection, layout: Layout, settings: WorkerSettings) -> None:
-        self._connection, self._layout, self._settings = connection, layout, settings
+    def remember(self, host: Host) -> None:
+        """Keep a dropped host until the state topic is known to be still the one that has its streams."""
+        if host.offsets and host.layout.durable:
+            self._previous = host
 
     def restore(self, consumer: Consumer, partitions: list[int]) -> Steps[Host]:
-        """Waits out Kafka's faults. Raises `InputError` for what only an operator can mend."""
+        """Waits out Kafka's faults. Raises `InputError` for what only an operator can mend.
+
+        After the state topic was replaced, the host has only the partitions whose streams were in memory.
+        """
         faults: list[str] = []
         while True:
+            layout = yield from self._keeper.make_fit()
+            if self._previous and self._previous.saved_in == layout.state.id:
+                self._previous = None
             try:
-                return (yield from self._attempt(consumer, partitions))
+                if host := (yield from self._attempt(consumer, layout, partitions)):
+                    return host
+                pause = 0.0
             except KafkaException as exception:
                 self._connection.check_allowed(error_of(exception), "read its topics and its group's offsets")
                 self._connection.complain("waiting to restore", error_of(exception).str())
@@ -57,134 +60,170 @@ class Restorer:
                 if faults.count(str(fault)) >= _CONFIRMATIONS:
                     raise
                 pause = 0.75
-            until = time.monotonic() + pause
-            while time.monotonic() < until:
-                time.sleep(0.02)
-                yield
+            yield from sleep(pause)
 
-    def _attempt(self, consumer: Consumer, partitions: list[int]) -> Steps[Host]:
-        layout, host = self._layout, Host(self._settings, self._layout)
-        if not partitions:
-            return host
+    def _attempt(self, consumer: Consumer, layout: Layout, partitions: list[int]) -> Steps[Host | None]:
+        """None if a topic turns out to need more partitions."""
         topic = layout.topics.input
-        # First, since it waits until a predecessor's transaction has been committed or aborted.
-        committed = {}
-        for each in consumer.committed(
-            [TopicPartition(topic, partition) for partition in partitions], timeout=1
-        ):
-            if each.error:
-                raise KafkaException(each.error)
-            committed[each.partition] = each.offset if each.offset >= 0 else None
-        if not layout.durable:
-            for partition in partitions:
+        if not partitions or not layout.durable:
+            host = Host(self._settings, layout, Placement(layout.input.partitions))
+            for partition, offset in self._committed(consumer, partitions).items():
                 first, _ = consumer.get_watermark_offsets(TopicPartition(topic, partition), timeout=5)
-                host.adopt(partition, max(committed[partition] or 0, first), {})
+                host.start_at(partition, max(offset or 0, first))
             return host
-        admin = self._connection.open(AdminClient)
-        now = len(admin.list_topics(topic, timeout=2).topics[topic].partitions)
-        if now and now != layout.partitions:
-            raise repartitioned(self._connection, layout.partitions, now)
-        records = yield from self._read_state(_offsets(admin, layout.topics.state, partitions, _LATEST))
-        firsts, ends = (_offsets(admin, topic, partitions, spec) for spec in (_EARLIEST, _LATEST))
-        for partition in partitions:
-            try:
-                checkpoint, streams = sort_records(records.pop(partition))
-                offset = self._agreed_offset(partition, checkpoint, committed[partition])
-                host.adopt(
-                    partition, self._readable(partition, offset, firsts[partition], ends[partition]), streams
-                )
-            except UnreadableState as error:
-                raise InputError(
-                    f"cannot restore partition {partition} of {layout.topics.state}: {error}"
-                ) from None
-            if checkpoint and {checkpoint.offset, committed[partition]} != {host.offsets[partition]}:
-                host.advance(partition, host.offsets[partition])  # so that the two agree from now on
-            yield
+        with closing(StateReader(self._connection)) as reader:
+            # First, since it waits until a predecessor's transaction has been committed or aborted.
+            committed = self._committed(consumer, partitions)
+            states = yield from reader.read([each for each in partitions if each < layout.state.partitions])
+            placement = yield from self._placement(reader, layout, states)
+            self._keeper.partitions_needed = placement.partitions
+            if min(layout.input.partitions, layout.state.partitions) < placement.partitions:
+                return None
+            shared = {placement.state_partition(each) for each in partitions} - states.keys()
+            states |= yield from reader.read(shared, (b"checkpoint",))
+            firsts = yield from reader.offsets(topic, partitions, EARLIEST)
+            ends = yield from reader.offsets(topic, partitions, LATEST)
+        rescued = self._rescue(layout, committed, states)
+        host = rescued or Host(self._settings, layout, placement)
+        if rescued is None:
+            for partition in partitions:
+                position = Position(partition, committed[partition], firsts[partition], ends[partition])
+                self._load(host, states[placement.state_partition(partition)], position)
+                yield
+        changed_options = defaultdict[str, list[int]](list)
+        for partition in sorted(host.offsets):
+            if partition < placement.partitions:
+                changed_options[self._sign(host, states[partition])].append(partition)
+        self._previous = None
+        self._report(host, changed_options)
         return host
 
-    def _read_state(self, ends: dict[int, int]) -> Steps[dict[int, dict[bytes, bytes]]]:
-        """The last value of each key, up to each partition's end. Only those are ever decoded."""
-        topic = self._layout.topics.state
-        records: dict[int, dict[bytes, bytes]] = {partition: {} for partition in ends}
-        if not (ends := {partition: end for partition, end in ends.items() if end}):
-            return records
-        properties = {"group.id": self._connection.prefix, "enable.partition.eof": True}
-        properties["fetch.wait.max.ms"] = 20
-        with closing(self._connection.open(Consumer, {**CONSUMER, **properties})) as reader:
-            reader.list_topics(topic, timeout=2)  # or its first request would wait half a second for a leader
-            reader.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in ends])
-            heard = time.monotonic()
-            while ends:
-                for message in reader.consume(2000, 0.02):
-                    partition, key, value = message.partition() or 0, message.key() or b"", message.value()
-                    heard = time.monotonic()
-                    if (error := message.error()) is None:
-                        if value is None:
-                            records[partition].pop(key, None)
-                        else:
-                            records[partition][key] = value
-                    elif error.code() != KafkaError._PARTITION_EOF:
-                        raise KafkaException(error)
-                    elif (message.offset() or 0) >= ends.get(partition, 0):
-                        ends.pop(partition, None)
-                if time.monotonic() - heard > 3 * STUCK_SECONDS:
-                    raise KafkaException(
-                        KafkaError(
-                            KafkaError._TIMED_OUT,
-                            f"{topic} cannot be read to its end; is a transaction hanging?",
-                        )
-                    )
-                yield
-        return records
+    def _committed(self, consumer: Consumer, partitions: list[int]) -> dict[int, int | None]:
+        places = [TopicPartition(self._connection.topics.input, partition) for partition in partitions]
+        offsets: dict[int, int | None] = {}
+        for each in consumer.committed(places, timeout=self._connection.allow(1)) if places else ():
+            if each.error:
+                raise KafkaException(each.error)
+            offsets[each.partition] = each.offset if each.offset >= 0 else None
+        return offsets
 
-    def _agreed_offset(
-        self, partition: int, checkpoint: Checkpoint | None, committed: int | None
-    ) -> int | None:
-        """None for a partition that was never read."""
-        if checkpoint and checkpoint.partitions != self._layout.partitions:
-            raise repartitioned(self._connection, checkpoint.partitions, self._layout.partitions)
-        saved = checkpoint.offset if checkpoint else None
-        if committed == saved:
-            return saved
-        place = f"partition {partition} of {self._layout.topics.input}"
-        if committed is None:
+    def _placement(
+        self, reader: StateReader, layout: Layout, own: Mapping[int, PartitionState]
+    ) -> Steps[Placement]:
+        """Each partition keeps a copy, so the whole topic is surveyed only for one that has none yet."""
+        if self._previous:
+            return self._previous.placement
+        for state in own.values():
+            with self._reading(state), suppress(DamagedState):  # which `_load` reports
+                if placement := state.placement():
+                    return placement
+        others = yield from reader.read(set(range(layout.state.partitions)) - own.keys(), SURVEY_KEYS)
+        firsts = yield from reader.offsets(layout.topics.input, range(layout.input.partitions), EARLIEST)
+        states = [state for _, state in sorted({**own, **others}.items())]
+        try:
+            return settle(states, layout.input, firsts)
+        except UnreadableState as error:
+            raise InputError(f"cannot restore from {layout.topics.state}: {error}") from None
+
+    def _rescue(
+        self, layout: Layout, committed: Mapping[int, int | None], states: Mapping[int, PartitionState]
+    ) -> Host | None:
+        """After the state topic was replaced: the previous host, with the partitions that it may carry on.
+
+        The group's offsets tell whether its last transaction went through, and whether a peer has gone on.
+        """
+        if (host := self._previous) is None:
+            return None
+        same_input, pending = host.layout.input.id == layout.input.id, host.pending
+        for partition, reached in list(host.offsets.items()):
+            before = host.committed_offsets[partition]
+            if partition not in committed:
+                host.release(partition)
+            elif not same_input and reached == before and not pending.outputs[partition]:
+                host.start_at(partition, 0)
+            elif same_input and committed[partition] == reached:
+                pending.outputs.pop(partition, None)
+                host.start_at(partition, reached)
+            elif not same_input or committed[partition] not in (before, None):
+                host.release(partition)
+        if not host.offsets:
+            return None
+        host.move_to(layout)
+        pending.tally.replaced.add(layout.topics.state)
+        for partition in host.offsets.keys() & range(host.placement.partitions):
+            # Changes may have reached the new topic before the swap was noticed.
+            for name in states[partition].streams:
+                pending.state[partition].update(dict.fromkeys(states[partition].keys_of(name)))
+        return host
+
+    def _load(self, host: Host, state: PartitionState, position: Position) -> None:
+        partition, layout, checkpoint = position.partition, host.layout, None
+        with self._reading(state):
+            checkpoint = state.checkpoint(partition)
+        offset = resume_offset(position, checkpoint, host.placement, layout, self._settings.service)
+        if input_was_replaced(checkpoint, layout):
+            host.pending.tally.replaced.add(layout.topics.input)
+        if partition != state.number:  # it was added to the input, and holds no streams
+            host.start_at(partition, offset)
+            return
+        changes = host.pending.state[partition]
+        with self._reading(state):
+            if checkpoint and checkpoint.topic_ids and not state.placement():
+                raise DamagedState("it holds only the latest changes, so the topic was replaced")
+        if state.foreign_keys:
+            with self._reading(state):
+                raise DamagedState(f"the record {state.foreign_keys[0][:80]!r} was not written by driftknn")
+            changes.update(dict.fromkeys(state.foreign_keys))
+        for name in list(state.streams):
+            if host.placement.homes.get(name.encode(), partition) == partition:
+                with self._reading(state):
+                    host.load(partition, name, state.streams[name])
+                if (partition, name) not in host.streams:
+                    changes.update(dict.fromkeys(state.keys_of(name)))
+            del state.streams[name]
+        host.start_at(partition, offset)
+
+    def _sign(self, host: Host, state: PartitionState) -> str:
+        """Store the placement and this worker's options. Returns how those differ from the last owner's."""
+        options, before = self._settings.shared_options(), None
+        with self._reading(state):
+            before = state.options()
+        state.replace(host.pending.state[state.number], "placement", host.placement.document())
+        state.replace(host.pending.state[state.number], "options", options)
+        return differences(before, options) if before else ""
+
+    def _report(self, host: Host, changed_options: Mapping[str, list[int]]) -> None:
+        topics, replaced = host.layout.topics, host.pending.tally.replaced
+        if topics.state in replaced:
+            log.warning("%s was replaced; writing this worker's streams to it in full", topics.state)
+        if topics.input in replaced:
             log.warning(
-                "the group's offset for %s has expired or was deleted; resuming from the state's, %s",
-                place,
-                saved,
+                "%s was replaced, and whatever was unread on the old topic is lost; the models are kept, "
+                "and the new topic is read from its start",
+                topics.input,
             )
-            return saved
-        found = f"the state is at offset {saved}" if checkpoint else "there is no state"
-        disagreement = f"on {place} the group is at offset {committed}, but {found}"
-        follow = self._settings.service.on_offset_mismatch
-        if follow == "stop":
-            raise InputError(
-                f"{disagreement}: the group was reset, or the state topic was replaced. Start with "
-                "--on-offset-mismatch state to go on from the state, or with --on-offset-mismatch group to "
-                "keep the models and read from the group's offset, which repeats or skips input"
-            )
-        log.warning("%s; following the %s", disagreement, follow)
-        return saved if follow == "state" else committed
+        for change, partitions in changed_options.items():
+            if change:
+                log.warning(
+                    "partitions %s were last served with other options, and their streams now follow this "
+                    "worker's: %s",
+                    *(partitions, change),
+                )
+        if self._settings.service.partitions not in (None, host.placement.partitions):
+            log.warning("--partitions has no effect: the streams stay on %d", host.placement.partitions)
 
-    def _readable(self, partition: int, offset: int | None, first: int, end: int) -> int:
-        if offset is None or first <= offset <= end:
-            return first if offset is None else offset
-        why = (
-            "was deleted before it was read"
-            if offset < first
-            else "is past the end, so the topic was replaced"
-        )
-        loss = f"offset {offset} on partition {partition} of {self._layout.topics.input} {why}"
-        if self._settings.service.on_expired_input == "stop":
-            raise InputError(
-                f"{loss}. Start with --on-expired-input skip to accept that and go on from its oldest record"
-            )
-        log.warning("%s; skipping to offset %d", loss, first)
-        return first
-
-
-def _offsets(admin: AdminClient, topic: str, partitions: list[int], spec: OffsetSpec) -> dict[int, int]:
-    """Uncommitted, since the last stable offset may lie before state that is committed already."""
-    request = {TopicPartition(topic, partition): spec for partition in partitions}
-    futures = admin.list_offsets(request, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=2)
-    return {place.partition: future.result().offset for place, future in futures.items()}
+    @contextmanager
+    def _reading(self, state: PartitionState) -> Iterator[None]:
+        """Stop at state that cannot be read or, if the operator has said so, go on without it."""
+        place = f"partition {state.number} of {self._connection.topics.state}"
+        try:
+            yield
+        except DamagedState as error:
+            if self._settings.service.on_damaged_state == "stop":
+                raise InputError(
+                    f"cannot restore {place}: {error}. Start with --on-damaged-state drop to go on with the "
+                    "streams that can be read, and to begin the others anew"
+                ) from None
+            log.warning("on %s, %s; dropping what cannot be read", place, error)
+        except UnreadableState as error:
+            raise InputError(f"cannot restore {place}: {error}") from None

@@ -23,7 +23,7 @@ class ServiceSettings(BaseModel):
     partitions: int | None = Field(
         default=None,
         ge=1,
-        description=f"Partitions of each topic, for good (default: the input's, or {DEFAULT_PARTITIONS}).",
+        description=f"Partitions for streams, for good (default: the input's, or {DEFAULT_PARTITIONS}).",
     )
     replication_factor: int | None = Field(
         default=None,
@@ -32,13 +32,16 @@ class ServiceSettings(BaseModel):
         description="Replicas of the topics that it makes (default: the broker's).",
     )
     create_topics: bool = Field(
-        default=True, description="Make missing topics, or leave that to an administrator."
+        default=True, description="Make and mend topics, or leave that to an administrator."
     )
     on_offset_mismatch: Literal["stop", "state", "group"] = Field(
         default="stop", description="Which to follow when the group's offset and the state disagree."
     )
     on_expired_input: Literal["stop", "skip"] = Field(
         default="stop", description="What to do when input was deleted before it was read."
+    )
+    on_damaged_state: Literal["stop", "drop"] = Field(
+        default="stop", description="What to do when a stream's state cannot be read."
     )
     max_memory_bytes: int = Field(
         default=2048 * MIB, ge=1, description="The memory for all streams' windows and waiting rows."
@@ -58,3 +61,21 @@ class WorkerSettings:
     model: ModelSettings = field(default_factory=ModelSettings)
     streams: Mapping[str, ModelSettings] = field(default_factory=dict)
     """Defaults for named streams, in place of `model`."""
+
+    def shared_options(self) -> dict[str, str]:
+        """The options that shape a stream's results, and so must be the same on every worker."""
+        defaults = self.model.model_dump()
+        options = defaults | self.limits.model_dump()
+        for name, settings in self.streams.items():
+            own = settings.model_dump().items() - defaults.items()
+            options |= {f"streams.{name}.{option}": value for option, value in sorted(own)}
+        return {option: str(value).lower() for option, value in options.items()}
+
+
+def differences(before: Mapping[str, str], now: Mapping[str, str]) -> str:
+    """How two workers' shared options differ, in words."""
+    return "; ".join(
+        f"{option} was {before.get(option, 'not set')} and is {now.get(option, 'not set')}"
+        for option in {**before, **now}
+        if before.get(option) != now.get(option)
+    )

@@ -1,5 +1,6 @@
 """The metrics of each stream, as of the last commit."""
 
+import logging
 import threading
 import time
 from collections import Counter
@@ -15,6 +16,8 @@ from driftknn.core.scoring import Quality
 from driftknn.core.stream import Stream
 from driftknn.service.metric_defs import MODEL_LABELS, STREAM_METRICS
 from driftknn.service.tally import Activity
+
+log = logging.getLogger("driftknn.worker")
 
 OTHER = "_other"
 """Counts the streams that are past the cap."""
@@ -140,7 +143,10 @@ class StreamMetrics(Collector):
             self._counters[name].update(activity.counts)
             before = self._gauges.pop(name, None)
             if not activity.stream.is_blank:
-                self._gauges[name] = _Snapshot.take(activity, before, self._period())
+                try:
+                    self._gauges[name] = _Snapshot.take(activity, before, self._period())
+                except Exception:  # the work is committed, so the fault would come back on every worker
+                    log.exception("the metrics of the stream %r could not be worked out", name)
 
     def adopt(self, streams: Iterable[tuple[str, Stream]]) -> None:
         """Show restored streams. At the cap, those that were shown before keep their places."""

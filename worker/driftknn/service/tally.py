@@ -41,6 +41,9 @@ class Tally:
     read: int = 0
     written: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
     """Bytes by topic."""
+    forwarded: int = 0
+    replaced: set[str] = field(default_factory=set)
+    """The topics that were found to have been deleted and made again."""
 
     def of(self, name: str, stream: Stream) -> Activity:
         if (activity := self.streams.get(name)) is None:

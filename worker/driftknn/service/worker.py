@@ -3,18 +3,20 @@
 import gc
 import logging
 import socket
+import threading
 from contextlib import ExitStack, closing, suppress
 
 from driftknn.core import search
 from driftknn.core.warmup import LOADING, rehearse, warm_up
+from driftknn.service import watchdog
 from driftknn.service.commit import Committer, PlainCommitter
 from driftknn.service.health import Health, StatusServer, Stopped
-from driftknn.service.host import Layout
 from driftknn.service.member import Member
 from driftknn.service.metrics import Metrics
 from driftknn.service.restore import Restorer
 from driftknn.service.settings import WorkerSettings
-from driftknn.service.startup import prepare
+from driftknn.service.topic_keeper import TopicKeeper
+from driftknn.service.twins import Identity, TwinWatch
 from driftknn.wire.connection import Connection
 
 log = logging.getLogger("driftknn.worker")
@@ -26,41 +28,47 @@ class Worker:
     def __init__(self, connection: Connection, settings: WorkerSettings) -> None:
         self._connection, self._settings = connection, settings
         self.health = Health()
-        self._metrics = Metrics(settings.service, lambda: self.health.why_unready() is None)
+        self._metrics = Metrics(settings, connection.topics, self.health)
         service = settings.service
         self.server = StatusServer(
             service.metrics_host, service.metrics_port, self.health, self._metrics.registry
         )
-        self._instance_id = service.instance_id or f"{socket.gethostname()}-{self.server.port}"
+        self._identity = Identity(service.instance_id or f"{socket.gethostname()}-{self.server.port}")
 
     def stop(self) -> None:
         self.health.stopping.set()
 
     def run(self) -> None:
-        connection, settings = self._connection, self._settings
+        connection, settings, health = self._connection, self._settings, self.health
         with ExitStack() as stack, suppress(Stopped):
             stack.callback(self.server.close)
-            layout = prepare(connection, settings, self.health)
-            self.health.phase = "loading the search kernels"
+            stack.callback(self.stop)
+            keeper = TopicKeeper(connection, settings, health)
+            keeper.start()
+            health.phase = "loading the search kernels"
             log.info(LOADING)
             search.set_threads(settings.service.threads)
-            if layout.durable:
+            if keeper.layout.durable:
                 warm_up()  # or one stream's new settings would hold up every other while a kernel compiles
             else:
                 rehearse({settings.model, *settings.streams.values()})
             gc.freeze()  # the compiler's objects are many and stay, so collections need not visit them
             gc.set_threshold(20_000)  # work that waits for a commit is many small objects, none in a cycle
-            committer = self._committer(layout)
-            stack.callback(committer.close)
-            restorer = Restorer(connection, layout, settings)
-            while not self.health.stopping.is_set():
+            threading.Thread(target=watchdog.watch, args=(health,), name="watchdog", daemon=True).start()
+            health.phase = "starting transactions"
+            committer = stack.enter_context(closing(self._committer(keeper)))
+            committer.open()
+            twins = stack.enter_context(closing(TwinWatch(connection, keeper, self._identity, health)))
+            restorer = Restorer(connection, keeper, settings)
+            while not health.stopping.is_set():
+                keeper.wait_until_fit()
                 committer.open()
                 with closing(
-                    Member(connection, layout, committer, restorer, self.health, self._metrics)
+                    Member(connection, keeper, committer, restorer, health, self._metrics)
                 ) as member:
-                    member.serve()
+                    member.serve(twins.check)
         log.info("stopped")
 
-    def _committer(self, layout: Layout) -> Committer:
-        kind = Committer if layout.durable else PlainCommitter
-        return kind(self._connection, layout, self._instance_id, self.health)
+    def _committer(self, keeper: TopicKeeper) -> Committer:
+        kind = Committer if keeper.layout.durable else PlainCommitter
+        return kind(self._connection, keeper, self._identity, self.health)

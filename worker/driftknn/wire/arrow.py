@@ -48,7 +48,7 @@ def decode(value: bytes, limits: Limits) -> tuple[bytes, pa.RecordBatch]:
             batch.validate(full=True)
         schema.names  # noqa: B018 - raises if a name is not UTF-8
         return envelope, batches[0] if len(batches) == 1 else pa.concat_batches(batches)
-    except Rejected:
+    except (Rejected, MemoryError):  # Arrow's own MemoryError is an ArrowException too
         raise
     except (pa.ArrowException, OSError, ValueError, KeyError, struct.error) as error:
         raise Rejected(Reason.MALFORMED, f"not an Arrow IPC stream: {error}") from None

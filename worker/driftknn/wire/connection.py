@@ -3,11 +3,12 @@
 import logging
 import re
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import Consumer, KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient, ClusterMetadata  # type: ignore[attr-defined]
 
 from driftknn.core.errors import DeliveryError, InputError
@@ -48,18 +49,23 @@ _DENIED = {
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
 }
 _COMPLAINT_SECONDS = 10
+_ROUND_TRIPS = 30
+"""About twice what a new client needs for its first answer over SASL_SSL, with its two connections."""
+_LONGEST_ROUND_TRIP = 2.0
+_FETCH_BYTES = 128 * 1024
 _ROUTINE = ("FAIL", "CONFWARN", "REQTMOUT", "GETPID", "METADATAUPDATE", "TXNERR")
 
-PRODUCER = {"enable.idempotence": True, "partitioner": "murmur2_random", "compression.type": "lz4"}
+PRODUCER = {"enable.idempotence": True, "compression.type": "lz4"}
 CONSUMER = {
     "enable.auto.commit": False,
     "isolation.level": "read_committed",
     "auto.offset.reset": "error",  # the others skip data in silence
     "fetch.queue.backoff.ms": 10,
     "fetch.error.backoff.ms": 100,
-    # A larger message still comes, alone.
-    "queued.max.messages.kbytes": 8 * 1024,
-    "fetch.max.bytes": 4 << 20,
+    # librdkafka decompresses a whole fetch at once, and sparse rows shrink hundreds of times, so only a
+    # small fetch bounds its memory. A larger message still comes, alone.
+    "fetch.max.bytes": _FETCH_BYTES,
+    "queued.max.messages.kbytes": 4 * 1024,
 }
 
 
@@ -96,6 +102,7 @@ class Connection:
         self._secrets = sorted(secrets, key=len, reverse=True)
         self._last_error: KafkaError | None = None
         self._complained: dict[str, float] = {}
+        self._round_trips: deque[float] = deque(maxlen=5)
         self._log = logging.Logger("librdkafka")
         self._log.addHandler(_Relay(self.redact))
 
@@ -110,6 +117,8 @@ class Connection:
         common = {
             "bootstrap.servers": self.bootstrap,
             "client.id": "driftknn",
+            # A topic that the broker made by itself would have the wrong partitions and settings.
+            "allow.auto.create.topics": False,
             "logger": self._log,
             "error_cb": self._on_error,
             "reconnect.backoff.max.ms": 1000,
@@ -118,10 +127,22 @@ class Connection:
             "socket.keepalive.enable": True,
             "topic.metadata.refresh.interval.ms": 30_000,
         }
+        merged = {**common, **(properties or {}), **self._properties}
+        if kind is Consumer:
+            # This limits only what a client sends, yet librdkafka refuses a fetch size below it.
+            merged["message.max.bytes"] = _FETCH_BYTES
         try:
-            return kind({**common, **(properties or {}), **self._properties})
+            return kind(merged)
         except KafkaException as error:
             raise InputError(f"Kafka properties: {self.redact(error_of(error).str())}") from None
+
+    def timed(self, seconds: float) -> None:
+        """Note how long a broker took to answer a request."""
+        self._round_trips.append(min(seconds, _LONGEST_ROUND_TRIP))
+
+    def allow(self, seconds: float) -> float:
+        """A time limit that suits a nearby broker, lengthened by the distance to this one."""
+        return seconds + _ROUND_TRIPS * min(self._round_trips.copy(), default=0.0)
 
     def reach(self, admin: AdminClient, timeout: float) -> ClusterMetadata | None:
         """The cluster's metadata, or None if no broker answers. A refusal that waiting cannot cure raises."""

@@ -34,6 +34,8 @@ def decode(
     try:
         document = orjson.loads(value)
     except orjson.JSONDecodeError as error:
+        if "memory" in error.msg:  # orjson reports a failed allocation as bad JSON
+            raise MemoryError(error.msg) from None
         hint = (
             f"; Arrow needs the header content-type: {arrow.CONTENT_TYPE}" if value[:4] == b"\xff" * 4 else ""
         )

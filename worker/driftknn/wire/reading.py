@@ -10,6 +10,7 @@ from confluent_kafka.admin import AdminClient
 
 from driftknn.core.errors import DeliveryError, InputError
 from driftknn.wire.connection import CONSUMER, Connection, error_of, is_embedded
+from driftknn.wire.topics import embedded_partitions
 
 OutputKind = Literal["predictions", "scores", "dead-letter"]
 Record = dict[str, Any]
@@ -99,10 +100,10 @@ class Reader:
         connection, deadline = self._connection, time.monotonic() + self._timeout
         while True:
             metadata = connection.reach_within(admin, self._timeout)
-            if embedded := is_embedded(metadata):  # where asking for a topic makes it
-                metadata = admin.list_topics(self._topic, self._timeout)
+            if is_embedded(metadata):
+                return list(range(embedded_partitions(connection, self._topic))), True
             if self._topic in metadata.topics and metadata.topics[self._topic].partitions:
-                return list(metadata.topics[self._topic].partitions), embedded
+                return list(metadata.topics[self._topic].partitions), False
             absent = f"the topic {self._topic} does not exist, or this user may not see it"
             if time.monotonic() > deadline:
                 raise InputError(f"{absent}; a worker makes it when it starts, so check the prefix")

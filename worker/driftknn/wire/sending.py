@@ -4,15 +4,16 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition, murmur2
 from confluent_kafka.admin import AdminClient
 
 from driftknn.core.errors import DeliveryError, InputError
 from driftknn.core.settings import MIB, Limits
 from driftknn.wire.connection import CONSUMER, PRODUCER, RECORD_OVERHEAD, Connection, error_of, is_embedded
 from driftknn.wire.encoding import Encoded
+from driftknn.wire.first_writes import FirstWrites
 from driftknn.wire.settings import DEFAULT_PARTITIONS
-from driftknn.wire.topics import create_topics
+from driftknn.wire.topics import create_topics, embedded_partitions
 
 EMBEDDED_BACKLOG_BYTES = 2 * MIB
 """The embedded broker keeps 5 MiB a partition and drops the oldest in silence, so a sender stays this close
@@ -29,7 +30,9 @@ class Sender:
         self._unread_bytes = 0
         self.while_waiting: Callable[[], None] = lambda: None
         """Called now and then while the sender waits for a worker."""
-        embedded = self._find_topic(connection.open(AdminClient))
+        self._first_writes = FirstWrites()
+        # The count is kept even if partitions are added, so that a stream's messages stay in one order.
+        self._partitions, embedded = self._find_topic(connection.open(AdminClient))
         self._watcher = (
             connection.open(Consumer, {**CONSUMER, "group.id": connection.prefix}) if embedded else None
         )
@@ -50,11 +53,14 @@ class Sender:
             self.wait_for_worker(EMBEDDED_BACKLOG_BYTES - len(record.value))
             self._unread_bytes += len(record.value)
         headers = {"content-type": record.content_type} if record.content_type else None
+        partition = murmur2(record.key or b"", self._partitions)
+        while not self._first_writes.admit(self._topic, partition):
+            self.flush()
         while True:
             self._producer.poll(0)
             self._check()
             try:
-                self._producer.produce(self._topic, record.value, record.key, headers=headers)  # type: ignore[arg-type]
+                self._producer.produce(self._topic, record.value, record.key, partition, headers=headers)  # type: ignore[arg-type]
                 return
             except BufferError:
                 self._producer.poll(0.05)
@@ -66,6 +72,7 @@ class Sender:
         while self._producer.flush(0.2):
             self._check()
         self._check()
+        self._first_writes.confirm()
 
     def wait_for_worker(self, unread_bytes: int = 0) -> None:
         """On the embedded broker, wait until a worker has handled all but so much."""
@@ -102,22 +109,24 @@ class Sender:
             self._watcher.close()
             self._watcher = None
 
-    def _find_topic(self, admin: AdminClient) -> bool:
-        """Returns whether the broker is the embedded one."""
+    def _find_topic(self, admin: AdminClient) -> tuple[int, bool]:
+        """Returns how many partitions hold streams, and whether the broker is the embedded one."""
         connection, deadline = self._connection, time.monotonic() + self._timeout
         while not is_embedded(metadata := connection.reach_within(admin, self._timeout)):
-            if self._topic in metadata.topics:
-                return False
+            counts = {name: len(topic.partitions) for name, topic in metadata.topics.items()}
+            # Partitions that were added to the input hold no streams, and the state topic lacks them.
+            with_state = counts.get(connection.topics.state)
+            if partitions := counts.get(self._topic):
+                return min(partitions, with_state or partitions), False
             if time.monotonic() > deadline:
                 raise DeliveryError(f"the topic {self._topic} does not exist and could not be made")
             try:
-                create_topics(
-                    connection, admin, [self._topic], DEFAULT_PARTITIONS, None, self._limits.max_message_bytes
-                )
+                count, size = with_state or DEFAULT_PARTITIONS, self._limits.max_message_bytes
+                create_topics(connection, admin, [self._topic], count, None, size)
             except KafkaException as exception:
                 connection.complain(f"making {self._topic}", error_of(exception).str())
             time.sleep(0.1)
-        return True
+        return embedded_partitions(connection, self._topic), True
 
     def _on_delivery(self, error: KafkaError | None, message: Message) -> None:
         if error is not None:

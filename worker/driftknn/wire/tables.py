@@ -198,6 +198,8 @@ def _from_array(array: pa.Array, name: str) -> tuple[Floats, str]:
     if kind in _TEXT_TYPES or pa.types.is_dictionary(kind):
         try:
             texts = categories_as_text(array)
+        except MemoryError:  # Arrow's own is an ArrowException too
+            raise
         except pa.ArrowException:
             raise Rejected(
                 Reason.INVALID, f"features: the categories of {name[:60]!r} are not text"

@@ -4,8 +4,8 @@ A record's key is `entry/part/stream`. An entry too large for one record is cut 
 """
 
 import struct
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -13,11 +13,10 @@ import pyarrow as pa
 from driftknn.core.history import History
 from driftknn.core.stream import Stream
 from driftknn.wire.state import entries
-from driftknn.wire.state.packing import Packer, Unpacker, UnreadableState
+from driftknn.wire.state.packing import DamagedState, UnreadableState
 
 PART_BYTES = 512 * 1024
 """Small enough for a topic with Kafka's default size limit."""
-CHECKPOINT_KEY = b"checkpoint"
 
 Changes = dict[bytes, bytes | None]
 """Records by key. None is a tombstone."""
@@ -27,32 +26,25 @@ Stored = dict[str, dict[int, bytes]]
 _DAMAGE = (ValueError, LookupError, TypeError, OSError, struct.error, pa.ArrowException)
 
 
-class Checkpoint(NamedTuple):
-    """The input that a partition's state reflects."""
-
-    offset: int
-    partitions: int
-
-    def encode(self) -> bytes:
-        return Packer().finish(self._asdict())
+def record_changes(changes: Changes, entry: str, name: str, value: bytes, size_before: int) -> None:
+    """Replace an entry of `size_before` bytes, part by part. An empty value deletes it."""
+    for part, start in enumerate(range(0, max(size_before, len(value)), PART_BYTES)):
+        changes[f"{entry}/{part}/{name}".encode()] = value[start : start + PART_BYTES] or None
 
 
-def sort_records(records: Mapping[bytes, bytes]) -> tuple[Checkpoint | None, dict[str, Stored]]:
-    """Share out the live records of a partition."""
-    checkpoint, streams = None, defaultdict[str, Stored](lambda: defaultdict(dict))
+def joined(parts: Mapping[int, bytes]) -> bytes:
+    return b"".join(parts[number] for number in range(len(parts)))
+
+
+@contextmanager
+def reading(what: str) -> Iterator[None]:
+    """Report a record that cannot be decoded as `DamagedState`."""
     try:
-        if (value := records.get(CHECKPOINT_KEY)) is not None:
-            stored = Unpacker(value).document
-            checkpoint = Checkpoint(stored["offset"], stored["partitions"])
-        for key, value in records.items():
-            if key != CHECKPOINT_KEY:
-                entry, part, name = key.decode().split("/", 2)
-                streams[name][entry][int(part)] = value
-    except UnreadableState:
+        yield
+    except (UnreadableState, MemoryError):
         raise
     except _DAMAGE as error:
-        raise UnreadableState(f"a record was not written by driftknn ({error!r})") from None
-    return checkpoint, streams
+        raise DamagedState(f"{what} is damaged ({error!r})") from None
 
 
 class _Saved(NamedTuple):
@@ -78,14 +70,8 @@ class Changelog:
 
     def load(self, stored: Stored) -> None:
         """Fill a new stream from its records."""
-        try:
-            self._load(
-                {entry: b"".join(parts[n] for n in range(len(parts))) for entry, parts in stored.items()}
-            )
-        except UnreadableState:
-            raise
-        except _DAMAGE as error:
-            raise UnreadableState(f"the state of the stream {self._name!r} is damaged ({error!r})") from None
+        with reading(f"the state of the stream {self._name!r}"):
+            self._load({entry: joined(parts) for entry, parts in stored.items()})
 
     def _load(self, values: dict[str, bytes]) -> None:
         stream, batches = self.stream, []
@@ -155,8 +141,7 @@ class Changelog:
     def _put(self, changes: Changes, entry: str, value: bytes) -> None:
         """An empty value deletes the entry."""
         before = self._sizes.pop(entry, 0)
-        for part, start in enumerate(range(0, max(before, len(value)), PART_BYTES)):
-            changes[f"{entry}/{part}/{self._name}".encode()] = value[start : start + PART_BYTES] or None
+        record_changes(changes, entry, self._name, value, before)
         self.size += len(value) - before
         if value:
             self._sizes[entry] = len(value)

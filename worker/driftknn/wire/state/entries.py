@@ -89,6 +89,11 @@ def write_head(stream: Stream) -> bytes:
     )
 
 
+def rows_learned(head: bytes) -> int:
+    """How many labelled rows a stream has had, from its head alone."""
+    return int(Unpacker(head).document["window"][1])
+
+
 def read_head(value: bytes, stream: Stream, batches: list[Batch]) -> None:
     unpacker, model = Unpacker(value), stream.model
     stored = unpacker.document

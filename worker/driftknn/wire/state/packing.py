@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from driftknn.core.errors import InputError
 from driftknn.core.types import Ints
 
-VERSION = 1
+VERSION = 2
 
 _HEADER = struct.Struct("<BBII")  # version, whether compressed, the document's length, the body's length
 _COMPRESS_FROM_BYTES = 512
@@ -21,6 +21,10 @@ _ZSTD = pa.Codec("zstd", compression_level=1)
 
 class UnreadableState(InputError):
     """The state topic cannot be used as it is. Carrying on would give wrong predictions, so stop."""
+
+
+class DamagedState(UnreadableState):
+    """A record is missing, cut short or foreign, so no release can read it."""
 
 
 class Packer:

@@ -1,0 +1,66 @@
+"""Kafka records as the worker holds them, and the headers that it reads and writes."""
+
+import re
+from typing import NamedTuple
+
+from confluent_kafka import Message
+
+Headers = list[tuple[str, str | bytes | None]]
+
+LONGEST_HEADER = 1000
+_FORWARDED = "driftknn-forwarded"
+_FORWARDED_VALUE = re.compile(rb"to (\d{1,9}) from (\d{1,9})/(\d{1,19}) at (-?\d{1,19})")
+
+
+class Input(NamedTuple):
+    partition: int
+    offset: int
+    key: bytes | None
+    value: bytes | None
+    content_type: bytes | None = None
+    time: float = 0.0
+    """When its producer sent it, in seconds since the epoch."""
+    forwarded_from: tuple[int, int] | None = None
+    """The partition and offset at which its producer put it, if a worker has passed it on since."""
+
+    @classmethod
+    def of(cls, message: Message) -> "Input":
+        partition, content_type, origin = message.partition() or 0, None, None
+        milliseconds = message.timestamp()[1]
+        for name, value in _headers(message):
+            if not isinstance(value, bytes):
+                continue
+            if name.lower() == "content-type":
+                content_type = content_type or value
+            # On any other partition than it names, the header is a copy that some tool has kept.
+            elif name == _FORWARDED and (match := _FORWARDED_VALUE.fullmatch(value)):  # noqa: SIM102
+                if int(match[1]) == partition:
+                    origin, milliseconds = (int(match[2]), int(match[3])), int(match[4])
+        offset, seconds = message.offset() or 0, milliseconds / 1000
+        return cls(partition, offset, message.key(), message.value(), content_type, seconds, origin)
+
+    def kept_headers(self) -> Headers:
+        """What a copy of the message needs in order to be read as the message itself would be."""
+        usable = self.content_type and len(self.content_type) < LONGEST_HEADER
+        return [("content-type", self.content_type)] if usable else []
+
+    def forwarding_headers(self, home: int) -> Headers:
+        """The time goes in a header, since Kafka would delete a record early, or refuse it, for being old."""
+        origin = f"to {home} from {self.partition}/{self.offset} at {round(self.time * 1000)}"
+        return [*self.kept_headers(), (_FORWARDED, origin)]
+
+
+class Output(NamedTuple):
+    topic: str
+    partition: int
+    key: bytes | None
+    value: bytes | None
+    headers: Headers | None = None
+
+
+def _headers(message: Message) -> Headers:
+    try:
+        headers = message.headers()
+    except (UnicodeDecodeError, SystemError):  # a header's name is not UTF-8
+        return []
+    return headers if isinstance(headers, list) else []

@@ -1,0 +1,96 @@
+"""Where a partition's input resumes, and whether any of it was lost. No Kafka calls."""
+
+import logging
+from typing import NamedTuple
+
+from driftknn.core.errors import InputError
+from driftknn.service.layout import Layout
+from driftknn.service.settings import ServiceSettings
+from driftknn.wire.state.partition import Checkpoint, Placement
+
+log = logging.getLogger("driftknn.worker")
+
+
+class Position(NamedTuple):
+    """What Kafka says of a partition of the input."""
+
+    partition: int
+    committed: int | None
+    """The consumer group's offset."""
+    first: int
+    end: int
+
+
+def _differ(one: str | None, other: str | None) -> bool:
+    return None not in (one, other) and one != other
+
+
+def input_was_replaced(checkpoint: Checkpoint | None, layout: Layout) -> bool:
+    """If the state topic has a new id too, then both were copied from another cluster."""
+    if checkpoint is None or checkpoint.topic_ids is None:
+        return False
+    input_id, state_id = checkpoint.topic_ids
+    return _differ(input_id, layout.input.id) and not _differ(state_id, layout.state.id)
+
+
+def resume_offset(
+    position: Position,
+    checkpoint: Checkpoint | None,
+    placement: Placement,
+    layout: Layout,
+    service: ServiceSettings,
+) -> int:
+    """Raises `InputError` where going on would skip or repeat input, unless an option allows that."""
+    place = f"partition {position.partition} of {layout.topics.input}"
+    if input_was_replaced(checkpoint, layout):
+        offset: int | None = 0
+    else:
+        offset = _agreed_offset(place, position.committed, checkpoint, layout, service)
+    if offset is None:  # the partition has never been read
+        known = placement.first_offsets if placement.input_id == layout.input.id else ()
+        offset = known[position.partition] if position.partition < len(known) else 0
+    if position.first <= offset <= position.end:
+        return offset
+    why = (
+        "was deleted before it was read"
+        if offset < position.first
+        else "is past the end, so the topic was replaced or has lost records"
+    )
+    loss = f"offset {offset} on {place} {why}"
+    if service.on_expired_input == "stop":
+        raise InputError(
+            f"{loss}. Start with --on-expired-input skip to accept that and go on from its oldest record"
+        )
+    log.warning("%s; skipping to offset %d", loss, position.first)
+    return position.first
+
+
+def _agreed_offset(
+    place: str, committed: int | None, checkpoint: Checkpoint | None, layout: Layout, service: ServiceSettings
+) -> int | None:
+    saved = checkpoint.offset if checkpoint else None
+    if committed == saved or (committed == 0 and checkpoint is None):
+        return committed
+    is_copy = checkpoint and checkpoint.topic_ids and _differ(checkpoint.topic_ids[0], layout.input.id)
+    if committed is None and not is_copy:
+        log.warning(
+            "the group's offset for %s has expired or was deleted; resuming from the state's, %s",
+            *(place, saved),
+        )
+        return saved
+    group = "has no offset" if committed is None else f"is at offset {committed}"
+    found = f"the state is at offset {saved}" if checkpoint else "there is no state"
+    disagreement = f"on {place} the group {group}, but {found}"
+    if service.on_offset_mismatch == "stop":
+        cause = (
+            "the state was copied from other topics, whose offsets may differ"
+            if is_copy
+            else "the group was reset, or the state topic was replaced"
+        )
+        raise InputError(
+            f"{disagreement}: {cause}. Start with --on-offset-mismatch state to go on from the state, or "
+            "with --on-offset-mismatch group to keep the models and read from the group's offset, which "
+            "repeats or skips input"
+        )
+    log.warning("%s; following the %s", disagreement, service.on_offset_mismatch)
+    return saved if service.on_offset_mismatch == "state" else committed

@@ -1,0 +1,86 @@
+"""Reads the state topic, and asks where partitions begin and end."""
+
+import time
+from collections.abc import Collection
+from concurrent import futures
+
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+
+from driftknn.core.settings import MIB
+from driftknn.service.bounded import Steps
+from driftknn.wire.connection import CONSUMER, STUCK_SECONDS, Connection, error_of
+from driftknn.wire.state.partition import PartitionState
+
+EARLIEST, LATEST = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
+_READER = {
+    **CONSUMER,
+    "enable.partition.eof": True,
+    "fetch.wait.max.ms": 20,
+    "fetch.max.bytes": 4 * MIB,  # state records are compressed already, so a fetch hardly grows
+}
+
+
+class StateReader:
+    """For one attempt at a restore: a client that is kept goes on asking leaders that are long gone."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._topic = connection, connection.topics.state
+        self._admin = connection.open(AdminClient)
+        self._consumer = connection.open(Consumer, {**_READER, "group.id": connection.prefix})
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def offsets(self, topic: str, partitions: Collection[int], spec: OffsetSpec) -> Steps[dict[int, int]]:
+        """Uncommitted, since the last stable offset may lie before state that is committed already."""
+        answers = self._admin.list_offsets(
+            {TopicPartition(topic, partition): spec for partition in partitions},
+            isolation_level=IsolationLevel.READ_UNCOMMITTED,
+            request_timeout=self._connection.allow(2),
+        )
+        while futures.wait(answers.values(), 0.02).not_done:
+            yield
+        for answer in answers.values():
+            if isinstance(exception := answer.exception(), KafkaException):
+                raise KafkaException(error_of(exception))
+        return {place.partition: answer.result().offset for place, answer in answers.items()}
+
+    def read(
+        self, partitions: Collection[int], key_starts: tuple[bytes, ...] = (b"",)
+    ) -> Steps[dict[int, PartitionState]]:
+        """The last value of each key that starts in one of these ways, up to each partition's end."""
+        records: dict[int, dict[bytes, bytes]] = {partition: {} for partition in partitions}
+        ends = (yield from self.offsets(self._topic, partitions, LATEST)) if partitions else {}
+        if ends := {partition: end for partition, end in ends.items() if end}:
+            # Without this, its first request would wait half a second for a leader.
+            self._consumer.list_topics(self._topic, timeout=self._connection.allow(2))
+            self._consumer.assign([TopicPartition(self._topic, each, OFFSET_BEGINNING) for each in ends])
+        heard = time.monotonic()
+        while ends:
+            for message in self._consumer.consume(2000, 0.02):
+                partition, key, value = message.partition() or 0, message.key() or b"", message.value()
+                heard = time.monotonic()
+                if (error := message.error()) is not None:
+                    if error.code() != KafkaError._PARTITION_EOF:
+                        raise KafkaException(error)
+                    if (message.offset() or 0) >= ends.get(partition, 0):
+                        ends.pop(partition, None)
+                elif partition not in records or not key.startswith(key_starts):
+                    continue
+                elif value is None:
+                    records[partition].pop(key, None)
+                else:
+                    records[partition][key] = value
+            if time.monotonic() - heard > self._connection.allow(3 * STUCK_SECONDS):
+                hint = f"{self._topic} cannot be read to its end; is a transaction hanging?"
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, hint))
+            yield
+        return {partition: PartitionState(partition, found) for partition, found in records.items()}
