@@ -4,7 +4,7 @@ import argparse
 import subprocess
 import sys
 
-NAMES = ("kernel", "service", "latency", "failover", "memory", "accuracy", "study", "reading")
+NAMES = ("kernel", "service", "latency", "backlog", "failover", "memory", "accuracy", "study", "reading")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))

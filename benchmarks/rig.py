@@ -72,11 +72,11 @@ def peer(name, bootstrap, prefix):
 
 
 @contextmanager
-def reader(bootstrap, topic):
-    """A read_committed consumer of the whole topic."""
+def reader(bootstrap, topic, partitions=None):
+    """A read_committed consumer, by default of the whole topic."""
     properties = {"group.id": "reader", "enable.auto.commit": False, "fetch.queue.backoff.ms": 10}
     with closing(Consumer({"bootstrap.servers": bootstrap, **properties})) as consumer:
-        partitions = consumer.list_topics(topic, 30).topics[topic].partitions
+        partitions = partitions or consumer.list_topics(topic, 30).topics[topic].partitions
         consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in partitions])
         consumer.poll(1)
         yield consumer

@@ -148,6 +148,52 @@ tests:
               runbook_url: docs/monitoring.md#driftknndeadletters
       - {alertname: DriftknnDeadLetters, eval_time: 70m}
 
+  - name: the input is replaced under one worker, and the state before another's first scrape
+    interval: 1m
+    input_series:
+      - {series: 'driftknn_topics_replaced_total{job="driftknn", instance="a", topic="d.input"}', values: 0x30 1x40}
+      - {series: 'driftknn_topics_replaced_total{job="driftknn", instance="b", topic="d.state"}', values: _x30 1x40}
+    alert_rule_test:
+      - {alertname: DriftknnTopicReplaced, eval_time: 25m}
+      - alertname: DriftknnTopicReplaced
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {job: driftknn, topic: d.input, severity: warning}
+            exp_annotations:
+              summary: The topic d.input was deleted and made again.
+              runbook_url: docs/monitoring.md#driftknntopicreplaced
+          - exp_labels: {job: driftknn, topic: d.state, severity: warning}
+            exp_annotations:
+              summary: The topic d.state was deleted and made again.
+              runbook_url: docs/monitoring.md#driftknntopicreplaced
+      - {alertname: DriftknnTopicReplaced, eval_time: 60m}
+
+  - name: a worker joins with another distance, and with options for a stream that its peer lacks
+    interval: 1m
+    input_series:
+      - {series: 'driftknn_option_info{job="driftknn", instance="a", option="distance", value="canberra"}', values: 1x30}
+      - {series: 'driftknn_option_info{job="driftknn", instance="a", option="k", value="3"}', values: 1x30}
+      - {series: 'driftknn_option_info{job="driftknn", instance="b", option="distance", value="cosine"}', values: _x10 1x20}
+      - {series: 'driftknn_option_info{job="driftknn", instance="b", option="k", value="3"}', values: _x10 1x20}
+      - {series: 'driftknn_option_info{job="driftknn", instance="b", option="streams.s.k", value="5"}', values: _x10 1x20}
+    alert_rule_test:
+      - {alertname: DriftknnOptionsDiffer, eval_time: 13m}
+      - alertname: DriftknnOptionsDiffer
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: driftknn, option: distance, value: canberra, severity: warning}
+            exp_annotations:
+              summary: Only some workers have distance = canberra, so streams change as they move.
+              runbook_url: docs/monitoring.md#driftknnoptionsdiffer
+          - exp_labels: {job: driftknn, option: distance, value: cosine, severity: warning}
+            exp_annotations:
+              summary: Only some workers have distance = cosine, so streams change as they move.
+              runbook_url: docs/monitoring.md#driftknnoptionsdiffer
+          - exp_labels: {job: driftknn, option: streams.s.k, value: "5", severity: warning}
+            exp_annotations:
+              summary: Only some workers have streams.s.k = 5, so streams change as they move.
+              runbook_url: docs/monitoring.md#driftknnoptionsdiffer
+
   - name: memory fills
     interval: 1m
     input_series:

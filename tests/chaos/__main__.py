@@ -24,10 +24,12 @@ def main():
     parser.add_argument("--faults", type=int, default=200, help="in all")
     parser.add_argument("--replicated", type=int, default=40, help="how many of them meet three brokers")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--only", default="", help="the faults that have this in their name")
     options = parser.parse_args()
     # Faults of the brokers take the longest to recover from, so they are drawn less often.
-    weights = [1 if "broker" in name else 2 for name in FAULTS]
-    names = random.Random(options.seed).choices(list(FAULTS), weights, k=options.faults)
+    kinds = [name for name in FAULTS if options.only in name]
+    weights = [1 if "broker" in name else 2 for name in kinds]
+    names = random.Random(options.seed).choices(kinds, weights, k=options.faults)
     lines = []
     for brokers, share in ((1, names[options.replicated :]), (3, names[: options.replicated])):
         if share:

@@ -2,10 +2,13 @@
 
 import itertools
 import time
+from functools import partial
 from pathlib import Path
 
+from confluent_kafka.admin import NewPartitions
+
 from driftknn.service.commit import TRANSACTION_TIMEOUT_MS
-from tests.support import faulty_worker
+from tests.support import faulty_worker, topics
 from tests.support.processes import WorkerProcess, http_get, wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -24,7 +27,7 @@ class Fleet:
     def __init__(self, cluster, folder, rng, transactions=True):
         self._cluster, self._folder, self._rng, self._transactions = cluster, folder, rng, transactions
         self._starts = itertools.count()
-        self.workers = {}
+        self.workers, self.traffic = {}, None
         for slot in range(3):
             self._start(slot)
 
@@ -49,6 +52,9 @@ class Fleet:
         """A worker that says it is ready must also commit."""
         for worker in self.workers.values():
             worker.wait_until(_has_committed_since_now(worker), 120, f"{worker.name} to commit")
+
+    def compact_often(self):
+        topics.alter(self._cluster.bootstrap, f"{PREFIX}.state", {"segment.ms": 5000})
 
     def kill(self):
         slot = self._any()
@@ -96,6 +102,49 @@ class Fleet:
         self._rng.choice([self._cluster.stop, self._cluster.kill])(node)
         self._cluster.start(node)
 
+    def restart_broker_slowly(self):
+        """As on an overloaded machine, the broker runs only in snatches until a while after it is up."""
+        node = self._rng.choice(self._cluster.nodes)
+        self._rng.choice([self._cluster.stop, self._cluster.kill])(node)
+        broker, snatches_after = self._cluster.start(node, wait=False).process(node), self._rng.randrange(8)
+        while broker.running and snatches_after >= 0:
+            time.sleep(self._rng.uniform(0.05, 0.7))
+            broker.pause()
+            time.sleep(self._rng.uniform(0.1, 1.5))
+            broker.resume()
+            snatches_after -= "Kafka Server started" in broker.log()
+        self._cluster.start(node)
+
+    def start_twin(self):
+        with self._worker(self.workers[self._any()].instance_id, "twin", next(self._starts)) as twin:
+            assert twin.wait(180) == 2, twin.log_tail()
+            assert "another worker is running" in twin.log(), twin.log_tail()
+
+    def add_partitions(self):
+        admin, topic = topics.admin_of(self._cluster.bootstrap), f"{PREFIX}.input"
+        count = len(topics.ends(admin, topic)) + self._rng.randint(1, 3)
+        topics.done(admin.create_partitions([NewPartitions(topic, count)], operation_timeout=30))
+        wait_until(lambda: len(topics.ends(admin, topic)) == count)
+        self.traffic.spread_over(count)
+
+    def delete_input(self):
+        """Once it has been read, since nothing could bring back the rest."""
+        with self.traffic.held():
+            topics.delete(topics.admin_of(self._cluster.bootstrap), f"{PREFIX}.input")
+
+    def delete_state(self):
+        """While every worker holds its streams, and with no other fault until they are saved again."""
+
+        def rewrites(worker):
+            return worker.metric("driftknn_topics_replaced_total", topic=f"{PREFIX}.state")
+
+        time.sleep(SESSION_SECONDS)
+        self.settle()
+        before = {worker: rewrites(worker) for worker in self.workers.values()}
+        topics.delete(topics.admin_of(self._cluster.bootstrap), f"{PREFIX}.state")
+        self._until_each(lambda worker: rewrites(worker) > before[worker])
+        self.compact_often()
+
     def outage(self):
         """Every broker stops answering for longer than a transaction may stay open."""
         brokers = [self._cluster.process(node) for node in self._cluster.nodes]
@@ -104,6 +153,10 @@ class Fleet:
         time.sleep(PAST_EVERY_TIMEOUT)
         for broker in brokers:
             broker.resume()
+
+    def _until_each(self, condition):
+        for worker in self.workers.values():
+            worker.wait_until(partial(condition, worker), 180)
 
     def _any(self):
         return self._rng.choice(sorted(self.workers))
@@ -129,10 +182,14 @@ class Fleet:
         number, before = next(self._starts), self.workers.get(slot)
         if before:
             before.close()
-        self.workers[slot] = WorkerProcess(
+        instance_id = before.instance_id if before and self._rng.random() < 0.5 else f"worker-{number}"
+        self.workers[slot] = self._worker(instance_id, slot, number)
+
+    def _worker(self, instance_id, slot, number):
+        return WorkerProcess(
             *(self._cluster.bootstrap, PREFIX, "--threads", 1),
             *("-X", f"session.timeout.ms={SESSION_SECONDS * 1000}"),
-            instance_id=before.instance_id if before and self._rng.random() < 0.5 else f"worker-{number}",
+            instance_id=instance_id,
             program=faulty_worker.program(self._folder / f"trap-{slot}", self._transactions),
             cwd=ROOT,
             log_path=self._folder / f"worker-{number}.log",
@@ -147,5 +204,10 @@ FAULTS = {
     "SIGSTOP inside a commit": Fleet.freeze_in_commit,
     "a join during a restore": Fleet.join_during_restore,
     "a broker restart": Fleet.restart_broker,
+    "a slow broker restart": Fleet.restart_broker_slowly,
+    "a twin": Fleet.start_twin,
+    "added partitions": Fleet.add_partitions,
+    "a deleted input topic": Fleet.delete_input,
+    "a deleted state topic": Fleet.delete_state,
     "an outage of every broker": Fleet.outage,
 }

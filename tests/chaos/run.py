@@ -1,19 +1,16 @@
 """One run: traffic, faults, and the verdict."""
 
 import random
-import threading
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 
 from tests.chaos.fleet import PREFIX, Fleet
+from tests.chaos.traffic import Traffic
 from tests.support import topics
 from tests.support.kafka import Cluster
-from tests.support.workload import mixed_traffic, undisturbed
-
-MESSAGES_A_SECOND = 60
+from tests.support.workload import undisturbed
 
 
 @dataclass
@@ -47,39 +44,25 @@ def compare(records, committed, written):
     return Verdict(len(records), due, *counts, aborted - came)
 
 
-def _feed(bootstrap, seed, stop):
-    sent = []
-    with topics.sender_of(bootstrap, PREFIX, timeout=600) as sender:
-        for record in mixed_traffic(seed):
-            if stop.wait(1 / MESSAGES_A_SECOND):
-                break
-            sender.send(record)
-            sent.append(record)
-        sender.flush()
-    return sent
-
-
 def run(faults, folder, *, seed, brokers=1, transactions=True):
     """Applies each of `faults` to the fleet in turn. The workers' logs are left in `folder`."""
-    rng, stop = random.Random(seed), threading.Event()
+    rng = random.Random(seed)
     # Compaction runs all the time, so that restores meet it.
     cleaner = {"log.cleaner.backoff.ms": 1000}
     with Cluster(brokers, cleaner) as cluster, closing(Fleet(cluster, folder, rng, transactions)) as fleet:
         fleet.settle()
-        topics.alter(cluster.bootstrap, f"{PREFIX}.state", {"segment.ms": 5000})
-        with ThreadPoolExecutor(1) as pool:
-            feeding = pool.submit(_feed, cluster.bootstrap, seed, stop)
-            try:
-                for fault in faults:
-                    time.sleep(rng.random())
-                    fault(fleet)
-                    fleet.settle()
-                    if feeding.done():
-                        break
-                    fleet.wait_for_progress()
-            finally:
-                stop.set()
-        records = feeding.result()
+        fleet.compact_often()
+        fleet.traffic = traffic = Traffic(cluster.bootstrap, PREFIX, seed)
+        try:
+            for fault in faults:
+                time.sleep(rng.random())
+                fault(fleet)
+                fleet.settle()
+                if traffic.feeding.done():
+                    break
+                fleet.wait_for_progress()
+        finally:
+            records = traffic.finish()
         topics.wait_until_handled(cluster.bootstrap, PREFIX, 300, fleet.check)
         for worker in fleet.workers.values():
             assert worker.terminate() == 0, worker.log_tail()

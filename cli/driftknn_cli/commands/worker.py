@@ -1,4 +1,6 @@
+import faulthandler
 import os
+import signal
 from typing import Any
 
 import click
@@ -38,6 +40,10 @@ def worker(log_level: str, **values: Any) -> None:
     if any(each.leaks_future for each in (model, *streams.values())):
         note(LEAK_WARNING)
     on_signal(None)  # until there is something to finish
+    # A crash in native code prints every thread's stack, and so does SIGUSR1.
+    faulthandler.enable()
+    if hasattr(signal, "SIGUSR1"):
+        faulthandler.register(signal.SIGUSR1)
 
     # Arrow's own allocator would hold on to tens of megabytes, for buffers that live for one message.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")

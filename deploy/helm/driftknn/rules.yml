@@ -97,6 +97,30 @@ groups:
           summary: 'Messages were refused with the reason {{ $labels.reason }}.'
           runbook_url: docs/monitoring.md#driftknndeadletters
 
+      - alert: DriftknnTopicReplaced
+        # As above, a worker may count this before its first scrape.
+        expr: |
+          sum by (job, topic) (
+            driftknn_topics_replaced_total{job="driftknn"} > 0
+              unless last_over_time(driftknn_topics_replaced_total{job="driftknn"}[1d] offset 15m)
+            or increase(driftknn_topics_replaced_total{job="driftknn"}[15m]) > 0
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: 'The topic {{ $labels.topic }} was deleted and made again.'
+          runbook_url: docs/monitoring.md#driftknntopicreplaced
+
+      - alert: DriftknnOptionsDiffer
+        # One alert for each value that some workers have and others lack. The wait lets a rollout pass.
+        expr: |
+          count by (job, option, value) (driftknn_option_info{job="driftknn"})
+            < on (job) group_left count by (job) (driftknn_option_info{job="driftknn", option="distance"})
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Only some workers have {{ $labels.option }} = {{ $labels.value }}, so streams change as they move.'
+          runbook_url: docs/monitoring.md#driftknnoptionsdiffer
+
       - alert: DriftknnMemoryNearlyFull
         # New streams are refused once windows have claimed 0.75 of the budget.
         expr: driftknn_memory_used_bytes{job="driftknn"} / driftknn_memory_budget_bytes{job="driftknn"} > 0.7

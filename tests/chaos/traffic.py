@@ -1,0 +1,64 @@
+"""Steady traffic from three producers: one places its streams rightly, and the others do not."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+
+from tests.support import topics
+from tests.support.workload import STREAMS, mixed_traffic
+
+MESSAGES_A_SECOND = 60
+RIGHT, WRONG, MOVING = range(3)
+_PRODUCER_OF = {name.encode(): number % 3 for number, name in enumerate(STREAMS)}
+
+
+class Traffic:
+    def __init__(self, bootstrap, prefix, seed):
+        self._place, self._seed, self._sent = (bootstrap, prefix), seed, []
+        self._lock, self._stop, self._stack = threading.Lock(), threading.Event(), ExitStack()
+        self._connect()
+        pool = ThreadPoolExecutor(1)
+        self.feeding = pool.submit(self._feed)
+        pool.shutdown(wait=False)
+
+    def finish(self):
+        """The records that were sent."""
+        self._stop.set()
+        with self._stack:
+            self.feeding.result()
+            self._flush()
+        return self._sent
+
+    def spread_over(self, partitions):
+        """One producer takes up added partitions, once: a second move could overtake the first."""
+        with self._lock:
+            if not self._moved:
+                self._flush()
+                self._senders[MOVING] = self._stack.enter_context(topics.sender_of(*self._place, 600))
+                self._senders[MOVING]._partitions, self._moved = partitions, True
+
+    @contextmanager
+    def held(self):
+        """Everything sent is handled first, and new producers carry on afterwards."""
+        with self._lock:
+            self._flush()
+            self._stack.close()
+            topics.wait_until_handled(*self._place)
+            yield
+            self._connect()
+
+    def _connect(self):
+        self._senders = [self._stack.enter_context(topics.sender_of(*self._place, 600)) for _ in range(3)]
+        self._senders[WRONG]._partitions, self._moved = 5, False
+
+    def _flush(self):
+        for sender in self._senders:
+            sender.flush()
+
+    def _feed(self):
+        for record in mixed_traffic(self._seed):
+            if self._stop.wait(1 / MESSAGES_A_SECOND):
+                return
+            with self._lock:
+                self._senders[_PRODUCER_OF[record.key]].send(record)
+                self._sent.append(record)
