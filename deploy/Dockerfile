@@ -1,4 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t driftknn:0.1.0 .
+# It uses no syntax that needs BuildKit, so that Docker without buildx can build it.
 
 # Python 3.11 is the version that constraints.txt was resolved on.
 FROM python:3.11.14-slim-bookworm AS base
@@ -10,8 +11,7 @@ ENV PATH=/opt/driftknn/bin:$PATH \
 FROM base AS build
 WORKDIR /src
 COPY . /src
-RUN --mount=type=cache,target=/tmp/cache \
-    python -m venv /opt/driftknn \
+RUN python -m venv /opt/driftknn \
     && pip install --quiet --only-binary :all: --no-compile --constraint constraints.txt .
 # A read-only root cannot keep bytecode, so it is compiled here, once the unused parts are gone.
 RUN pip uninstall --quiet --yes pip setuptools \

@@ -16,9 +16,9 @@ from tests.support.processes import HOST, Process, clean_environment, free_port,
 _OWN_PATHS = re.compile(r"(?<![\w/])/(?=(opt/driftknn|src|tmp)\b)")
 
 
-def instructions():
-    """(keyword, the rest) for each instruction of the Dockerfile."""
-    lines = (ROOT / "deploy/Dockerfile").read_text().replace("\\\n", " ").splitlines()
+def instructions(dockerfile=ROOT / "deploy/Dockerfile"):
+    """(keyword, the rest) for each instruction."""
+    lines = dockerfile.read_text().replace("\\\n", " ").splitlines()
     return [tuple(line.split(None, 1)) for line in lines if line and not line.startswith("#")]
 
 
@@ -59,7 +59,7 @@ class Image:
             elif keyword == "COPY":
                 _copy_context(Path(moved.split()[-1]))
             elif keyword == "RUN":
-                self._run(re.sub(r"^--mount=\S+", "", moved), folder)
+                self._run(moved, folder)
             else:
                 self.config[keyword] = rest
         run_tool("chmod", "-R", "a-w", root / "opt")

@@ -10,6 +10,7 @@ from driftknn.core.errors import Reason
 from driftknn.service.metric_defs import SERVICE_METRICS, STREAM_METRICS
 from driftknn.service.settings import ServiceSettings
 from tests.deploy.files import DASHBOARDS, ROOT, RULES, compose_services, mounted, panels, run
+from tests.deploy.image import instructions
 
 MONITORING = (ROOT / "docs/monitoring.md").read_text()
 METRICS = {
@@ -33,6 +34,26 @@ def test_compose_pins_images_and_publishes_on_loopback_alone(services):
         assert all(
             Path(each["source"]).exists() for each in service.get("volumes", ()) if each["type"] == "bind"
         )
+
+
+@pytest.mark.parametrize(
+    "dockerfile", sorted(ROOT.glob("deploy/**/Dockerfile")), ids=lambda path: path.parent.name
+)
+def test_a_dockerfile_needs_no_buildkit(dockerfile):
+    classic_flags = {"COPY": {"from", "chown"}}
+    assert not re.search(r"^#\s*(syntax|check)\s*=", dockerfile.read_text(), re.MULTILINE | re.IGNORECASE)
+    assert not dockerfile.with_name("Dockerfile.dockerignore").exists()
+    for keyword, rest in instructions(dockerfile):
+        flags = re.findall(r"--([\w-]+)\S*", re.match(r"(--\S+\s+)*", rest)[0])
+        assert set(flags) <= classic_flags.get(keyword, set()), rest
+        assert "<<" not in rest, "only BuildKit reads a here-document"
+        assert not re.search(r"\b(BUILD|TARGET)(PLATFORM|OS|ARCH|VARIANT)\b", rest), "only BuildKit sets it"
+        assert not re.search(r"\$\{\w+[#%/]", rest) or keyword == "RUN", "only BuildKit matches patterns"
+
+
+def test_compose_asks_for_no_buildkit_feature(services):
+    for service in services.values():
+        assert service.get("build", {}).keys() <= {"context", "dockerfile"}
 
 
 def test_nothing_keeps_the_workers_from_scaling(services):
