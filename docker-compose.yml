@@ -105,7 +105,11 @@ services:
 
   grafana:
     image: grafana/grafana:12.3.2
+    entrypoint: [sh, /etc/grafana/start.sh]
+    command: [/run.sh]
     environment:
+      # The password of `admin`, from your shell or a .env file. Without one, nobody can log in.
+      GRAFANA_ADMIN_PASSWORD: ${GRAFANA_ADMIN_PASSWORD:-}
       GF_AUTH_ANONYMOUS_ENABLED: "true"
       GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/model.json
@@ -113,6 +117,7 @@ services:
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
     ports: ["127.0.0.1:3000:3000"]
     volumes:
+      - ./deploy/grafana/start.sh:/etc/grafana/start.sh:ro
       - ./deploy/grafana/datasource.yml:/etc/grafana/provisioning/datasources/driftknn.yml:ro
       - ./deploy/grafana/dashboards.yml:/etc/grafana/provisioning/dashboards/driftknn.yml:ro
       - ./deploy/helm/driftknn/dashboards:/etc/grafana/dashboards:ro
