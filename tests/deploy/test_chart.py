@@ -9,27 +9,20 @@ import pytest
 import yaml
 
 from driftknn_cli.commands.worker import worker
-from tests.deploy.files import CHART, DASHBOARDS, ROOT, RULES, render, run
+from tests.deploy.files import (
+    CHART,
+    DASHBOARDS,
+    EVERYTHING,
+    KEDA,
+    OIDC,
+    ROOT,
+    RULES,
+    TOKEN_PROVIDER,
+    render,
+    run,
+)
 
 NAME = "prod-driftknn"
-EVERYTHING = {
-    "kafka": {
-        "prefix": "fraud",
-        "sasl": {"mechanism": "SCRAM-SHA-256", "secret": "login", "passwordKey": "word"},
-        "tls": {"enabled": True, "caSecret": "authority", "clientSecret": "client"},
-        "properties": {"client.rack": "a"},
-    },
-    "options": {"window": 10_000_000, "p": 2.5, "auto": True},
-    "streams": {'a.b "c"\n': {"k": 5}},
-    "podLabels": {"team": "x"},
-    "serviceMonitor": {"enabled": True, "labels": {"release": "watch"}},
-    "rules": {
-        "enabled": True,
-        "disabled": ["DriftknnRowsExpiring"],
-        "runbookUrl": "https://example.com/book",
-    },
-    **{part: {"enabled": True} for part in ("dashboards", "keda", "replay")},
-}
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +90,8 @@ def test_values_reach_the_config_file_with_their_types(full):
 
 
 def test_the_values_in_the_docs_give_options_that_the_worker_has():
-    example = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/deploy.md").read_text(), re.DOTALL)[1]
+    example, *logins = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/deploy.md").read_text(), re.DOTALL)
+    assert all(render(yaml.safe_load(each) | KEDA) for each in logins)
     objects = render(yaml.safe_load(example), release="driftknn")
     config = tomllib.loads(objects["ConfigMap", "driftknn"]["data"]["driftknn.toml"])
 
@@ -151,8 +145,91 @@ def test_keda_owns_the_replicas_and_logs_in_as_the_workers_do(full):
     assert ("TriggerAuthentication", NAME) not in render({"keda": {"enabled": True}})
 
 
+def keda_trigger(objects):
+    """What KEDA's Kafka scaler is given: the trigger's metadata, and its authentication's parameters."""
+    (trigger,) = objects["ScaledObject", NAME]["spec"]["triggers"]
+    if "authenticationRef" not in trigger:
+        return trigger["metadata"], {}
+    spec = objects["TriggerAuthentication", trigger["authenticationRef"]["name"]]["spec"]
+    parameters = {each["parameter"]: (each["name"], each["key"]) for each in spec.pop("secretTargetRef", ())}
+    for each in spec.pop("configMapTargetRef", ()):
+        parameters[each["parameter"]] = objects["ConfigMap", each["name"]]["data"][each["key"]]
+    return trigger["metadata"], parameters | spec
+
+
+def test_by_default_keda_finds_the_broker_and_adds_no_worker_for_one_busy_stream():
+    metadata, _ = keda_trigger(render(KEDA))
+
+    assert metadata["bootstrapServers"] == "kafka.ml.svc:9092"
+    assert metadata["limitToPartitionsWithLag"] == "true"
+
+
+def test_keda_gets_each_broker_under_a_name_that_resolves_in_any_namespace():
+    changed = {
+        "kafka:9092": "kafka.ml.svc:9092",
+        " kafka-1:9093": "kafka-1.ml.svc:9093",
+        "kafka": "kafka.ml.svc:9092",
+        "SASL_SSL://kafka:9094": "kafka.ml.svc:9094",
+        "kafka-0.kafka-headless:9092": "kafka-0.kafka-headless.ml.svc:9092",
+        "[2001:db8::1]": "[2001:db8::1]:9092",
+    }
+    kept = ["kafka.data:1", "kafka-0.data:1", "kafka.data.svc.corp:1", "b-1.example.com:1", "kafka.:1"]
+    kept += ["192.0.2.1:1", "[2001:db8::1]:1", "localhost:1"]
+    given = ",".join([*changed, *kept])
+    objects = render(KEDA | {"kafka": {"bootstrap": given}})
+
+    assert keda_trigger(objects)[0]["bootstrapServers"].split(",") == [*changed.values(), *kept]
+    assert tomllib.loads(objects["ConfigMap", NAME]["data"]["driftknn.toml"])["bootstrap"] == given
+
+
+def test_keda_can_have_brokers_of_its_own():
+    metadata, _ = keda_trigger(render({"keda": {"enabled": True, "bootstrap": "kafka.example.com:9094"}}))
+
+    assert metadata["bootstrapServers"] == "kafka.example.com:9094"
+
+
+def test_keda_logs_in_by_oidc_as_the_workers_do():
+    metadata, parameters = keda_trigger(render(KEDA | {"kafka": OIDC}))
+
+    assert metadata["sasl"] == "oauthbearer"
+    assert parameters == {
+        "username": ("login", "username"),
+        "password": ("login", "password"),
+        "oauthTokenEndpointUri": "https://login.example.com/token",
+        "scopes": "read,write",
+        "oauthExtensions": "identityPoolId=pool-2,logicalCluster=lkc-1",
+    }
+
+
+def test_keda_finds_a_token_endpoint_in_the_workers_namespace():
+    sasl = OIDC["sasl"] | {"oidc": {"tokenEndpoint": "http://keycloak:8080/token?a=b"}}
+    _, parameters = keda_trigger(render(KEDA | {"kafka": {"sasl": sasl}}))
+
+    assert parameters["oauthTokenEndpointUri"] == "http://keycloak.ml.svc:8080/token?a=b"
+
+
+def test_a_token_provider_needs_no_secret_and_keda_logs_in_to_msk_by_itself():
+    objects = render(KEDA | {"kafka": TOKEN_PROVIDER})
+    config = tomllib.loads(objects["ConfigMap", NAME]["data"]["driftknn.toml"])
+    (container,) = objects["StatefulSet", NAME]["spec"]["template"]["spec"]["containers"]
+    metadata, parameters = keda_trigger(objects)
+    expected = {"sasl": "oauthbearer", "saslTokenProvider": "aws_msk_iam", "awsRegion": "eu-west-1"}
+
+    assert config["token_provider"] == "msk_login:token"
+    assert config["kafka"] == {"security.protocol": "SASL_SSL", "sasl.mechanism": "OAUTHBEARER"}
+    assert {"name": "AWS_REGION", "value": "eu-west-1"} in container["env"]
+    assert "secret" not in json.dumps(list(objects.values())).lower()
+    assert expected.items() <= metadata.items()
+    assert parameters == {"podIdentity": {"provider": "aws", "identityOwner": "workload"}}
+
+
 def test_the_longest_release_name_fits():
     assert max(len(name) for kind, name in render(release="r" * 53) if kind == "StatefulSet") <= 52
+
+
+def login(kafka=None, **changes):
+    """Values with nothing but the login of `kafka`, after these changes."""
+    return {"kafka": {"sasl": (kafka["sasl"] if kafka else {}) | changes}}
 
 
 @pytest.mark.parametrize(
@@ -164,6 +241,19 @@ def test_the_longest_release_name_fits():
         ({"kafka": {"tls": {"caSecret": "authority"}}}, "kafka.tls.enabled"),
         ({"kafka": {"properties": {"sasl.password": "x"}}}, "readable in a ConfigMap"),
         ({"options": {"instance_id": "same"}}, "set by the chart"),
+        ({"options": {"token-provider": "a:b"}}, "set by the chart"),
+        ({"env": [{"name": "POD_NAME", "value": "same"}]}, "remove it from env"),
+        ({"keda": {"enabled": True, "minReplicas": 7}}, "above keda.maxReplicas"),
+        (login(mechanism="OAUTHBEARER", secret="login"), "tokenEndpoint or kafka.sasl.tokenProvider"),
+        (login(OIDC, secret=""), "kafka.sasl.secret"),
+        (login(OIDC, mechanism="PLAIN"), "to be OAUTHBEARER"),
+        (login(OIDC, oidc={"tokenEndpoint": "login.example.com"}), "tokenEndpoint"),
+        (login(OIDC, oidc={"tokenEndpoint": "https://a", "extensions": {"b": "c,d"}}), "extensions"),
+        (login(OIDC, tokenProvider="a:b"), "replaces kafka.sasl.oidc"),
+        (login(tokenProvider="a:b"), "to be OAUTHBEARER"),
+        (login(TOKEN_PROVIDER, tokenProvider="msk_login.token"), "tokenProvider"),
+        (login(TOKEN_PROVIDER), "kafka.tls.enabled"),
+        (login(TOKEN_PROVIDER, awsRegion="") | KEDA, "KEDA cannot call"),
         ({"rules": {"enabled": True, "disabled": ["LagGrowing"]}}, "DriftknnLagGrowing"),
     ],
 )

@@ -14,12 +14,23 @@ kafka:
   # The start of the topics' names, and the consumer group. Releases that share it share the work.
   prefix: driftknn
   sasl:
-    # PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512. Empty for no SASL.
+    # PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER. Empty for no SASL.
     mechanism: ""
-    # An existing Secret with the login.
+    # An existing Secret with the login. For OIDC, the user name is the client id and the password its secret.
     secret: ""
     usernameKey: username
     passwordKey: password
+    # OAUTHBEARER by OIDC's client credentials.
+    oidc:
+      tokenEndpoint: ""
+      # Scopes, with spaces between.
+      scope: ""
+      # SASL extensions, such as {logicalCluster: lkc-abc, identityPoolId: pool-xyz}.
+      extensions: {}
+    # OAUTHBEARER by a Python function in your image, as MODULE:FUNCTION. It needs no Secret.
+    tokenProvider: ""
+    # For a provider that does MSK's IAM login: the pods' AWS_REGION, and the region of KEDA's own IAM login.
+    awsRegion: ""
   tls:
     enabled: false
     # An existing Secret with the brokers' certificate authority, unless that is a public one.
@@ -66,13 +77,18 @@ dashboards:
   enabled: false
   labels: {grafana_dashboard: "1"}
 
-# Scaling by the consumer group's lag. Needs KEDA 2.11 or newer.
+# Scaling by the consumer group's lag. Needs KEDA 2.13 or newer, or 2.14 for MSK's IAM login.
 keda:
   enabled: false
   minReplicas: 1
   maxReplicas: 6
   # The lag that one worker should have, in messages.
   lagThreshold: 200
+  # Brokers for KEDA, if not kafka.bootstrap. Either way, a Service's short name gets this release's namespace.
+  bootstrap: ""
+  # Whose IAM role KEDA uses with kafka.sasl.awsRegion: `workload` for the role in the annotation
+  # eks.amazonaws.com/role-arn of serviceAccountName, or `keda` for the KEDA operator's own.
+  awsIdentityOwner: workload
 
 # A producer to try the release with.
 replay:
@@ -82,7 +98,7 @@ replay:
     requests: {cpu: 50m, memory: 256Mi}
     limits: {memory: 512Mi}
 
-# These go into every pod as they are.
+# These go into every pod as they are. A variable in env replaces the chart's own of that name.
 env: []
 podAnnotations: {}
 podLabels: {}

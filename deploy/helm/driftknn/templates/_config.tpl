@@ -1,9 +1,7 @@
 {{/* The config file. First, values that would start a worker other than the one that was meant. */}}
 {{- define "driftknn.config" -}}
 {{- $kafka := .Values.kafka }}
-{{- if ne (empty $kafka.sasl.mechanism) (empty $kafka.sasl.secret) }}
-{{- fail "SASL needs both kafka.sasl.mechanism and kafka.sasl.secret, the name of a Secret with the login" }}
-{{- end }}
+{{- include "driftknn.checkLogin" $kafka }}
 {{- if and (or $kafka.tls.caSecret $kafka.tls.clientSecret) (not $kafka.tls.enabled) }}
 {{- fail "kafka.tls names a Secret, but kafka.tls.enabled is false" }}
 {{- end }}
@@ -13,8 +11,8 @@
 {{- end }}
 {{- end }}
 {{- range keys (.Values.options | default dict) }}
-{{- if has (lower . | replace "_" "-") (list "bootstrap" "prefix" "instance-id" "metrics-host" "metrics-port") }}
-{{- fail (printf "options.%s is set by the chart, which takes the brokers and the prefix under kafka" .) }}
+{{- if has (lower . | replace "_" "-") (list "bootstrap" "prefix" "instance-id" "metrics-host" "metrics-port" "token-provider") }}
+{{- fail (printf "options.%s is set by the chart, which takes the brokers, the prefix and the login under kafka" .) }}
 {{- end }}
 {{- end }}
 
@@ -22,6 +20,17 @@
 {{- $security := dict "security.protocol" $protocol }}
 {{- with $kafka.sasl.mechanism }}
 {{- $security = dict "security.protocol" (print "SASL_" $protocol) "sasl.mechanism" . }}
+{{- end }}
+{{- $oidc := $kafka.sasl.oidc | default dict }}
+{{- with $oidc.tokenEndpoint }}
+{{- $_ := set $security "sasl.oauthbearer.method" "oidc" }}
+{{- $_ := set $security "sasl.oauthbearer.token.endpoint.url" . }}
+{{- end }}
+{{- with $oidc.scope }}
+{{- $_ := set $security "sasl.oauthbearer.scope" . }}
+{{- end }}
+{{- with $oidc.extensions }}
+{{- $_ := set $security "sasl.oauthbearer.extensions" (include "driftknn.pairs" .) }}
 {{- end }}
 {{- if $kafka.tls.caSecret }}
 {{- $_ := set $security "ssl.ca.location" "/etc/driftknn/ca.crt" }}
@@ -32,6 +41,9 @@
 {{- end }}
 
 {{- include "driftknn.toml" (pick $kafka "bootstrap" "prefix") }}
+{{- with $kafka.sasl.tokenProvider }}
+{{- include "driftknn.toml" (dict "token_provider" .) }}
+{{- end }}
 {{- include "driftknn.toml" .Values.options }}
 
 [kafka]
@@ -40,5 +52,27 @@
 
 [streams.{{ toJson $name }}]
 {{- include "driftknn.toml" $settings }}
+{{- end }}
+{{- end }}
+
+{{/* Takes the values under kafka, and fails unless they describe one whole login, or none. */}}
+{{- define "driftknn.checkLogin" -}}
+{{- /* After `helm upgrade --reuse-values`, values that the earlier chart lacked are absent. */}}
+{{- $oidc := .sasl.oidc | default dict }}
+{{- $usesOidc := or $oidc.tokenEndpoint $oidc.scope $oidc.extensions }}
+{{- if and (or $usesOidc .sasl.tokenProvider) (ne .sasl.mechanism "OAUTHBEARER") }}
+{{- fail "kafka.sasl.oidc and kafka.sasl.tokenProvider need kafka.sasl.mechanism to be OAUTHBEARER" }}
+{{- end }}
+{{- if .sasl.tokenProvider }}
+{{- if or $usesOidc .sasl.secret }}
+{{- fail "kafka.sasl.tokenProvider replaces kafka.sasl.oidc and kafka.sasl.secret: give the provider's own secrets through env" }}
+{{- end }}
+{{- else if and (eq .sasl.mechanism "OAUTHBEARER") (not $oidc.tokenEndpoint) }}
+{{- fail "OAUTHBEARER needs kafka.sasl.oidc.tokenEndpoint or kafka.sasl.tokenProvider" }}
+{{- else if ne (empty .sasl.mechanism) (empty .sasl.secret) }}
+{{- fail "SASL needs both kafka.sasl.mechanism and kafka.sasl.secret, the name of a Secret with the login" }}
+{{- end }}
+{{- if and .sasl.awsRegion (not (and .sasl.tokenProvider .tls.enabled)) }}
+{{- fail "kafka.sasl.awsRegion is for MSK's IAM login, which needs kafka.sasl.tokenProvider and kafka.tls.enabled" }}
 {{- end }}
 {{- end }}

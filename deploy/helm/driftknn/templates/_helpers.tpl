@@ -1,6 +1,10 @@
 {{/* At most 52 characters, since a StatefulSet adds 11 for a label on its pods. */}}
 {{- define "driftknn.name" -}}
 {{- $name := ternary .Release.Name (printf "%s-driftknn" .Release.Name) (contains "driftknn" .Release.Name) }}
+{{- /* A Service's name must start with a letter. */}}
+{{- if regexMatch "^[0-9]" $name }}
+{{- $name = printf "driftknn-%s" .Release.Name }}
+{{- end }}
 {{- $name | replace "." "-" | trunc 52 | trimSuffix "-" }}
 {{- end }}
 
@@ -37,4 +41,13 @@ labels:
 {{- range $key, $value := . }}
 {{ toJson $key }} = {{ toJson $value }}
 {{- end }}
+{{- end }}
+
+{{/* A map as a=1,b=2. */}}
+{{- define "driftknn.pairs" -}}
+{{- $pairs := list }}
+{{- range $key, $value := . }}
+{{- $pairs = append $pairs (print $key "=" $value) }}
+{{- end }}
+{{- join "," $pairs }}
 {{- end }}

@@ -51,23 +51,44 @@ terminationMessagePolicy: FallbackToLogsOnError
 volumeMounts:
   - {name: tmp, mountPath: /tmp}
   - {name: config, mountPath: /etc/driftknn, readOnly: true}
+{{- /* Kubernetes refuses a name twice in a server-side apply, so the user's variable replaces ours. */}}
+{{- $given := dict }}
+{{- range .Values.env }}
+{{- $_ := set $given .name true }}
+{{- end }}
+{{- if hasKey $given "POD_NAME" }}
+{{- fail "env names POD_NAME, which the chart sets to the pod's name for the instance id: remove it from env" }}
+{{- end }}
 env:
-  - name: DRIFTKNN_CONFIG
-    value: /etc/driftknn/driftknn.toml
-  - name: POD_NAME
-    valueFrom: {fieldRef: {fieldPath: metadata.name}}
-  # The same after a restart, so that the new process aborts the old one's transaction at once.
-  - name: DRIFTKNN_INSTANCE_ID
-    value: "{{ .Release.Namespace }}.$(POD_NAME)"
-  {{- with .Values.kafka.sasl }}
-  {{- if .mechanism }}
-  - name: DRIFTKNN_KAFKA_SASL_USERNAME
-    valueFrom: {secretKeyRef: {name: {{ quote .secret }}, key: {{ quote .usernameKey }}}}
-  - name: DRIFTKNN_KAFKA_SASL_PASSWORD
-    valueFrom: {secretKeyRef: {name: {{ quote .secret }}, key: {{ quote .passwordKey }}}}
+  {{- range include "driftknn.env" . | fromYamlArray }}
+  {{- if not (hasKey $given .name) }}
+  - {{ toJson . }}
   {{- end }}
   {{- end }}
   {{- range .Values.env }}
   - {{ toJson . }}
   {{- end }}
+{{- end }}
+
+{{- define "driftknn.env" -}}
+- name: DRIFTKNN_CONFIG
+  value: /etc/driftknn/driftknn.toml
+- name: POD_NAME
+  valueFrom: {fieldRef: {fieldPath: metadata.name}}
+# The same after a restart, so that the new process aborts the old one's transaction at once.
+- name: DRIFTKNN_INSTANCE_ID
+  value: "{{ .Release.Namespace }}.$(POD_NAME)"
+{{- with .Values.kafka.sasl }}
+{{- if .secret }}
+{{- $oidc := eq .mechanism "OAUTHBEARER" }}
+- name: DRIFTKNN_KAFKA_SASL_{{ ternary "OAUTHBEARER_CLIENT_ID" "USERNAME" $oidc }}
+  valueFrom: {secretKeyRef: {name: {{ quote .secret }}, key: {{ quote .usernameKey }}}}
+- name: DRIFTKNN_KAFKA_SASL_{{ ternary "OAUTHBEARER_CLIENT_SECRET" "PASSWORD" $oidc }}
+  valueFrom: {secretKeyRef: {name: {{ quote .secret }}, key: {{ quote .passwordKey }}}}
+{{- end }}
+{{- with .awsRegion }}
+- name: AWS_REGION
+  value: {{ quote . }}
+{{- end }}
+{{- end }}
 {{- end }}

@@ -1,5 +1,25 @@
 {{- if .Values.keda.enabled }}
 {{- $kafka := .Values.kafka }}
+{{- if gt (int .Values.keda.minReplicas) (int .Values.keda.maxReplicas) }}
+{{- fail "keda.minReplicas is above keda.maxReplicas" }}
+{{- end }}
+{{- if and $kafka.sasl.tokenProvider (not $kafka.sasl.awsRegion) }}
+{{- fail "KEDA cannot call kafka.sasl.tokenProvider. For MSK's IAM login set kafka.sasl.awsRegion; for any other provider set keda.enabled to false" }}
+{{- end }}
+
+{{- /* KEDA reads these from a TriggerAuthentication alone, which can only refer to them. */}}
+{{- $settings := dict }}
+{{- $oidc := $kafka.sasl.oidc | default dict }}
+{{- if $oidc.tokenEndpoint }}
+{{- $_ := set $settings "oauthTokenEndpointUri" (include "driftknn.kedaTokenEndpoint" .) }}
+{{- end }}
+{{- with $oidc.scope }}
+{{- $_ := set $settings "scopes" (regexFindAll "\\S+" . -1 | join ",") }}
+{{- end }}
+{{- with $oidc.extensions }}
+{{- $_ := set $settings "oauthExtensions" (include "driftknn.pairs" .) }}
+{{- end }}
+
 {{- $secrets := list }}
 {{- with $kafka.sasl.secret }}
 {{- $secrets = append $secrets (dict "parameter" "username" "name" . "key" $kafka.sasl.usernameKey) }}
@@ -34,18 +54,24 @@ spec:
   triggers:
     - type: kafka
       metadata:
-        bootstrapServers: {{ quote $kafka.bootstrap }}
+        bootstrapServers: {{ include "driftknn.kedaBootstrap" . | quote }}
         consumerGroup: {{ quote $kafka.prefix }}
         topic: "{{ $kafka.prefix }}.input"
         lagThreshold: {{ int .Values.keda.lagThreshold | quote }}
+        # One worker serves a partition, so more workers cannot help one busy stream.
+        limitToPartitionsWithLag: "true"
         offsetResetPolicy: earliest
         # The oldest protocol that Kafka 4 still speaks. KEDA's default is older.
         version: "2.1.0"
         tls: {{ ternary "enable" "disable" $kafka.tls.enabled }}
         {{- with $kafka.sasl.mechanism }}
-        sasl: {{ get (dict "PLAIN" "plaintext" "SCRAM-SHA-256" "scram_sha256" "SCRAM-SHA-512" "scram_sha512") . }}
+        sasl: {{ get (dict "PLAIN" "plaintext" "SCRAM-SHA-256" "scram_sha256" "SCRAM-SHA-512" "scram_sha512" "OAUTHBEARER" "oauthbearer") . }}
         {{- end }}
-      {{- if $secrets }}
+        {{- with $kafka.sasl.awsRegion }}
+        saslTokenProvider: aws_msk_iam
+        awsRegion: {{ quote . }}
+        {{- end }}
+{{- if or $secrets $kafka.sasl.awsRegion }}
       authenticationRef:
         name: {{ include "driftknn.name" . }}
 ---
@@ -54,7 +80,32 @@ kind: TriggerAuthentication
 metadata:
   {{- include "driftknn.metadata" . | nindent 2 }}
 spec:
+  {{- with $secrets }}
   secretTargetRef:
-    {{- toYaml $secrets | nindent 4 }}
-      {{- end }}
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+  {{- with $settings }}
+  configMapTargetRef:
+    {{- range $key, $_ := . }}
+    - {parameter: {{ $key }}, name: {{ include "driftknn.name" $ }}-keda, key: {{ $key }}}
+    {{- end }}
+  {{- end }}
+  {{- if $kafka.sasl.awsRegion }}
+  podIdentity:
+    provider: aws
+    identityOwner: {{ .Values.keda.awsIdentityOwner | default "workload" }}
+  {{- end }}
+{{- end }}
+{{- if $settings }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "driftknn.name" . }}-keda
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "driftknn.labels" . | nindent 4 }}
+data:
+  {{- toYaml $settings | nindent 2 }}
+{{- end }}
 {{- end }}

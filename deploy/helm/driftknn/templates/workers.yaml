@@ -29,6 +29,10 @@ spec:
   podManagementPolicy: Parallel
   {{- if not .Values.keda.enabled }}
   replicas: {{ int .Values.replicas }}
+  {{- else }}
+  {{- with include "driftknn.kedaReplicas" . }}
+  replicas: {{ . }}
+  {{- end }}
   {{- end }}
   selector:
     matchLabels:
