@@ -48,8 +48,7 @@ class Image:
         for keyword, rest in instructions():
             moved = _OWN_PATHS.sub(f"{root}/", rest)
             if keyword == "ENV":
-                pairs = shlex.split(moved.replace("$PATH", self.env["PATH"]))
-                self.env |= dict(pair.split("=", 1) for pair in pairs)
+                self._set(moved)
             elif keyword == "WORKDIR":
                 folder = moved
             elif keyword == "COPY" and moved.startswith("--from="):
@@ -64,9 +63,32 @@ class Image:
                 self.config[keyword] = rest
         run_tool("chmod", "-R", "a-w", root / "opt")
 
-    def _run(self, script, folder):
+    def extend(self, context):
+        """Runs the steps of a Dockerfile that is FROM this image. They change this image, and not a copy."""
+        (self.root / "base/pip").symlink_to(Path(sys.executable).with_name("pip"))  # as the base image has
+        run_tool("chmod", "-R", "u+w", self.root / "opt")
+        for keyword, rest in instructions(context / "Dockerfile"):
+            moved = _OWN_PATHS.sub(f"{self.root}/", rest)
+            if keyword == "ENV":
+                self._set(moved)
+            elif keyword == "COPY":
+                source, folder = moved.split()
+                Path(folder).mkdir()
+                shutil.copy(context / source, folder)
+            elif keyword == "RUN":
+                assert self.config["USER"] == "root"
+                self._run(moved, self.root, PIP_COMPILE="false")  # bytecode would double the time
+            else:
+                self.config[keyword] = rest
+        run_tool("chmod", "-R", "a-w", self.root / "opt")
+
+    def _set(self, variables):
+        pairs = shlex.split(variables.replace("$PATH", self.env["PATH"]))
+        self.env |= dict(pair.split("=", 1) for pair in pairs)
+
+    def _run(self, script, folder, **variables):
         downloads = {"PIP_CACHE_DIR": Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pip")}
-        env = clean_environment(downloads | self.env)
+        env = clean_environment(downloads | self.env | variables)
         done = subprocess.run(["sh", "-c", script], cwd=folder, env=env, capture_output=True, text=True)
         assert done.returncode == 0, f"{script}\n{done.stdout}{done.stderr}"
 

@@ -1,5 +1,6 @@
 """The image is built once, and the Compose file and the chart run from it against real Kafka."""
 
+import base64
 import json
 import math
 import random
@@ -12,8 +13,18 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.deploy import stack
-from tests.deploy.files import DASHBOARDS, ROOT, compose_services, interpolate, panels, render, run
+from tests.deploy import oidc, stack
+from tests.deploy.files import (
+    DASHBOARDS,
+    OIDC,
+    ROOT,
+    TOKEN_PROVIDER,
+    compose_services,
+    interpolate,
+    panels,
+    render,
+    run,
+)
 from tests.deploy.image import Container, Image
 from tests.support import topics
 from tests.support.kafka import Cluster
@@ -190,38 +201,85 @@ def test_the_kernels_are_for_a_feature_level_and_survive_a_restart(image, tmp_pa
     assert again.stdout.split() in (["x86-64-v3"], ["generic"]), again.stderr
 
 
-def test_the_charts_pods_run_over_sasl_ssl(image, tmp_path):
-    with Cluster(sasl="SCRAM-SHA-512") as kafka:
-        client = kafka.client_properties()
+@pytest.fixture(scope="module")
+def kafka():
+    """A SASL_SSL broker that takes SCRAM, and also the tokens of `oidc.token_endpoint`."""
+    properties = {"sasl.enabled.mechanisms": "SCRAM-SHA-512,OAUTHBEARER", **oidc.BROKER_PROPERTIES}
+    with Cluster(sasl="SCRAM-SHA-512", properties=properties) as cluster:
+        yield cluster
+
+
+def test_the_charts_pods_run_over_sasl_ssl(image, kafka, tmp_path):
+    client = kafka.client_properties()
+    secrets = {
+        "login": {"username": client["sasl.username"], "password": client["sasl.password"]},
+        "authority": {"ca.crt": Path(client["ssl.ca.location"]).read_text()},
+    }
+    access = {
+        "bootstrap": kafka.bootstrap,
+        "sasl": {"mechanism": "SCRAM-SHA-512", "secret": "login"},
+        "tls": {"enabled": True, "caSecret": "authority"},
+    }
+    settings = {"options": {"window": 2000, "partitions": 2}, "streams": {"sea-f1.euclidean": {"k": 5}}}
+    objects = render({"kafka": access, "replay": {"enabled": True}, **settings})
+    workers = objects["StatefulSet", "prod-driftknn"]
+    replay = objects["Deployment", "prod-driftknn-replay"]
+    with stack.pod(image, objects, workers, secrets, tmp_path / "worker") as worker:
+        *wait, url = replay["spec"]["template"]["spec"]["initContainers"][0]["command"]
+        url = url.replace("prod-driftknn:9464", f"{HOST}:{worker.port}")
+        assert url.startswith(f"http://{HOST}:")
+        worker.exec(*wait, url, timeout=120, check=True)
+        for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
+            path = workers["spec"]["template"]["spec"]["containers"][0][probe]["httpGet"]["path"]
+            assert http_get(worker.port, path)[0] == 200
+        with stack.pod(image, objects, replay, secrets, tmp_path / "replay"):
+            scored = r'driftknn_rows_scored_total{stream="sea-f1.euclidean"} [1-9]'
+            worker.wait_until(lambda: re.search(scored, http_get(worker.port, "/metrics")[1]))
+        metrics = http_get(worker.port, "/metrics")[1]
+
+        assert re.search(r'model_info{.*k="5".*stream="sea-f1.euclidean".*window="2000"', metrics)
+        assert "driftknn_partitions 2.0" in metrics
+        assert worker.variables["DRIFTKNN_INSTANCE_ID"] == "ml.prod-driftknn-0"
+        assert worker.compiled() == []
+        assert worker.terminate() == 0
+        assert client["sasl.password"] not in worker.log() + json.dumps(list(objects.values()))
+
+
+def test_the_charts_worker_logs_in_by_oidc(image, kafka, tmp_path):
+    client_secret = "for-this-test-only"
+    with oidc.token_endpoint("admin", client_secret, tmp_path) as endpoint:
+        authorities = [Path(kafka.client_properties()["ssl.ca.location"]), endpoint.certificate]
         secrets = {
-            "login": {"username": client["sasl.username"], "password": client["sasl.password"]},
-            "authority": {"ca.crt": Path(client["ssl.ca.location"]).read_text()},
+            "login": {"username": "admin", "password": client_secret},
+            "authority": {"ca.crt": "".join(path.read_text() for path in authorities)},
         }
         access = {
             "bootstrap": kafka.bootstrap,
-            "sasl": {"mechanism": "SCRAM-SHA-512", "secret": "login"},
+            "prefix": "oidc",
+            "sasl": OIDC["sasl"] | {"oidc": OIDC["sasl"]["oidc"] | {"tokenEndpoint": endpoint.url}},
             "tls": {"enabled": True, "caSecret": "authority"},
+            "properties": {"https.ca.location": "/etc/driftknn/ca.crt"},
         }
-        settings = {"options": {"window": 2000, "partitions": 2}, "streams": {"sea-f1.euclidean": {"k": 5}}}
-        objects = render({"kafka": access, "replay": {"enabled": True}, **settings})
+        objects = render({"kafka": access, "options": {"partitions": 1}})
         workers = objects["StatefulSet", "prod-driftknn"]
-        replay = objects["Deployment", "prod-driftknn-replay"]
         with stack.pod(image, objects, workers, secrets, tmp_path / "worker") as worker:
-            *wait, url = replay["spec"]["template"]["spec"]["initContainers"][0]["command"]
-            url = url.replace("prod-driftknn:9464", f"{HOST}:{worker.port}")
-            assert url.startswith(f"http://{HOST}:")
-            worker.exec(*wait, url, timeout=120, check=True)
-            for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
-                path = workers["spec"]["template"]["spec"]["containers"][0][probe]["httpGet"]["path"]
-                assert http_get(worker.port, path)[0] == 200
-            with stack.pod(image, objects, replay, secrets, tmp_path / "replay"):
-                scored = r'driftknn_rows_scored_total{stream="sea-f1.euclidean"} [1-9]'
-                worker.wait_until(lambda: re.search(scored, http_get(worker.port, "/metrics")[1]))
-            metrics = http_get(worker.port, "/metrics")[1]
+            worker.wait_for_path("/readyz")
 
-            assert re.search(r'model_info{.*k="5".*stream="sea-f1.euclidean".*window="2000"', metrics)
-            assert "driftknn_partitions 2.0" in metrics
-            assert worker.variables["DRIFTKNN_INSTANCE_ID"] == "ml.prod-driftknn-0"
-            assert worker.compiled() == []
-            assert worker.terminate() == 0
-            assert client["sasl.password"] not in worker.log() + json.dumps(list(objects.values()))
+            assert client_secret not in worker.log() + json.dumps(list(objects.values()))
+
+
+def test_the_image_for_msk_has_a_provider_that_signs_a_token(image, tmp_path):
+    """Last in this file, since it adds to the image. Signing needs no network."""
+    image.extend(ROOT / "deploy/msk")
+    module, function = TOKEN_PROVIDER["sasl"]["tokenProvider"].split(":")
+    env = {"AWS_REGION": "eu-west-1", "AWS_ACCESS_KEY_ID": "made-up", "AWS_SECRET_ACCESS_KEY": "made-up"}
+    env |= {"AWS_EC2_METADATA_DISABLED": "true", "HOME": tmp_path}
+    with Container(image, ["--version"], env, tmp_path / "tmp") as container:
+        assert container.wait() == 0
+        done = container.exec("python", "-c", f"import {module}; print(*{module}.{function}())")
+    assert done.returncode == 0, done.stderr
+    token, expiry = done.stdout.split()
+
+    assert b"eu-west-1" in base64.urlsafe_b64decode(token + "==")
+    assert int(expiry) / 1000 > time.time()
+    assert image.config["USER"] == "10001:10001"
