@@ -16,9 +16,9 @@ from tests.support.processes import HOST, Process, clean_environment, free_port,
 _OWN_PATHS = re.compile(r"(?<![\w/])/(?=(opt/driftknn|src|tmp)\b)")
 
 
-def instructions():
-    """(keyword, the rest) for each instruction of the Dockerfile."""
-    lines = (ROOT / "deploy/Dockerfile").read_text().replace("\\\n", " ").splitlines()
+def instructions(dockerfile=ROOT / "deploy/Dockerfile"):
+    """(keyword, the rest) for each instruction."""
+    lines = dockerfile.read_text().replace("\\\n", " ").splitlines()
     return [tuple(line.split(None, 1)) for line in lines if line and not line.startswith("#")]
 
 
@@ -48,8 +48,7 @@ class Image:
         for keyword, rest in instructions():
             moved = _OWN_PATHS.sub(f"{root}/", rest)
             if keyword == "ENV":
-                pairs = shlex.split(moved.replace("$PATH", self.env["PATH"]))
-                self.env |= dict(pair.split("=", 1) for pair in pairs)
+                self._set(moved)
             elif keyword == "WORKDIR":
                 folder = moved
             elif keyword == "COPY" and moved.startswith("--from="):
@@ -59,14 +58,37 @@ class Image:
             elif keyword == "COPY":
                 _copy_context(Path(moved.split()[-1]))
             elif keyword == "RUN":
-                self._run(re.sub(r"^--mount=\S+", "", moved), folder)
+                self._run(moved, folder)
             else:
                 self.config[keyword] = rest
         run_tool("chmod", "-R", "a-w", root / "opt")
 
-    def _run(self, script, folder):
+    def extend(self, context):
+        """Runs the steps of a Dockerfile that is FROM this image. They change this image, and not a copy."""
+        (self.root / "base/pip").symlink_to(Path(sys.executable).with_name("pip"))  # as the base image has
+        run_tool("chmod", "-R", "u+w", self.root / "opt")
+        for keyword, rest in instructions(context / "Dockerfile"):
+            moved = _OWN_PATHS.sub(f"{self.root}/", rest)
+            if keyword == "ENV":
+                self._set(moved)
+            elif keyword == "COPY":
+                source, folder = moved.split()
+                Path(folder).mkdir()
+                shutil.copy(context / source, folder)
+            elif keyword == "RUN":
+                assert self.config["USER"] == "root"
+                self._run(moved, self.root, PIP_COMPILE="false")  # bytecode would double the time
+            else:
+                self.config[keyword] = rest
+        run_tool("chmod", "-R", "a-w", self.root / "opt")
+
+    def _set(self, variables):
+        pairs = shlex.split(variables.replace("$PATH", self.env["PATH"]))
+        self.env |= dict(pair.split("=", 1) for pair in pairs)
+
+    def _run(self, script, folder, **variables):
         downloads = {"PIP_CACHE_DIR": Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pip")}
-        env = clean_environment(downloads | self.env)
+        env = clean_environment(downloads | self.env | variables)
         done = subprocess.run(["sh", "-c", script], cwd=folder, env=env, capture_output=True, text=True)
         assert done.returncode == 0, f"{script}\n{done.stdout}{done.stderr}"
 
