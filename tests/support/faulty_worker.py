@@ -38,6 +38,9 @@ class TrappedProducer:
     def __getattr__(self, name):
         return getattr(self._producer, name)
 
+    def __len__(self):
+        return len(self._producer)
+
     def begin_transaction(self):
         self._spring("begin")
         self._producer.begin_transaction()

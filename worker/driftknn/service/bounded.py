@@ -50,7 +50,7 @@ class Call:
     """A call that is under way in another thread."""
 
     def __init__(self, function: Callable[[], object]) -> None:
-        self.function = function
+        self.function, self.hung = function, False
         try:
             self._caller = _idle.get_nowait()
         except Empty:
@@ -62,6 +62,7 @@ class Call:
         try:
             error = self._caller.outcomes.get(timeout=seconds)
         except Empty:
+            self.hung = True
             self._caller.calls.put(None)
             raise no_answer() from None
         _idle.put(self._caller)

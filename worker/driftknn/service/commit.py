@@ -11,6 +11,7 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 from driftknn.core.settings import MIB
+from driftknn.service import disposal
 from driftknn.service.bounded import Call, no_answer
 from driftknn.service.health import Health
 from driftknn.service.host import Host
@@ -52,6 +53,8 @@ class Committer:
         self._failures = 0
         self._timeout_seconds = 0.0
         self._producer: Producer | None = None
+        self._hung: list[Producer] = []
+        """Producers with a call that never returned, until a successor has fenced them."""
         self._layout: Layout | None = None
         """The topics that the producer was made for."""
         self._first_writes = FirstWrites()
@@ -98,6 +101,8 @@ class Committer:
                 self._connection.check_allowed(error_of(exception), f"use the transactional id {self._id}")
                 self._connection.complain("cannot start transactions", error_of(exception).str())
                 self._health.pause(0.5)
+        while self._hung:
+            disposal.end_hung_producer(self._hung.pop(), self._connection.topics.dead_letter)
 
     def poll(self) -> None:
         """Take in the producer's log lines and statistics, which would pile up while it is idle."""
@@ -111,7 +116,7 @@ class Committer:
                 self._beginning.wait(_ATTEMPT_SECONDS)
             self._beginning = None
         if self._producer is not None:
-            self._producer.purge()
+            disposal.end_producer(self._producer)
             self._producer = None
 
     @property
@@ -200,6 +205,8 @@ class Committer:
                 self._health.connected = True
                 return
             except KafkaException as exception:
+                if call.hung and self._producer is not None:
+                    self._hung.append(self._producer)
                 if not error_of(exception).retriable():
                     raise
                 if time.monotonic() > deadline:

@@ -144,11 +144,16 @@ class Member:
         except CommitFailed as failure:
             log.warning("a transaction failed, and its work will be done again: %s", failure)
             self._metrics.aborted()
-            self._restore()
+        else:
+            self._count(host, time.monotonic() - began)
             return
+        # Out here, since an error that confluent-kafka raised in the handler would keep its frames for good.
+        self._restore()
+
+    def _count(self, host: Host, seconds: float) -> None:
         tally = host.committed()
         self._health.progressed()
-        self._metrics.committed(tally, time.monotonic() - began)
+        self._metrics.committed(tally, seconds)
         if tally.took:
             self._faults.on_progress(host.offsets)
         for reason, origin, detail in tally.refusals:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Collection
 from concurrent import futures
+from typing import Any
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
@@ -15,7 +16,8 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from driftknn.core.settings import MIB
-from driftknn.service.bounded import Steps
+from driftknn.service import disposal
+from driftknn.service.bounded import Steps, no_answer
 from driftknn.wire.connection import CONSUMER, STUCK_SECONDS, Connection, error_of
 from driftknn.wire.state.partition import PartitionState
 
@@ -33,10 +35,12 @@ class StateReader:
 
     def __init__(self, connection: Connection) -> None:
         self._connection, self._topic = connection, connection.topics.state
-        self._admin = connection.open(AdminClient)
         self._consumer = connection.open(Consumer, {**_READER, "group.id": connection.prefix})
+        self._admin = connection.open(AdminClient)
+        self._requests: list[futures.Future[Any]] = []
 
     def close(self) -> None:
+        disposal.end_admin(self._admin, self._requests)
         self._consumer.close()
 
     def offsets(self, topic: str, partitions: Collection[int], spec: OffsetSpec) -> Steps[dict[int, int]]:
@@ -46,7 +50,11 @@ class StateReader:
             isolation_level=IsolationLevel.READ_UNCOMMITTED,
             request_timeout=self._connection.allow(2),
         )
-        while futures.wait(answers.values(), 0.02).not_done:
+        self._requests = list(answers.values())
+        deadline = time.monotonic() + self._connection.allow(3)  # on a missing topic it ignores its timeout
+        while futures.wait(self._requests, 0.02).not_done:
+            if time.monotonic() > deadline:
+                raise no_answer()
             yield
         for answer in answers.values():
             if isinstance(exception := answer.exception(), KafkaException):

@@ -11,7 +11,7 @@ from confluent_kafka.admin import AdminClient, NewPartitions  # type: ignore[att
 
 from driftknn.core.errors import InputError
 from driftknn.core.settings import MIB
-from driftknn.service import topic_settings
+from driftknn.service import disposal, topic_settings
 from driftknn.service.bounded import Steps, sleep
 from driftknn.service.health import Health
 from driftknn.service.layout import Layout, TopicInfo
@@ -34,22 +34,22 @@ class Description:
     def __init__(self, connection: Connection, admin: AdminClient, names: Iterable[str]) -> None:
         self.asked = asked = time.monotonic()
         timeout = connection.allow(_ANSWER_SECONDS)
-        self._futures = admin.describe_topics(TopicCollection(list(names)), request_timeout=timeout)
+        self.requests = admin.describe_topics(TopicCollection(list(names)), request_timeout=timeout)
         self._deadline = asked + timeout + 1
 
         def time_it(future: futures.Future[object]) -> None:
             if future.exception() is None:
                 connection.timed(time.monotonic() - asked)
 
-        next(iter(self._futures.values())).add_done_callback(time_it)
+        next(iter(self.requests.values())).add_done_callback(time_it)
 
     def ready(self, timeout: float = 0) -> bool:
-        return not futures.wait(self._futures.values(), timeout).not_done or time.monotonic() > self._deadline
+        return not futures.wait(self.requests.values(), timeout).not_done or time.monotonic() > self._deadline
 
     def result(self) -> dict[str, TopicInfo]:
         """The topics that exist. Raises KafkaException if Kafka does not say."""
         found = {}
-        for name, future in self._futures.items():
+        for name, future in self.requests.items():
             try:
                 exception = future.exception(max(self._deadline - time.monotonic(), 0))
             except TimeoutError:
@@ -74,12 +74,16 @@ class TopicKeeper:
         self._names: tuple[str, ...] = astuple(connection.topics)
         self._started = False
         self._look: Description | None = None
+        self._latest: Description | None = None
         self._checked = True
         self.partitions_needed = 0
         """How many partitions hold streams, once the state has said so."""
         self.has_served = False
         """From then on a topic that will not do is waited for, since the worker may hold the only models."""
-        self._replace_admin()
+        self._open_admin()
+
+    def close(self) -> None:
+        disposal.end_admin(self._admin, list(self._latest.requests.values()) if self._latest else [])
 
     def start(self) -> None:
         """Returns once the topics are fit to use, however long Kafka takes to appear."""
@@ -131,7 +135,8 @@ class TopicKeeper:
 
     def describe(self, names: Iterable[str]) -> Description:
         self._admin.poll(0)  # or its log lines and statistics would pile up
-        return Description(self._connection, self._admin, names)
+        self._latest = Description(self._connection, self._admin, names)
+        return self._latest
 
     def look(self) -> dict[str, TopicInfo] | None:
         """The topics as they are, about once a second, and otherwise None. It never waits."""
@@ -159,9 +164,10 @@ class TopicKeeper:
 
     def _on_silence(self) -> None:
         if time.monotonic() - self._heard > self._connection.allow(STUCK_SECONDS):
-            self._replace_admin()
+            self.close()
+            self._open_admin()
 
-    def _replace_admin(self) -> None:
+    def _open_admin(self) -> None:
         self._admin = self._connection.open(AdminClient, self._health.statistics_of("admin"))
         self._heard = time.monotonic()
 

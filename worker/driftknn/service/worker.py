@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, suppress
 
 from driftknn.core import search
 from driftknn.core.warmup import LOADING, rehearse, warm_up
-from driftknn.service import watchdog
+from driftknn.service import disposal, watchdog
 from driftknn.service.commit import Committer, PlainCommitter
 from driftknn.service.health import Health, StatusServer, Stopped
 from driftknn.service.member import Member
@@ -43,7 +43,8 @@ class Worker:
         with ExitStack() as stack, suppress(Stopped):
             stack.callback(self.server.close)
             stack.callback(self.stop)
-            keeper = TopicKeeper(connection, settings, health)
+            stack.callback(disposal.wait_for_all)
+            keeper = stack.enter_context(closing(TopicKeeper(connection, settings, health)))
             keeper.start()
             health.phase = "loading the search kernels"
             log.info(LOADING)

@@ -35,7 +35,8 @@ class Reader:
         self._idle_seconds, self._timeout = idle_seconds, timeout
         self._consumer: Consumer | None = None
         self._heard = 0.0
-        partitions, embedded = self._find_topic(connection.open(AdminClient))
+        with connection.open(AdminClient) as admin:
+            partitions, embedded = self._find_topic(admin)
         properties = {"group.id": f"{connection.prefix}.reader", "enable.partition.eof": True}
         wait = {"fetch.wait.max.ms": 10} if embedded else {}
         self._consumer = consumer = connection.open(Consumer, {**CONSUMER, **properties, **wait})

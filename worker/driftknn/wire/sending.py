@@ -31,8 +31,9 @@ class Sender:
         self.while_waiting: Callable[[], None] = lambda: None
         """Called now and then while the sender waits for a worker."""
         self._first_writes = FirstWrites()
-        # The count is kept even if partitions are added, so that a stream's messages stay in one order.
-        self._partitions, embedded = self._find_topic(connection.open(AdminClient))
+        with connection.open(AdminClient) as admin:
+            # The count is kept even if partitions are added, so that a stream's messages stay in one order.
+            self._partitions, embedded = self._find_topic(admin)
         self._watcher = (
             connection.open(Consumer, {**CONSUMER, "group.id": connection.prefix}) if embedded else None
         )

@@ -100,8 +100,8 @@ def _refusal(connection: Connection, name: str, creation: Future[None]) -> Kafka
 
 def embedded_partitions(connection: Connection, topic: str) -> int:
     """A topic's partition count on the embedded broker, which makes a topic when it is first asked for it."""
-    admin = connection.open(AdminClient, {"allow.auto.create.topics": True})
     try:
-        return len(admin.list_topics(topic, timeout=10).topics[topic].partitions)
+        with connection.open(AdminClient, {"allow.auto.create.topics": True}) as admin:
+            return len(admin.list_topics(topic, timeout=10).topics[topic].partitions)
     except KafkaException as exception:
         raise DeliveryError(f"the embedded broker is gone: {error_of(exception).str()}") from None
