@@ -4,14 +4,17 @@ BIN := $(abspath $(VENV))/bin
 
 # constraints.txt was resolved on Python 3.11. Other versions take the newest releases that suit them.
 PINS = $$("$(BIN)/python" -c 'import sys; print("-c constraints.txt" * (sys.version_info[:2] == (3, 11)))')
-INSTALL = "$(BIN)/python" -m pip install --quiet --disable-pip-version-check $(PINS) --editable
+PIP_INSTALL = -m pip install --quiet --disable-pip-version-check --prefer-binary
+INSTALL = "$(BIN)/python" $(PIP_INSTALL) $(PINS) --editable
+LOWEST = $(abspath $(VENV))/lowest
 
-.PHONY: help demo test kafka chaos bench clean
+.PHONY: help demo test lowest kafka chaos bench clean
 .NOTPARALLEL:
 
 help:
 	@echo "make demo    stream sea-f1 through the embedded broker; needs only Python 3.11 or newer"
 	@echo "make test    lint, check types and imports, and run the tests"
+	@echo "make lowest  run the tests on the oldest dependencies allowed; needs Python 3.11"
 	@echo "make kafka   run Apache Kafka on 127.0.0.1:9092; needs Java 17 and Maven"
 	@echo "make chaos   check exactly-once while workers and brokers are killed"
 	@echo "make bench   measure speed and memory beside the peers"
@@ -29,6 +32,13 @@ test: $(VENV)/.installed-test
 	"$(BIN)/lint-imports"
 	"$(BIN)/python" -c "from driftknn.core.warmup import warm_up; warm_up()"
 	"$(BIN)/pytest" -n 2 --dist loadfile $(ARGS)
+
+lowest: $(VENV)/.installed-test
+	"$(BIN)/python" -m venv "$(LOWEST)"
+	"$(BIN)/python" -m tests.support.lower_bounds > "$(LOWEST)/constraints.txt"
+	"$(LOWEST)/bin/python" $(PIP_INSTALL) -c "$(LOWEST)/constraints.txt" --editable ".[test]"
+	"$(LOWEST)/bin/python" -c "from driftknn.core.warmup import warm_up; warm_up()"
+	"$(LOWEST)/bin/pytest" -n 2 --dist loadfile $(ARGS)
 
 kafka: $(VENV)/.installed
 	"$(BIN)/python" -m tests.support.kafka $(ARGS)
