@@ -2,6 +2,8 @@
 
 import logging
 import os
+import pkgutil
+import re
 import signal
 import sys
 import threading
@@ -10,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from driftknn.core.errors import InputError
 from driftknn.wire.settings import KafkaSettings
+from driftknn.wire.tokens import TokenProvider
 from driftknn_cli.options import F, Values, build, config_table, option, options_of
 from driftknn_cli.text import printable
 
@@ -20,6 +23,11 @@ _VARIABLE = "DRIFTKNN_KAFKA_"
 
 
 def kafka_options(command: F) -> F:
+    command = option(
+        "--token-provider",
+        metavar="MODULE:FUNCTION",
+        help="Log in with OAUTHBEARER, using a Python function that returns (token, expiry).",
+    )(command)
     command = option(
         "--kafka",
         "-X",
@@ -42,7 +50,26 @@ def connect(values: Values) -> "Connection":
         if not equals:  # not shown, since it may be a secret
             raise InputError("--kafka takes KEY=VALUE, such as security.protocol=SASL_SSL")
         properties[key.strip()] = value
-    return Connection(build(KafkaSettings, values), properties)
+    provider = _import_provider(values["token_provider"]) if values["token_provider"] else None
+    return Connection(build(KafkaSettings, values), properties, provider)
+
+
+def _import_provider(name: str) -> TokenProvider:
+    if name.partition(":")[0].endswith(".py") or not re.fullmatch(r"[\w.]+:[\w.]+", name):
+        raise InputError(
+            "--token-provider takes MODULE:FUNCTION, such as login:token for token() in login.py"
+        )
+    sys.path.append(os.getcwd())  # last, so that no file here can replace an installed module
+    try:
+        provider: TokenProvider = pkgutil.resolve_name(name)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"--token-provider {name}: {error}. Put that module in the current directory or on PYTHONPATH, "
+            f"or install it for {sys.executable}"
+        ) from None
+    except Exception as error:  # noqa: BLE001 - importing runs the user's code, which may raise anything
+        raise InputError(f"--token-provider {name}: {type(error).__name__}: {error}") from None
+    return provider
 
 
 def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -12,6 +12,7 @@ from driftknn.wire.encoding import Encoded, Encoding, encode_batch, encode_messa
 from driftknn.wire.reading import OutputKind, Reader
 from driftknn.wire.sending import Sender
 from driftknn.wire.settings import KafkaSettings
+from driftknn.wire.tokens import TokenProvider
 
 
 class Client:
@@ -23,7 +24,9 @@ class Client:
     as does every later send.
 
     `encoding` is "arrow" or "json"; by default, Arrow for all but tiny batches. `kafka` holds librdkafka
-    properties, such as those for TLS and SASL. `timeout` bounds each wait for Kafka, in seconds.
+    properties, such as those for TLS and SASL. `token_provider` logs in with OAUTHBEARER: it takes no
+    arguments, and returns a token and its expiry, in seconds or milliseconds since the epoch. `timeout`
+    bounds each wait for Kafka, in seconds.
     """
 
     def __init__(
@@ -33,13 +36,15 @@ class Client:
         *,
         encoding: Encoding | None = None,
         kafka: Mapping[str, Any] | None = None,
+        token_provider: TokenProvider | None = None,
         timeout: float = 30.0,
         max_message_bytes: int = Limits().max_message_bytes,
     ) -> None:
         if encoding not in (None, "arrow", "json"):
             raise InputError(f"encoding must be 'arrow' or 'json', not {encoding!r}")
         try:
-            self._connection = Connection(KafkaSettings(bootstrap=bootstrap, prefix=prefix), kafka)
+            settings = KafkaSettings(bootstrap=bootstrap, prefix=prefix)
+            self._connection = Connection(settings, kafka, token_provider)
             self._limits = Limits(max_message_bytes=max_message_bytes)
         except ValidationError as error:
             raise InputError(first_fault(error)) from None

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException
@@ -13,6 +14,7 @@ from confluent_kafka.admin import AdminClient, ClusterMetadata  # type: ignore[a
 
 from driftknn.core.errors import DeliveryError, InputError
 from driftknn.wire.settings import KafkaSettings
+from driftknn.wire.tokens import TokenCache, TokenProvider, login_properties
 
 K = TypeVar("K")
 log = logging.getLogger("driftknn.kafka")
@@ -92,7 +94,12 @@ def error_of(exception: KafkaException) -> KafkaError:
 class Connection:
     """Makes Kafka clients with the user's properties, and remembers why the last attempt failed."""
 
-    def __init__(self, settings: KafkaSettings, properties: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self,
+        settings: KafkaSettings,
+        properties: Mapping[str, Any] | None = None,
+        token_provider: TokenProvider | None = None,
+    ) -> None:
         self.bootstrap, self.prefix = settings.bootstrap, settings.prefix
         self.topics = Topics.under(settings.prefix)
         self._properties = dict(properties or {})
@@ -100,6 +107,11 @@ class Connection:
             raise InputError(f"the Kafka property {taken[0]} is set by driftknn and cannot be changed")
         secrets = {str(value) for name, value in self._properties.items() if _SECRET.search(name) and value}
         self._secrets = sorted(secrets, key=len, reverse=True)
+        self._tokens: TokenCache | None = None
+        if token_provider is not None:
+            self._tokens = TokenCache(token_provider, partial(self.complain, "cannot renew the token"))
+            self._properties = login_properties(self._properties) | self._properties
+            self._properties["oauth_cb"] = self._tokens.oauth_cb
         self._last_error: KafkaError | None = None
         self._complained: dict[str, float] = {}
         self._round_trips: deque[float] = deque(maxlen=5)
@@ -107,13 +119,15 @@ class Connection:
         self._log.addHandler(_Relay(self.redact))
 
     def redact(self, text: object) -> str:
-        shown = str(text)
+        shown = self._tokens.redact(str(text)) if self._tokens else str(text)
         for secret in self._secrets:
             shown = shown.replace(secret, "***")
         return shown
 
     def open(self, kind: Callable[[dict[str, Any]], K], properties: Mapping[str, Any] | None = None) -> K:
         """A client with our `properties`, which the user's override."""
+        if self._tokens and (failure := self._tokens.prepare()):
+            raise InputError(self.redact(failure))
         common = {
             "bootstrap.servers": self.bootstrap,
             "client.id": "driftknn",
@@ -154,6 +168,8 @@ class Connection:
             text = error.str().lower()
             # A broker that is going down can also cut a handshake short.
             refused = error.code() == KafkaError._AUTHENTICATION and "transport failure" not in text
+            if self._tokens and self._tokens.has_lapsed:
+                refused = False  # the next token may be accepted
             if refused or "certificate verify failed" in text:
                 raise InputError(f"Kafka at {self.bootstrap} refused the connection: {self.trouble()}")
         return None
@@ -170,6 +186,8 @@ class Connection:
         return metadata
 
     def trouble(self) -> str:
+        if self._tokens and (failure := self._tokens.trouble()):
+            return self.redact(failure)
         return self.redact(self._last_error.str()) if self._last_error else "no answer"
 
     def check_allowed(self, error: KafkaError, what: str) -> None:
@@ -188,7 +206,8 @@ class Connection:
 
     def _on_error(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
-            self._last_error = error
+            # Masked now, since the error may be kept for longer than a token is remembered.
+            self._last_error = KafkaError(error.code(), self.redact(error.str()))
 
 
 class _Relay(logging.Handler):
