@@ -80,7 +80,8 @@ class Cluster:
 
     properties: broker properties, laid over the defaults.
     defaults:   False runs one broker on `properties` alone, changing only its addresses and `log.dirs`.
-    sasl:       "PLAIN", "SCRAM-SHA-256" or "SCRAM-SHA-512": clients need SASL_SSL, and ACLs are enforced.
+    sasl:       "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512" or "OAUTHBEARER": clients need SASL_SSL, and ACLs
+                are enforced.
     full_jit:   for benchmarks: the JVM as it runs in production, at a higher cost to start.
     port:       the first broker's port, if not a free one.
     proxied:    clients reach the one broker through `proxy`, a `Proxy`.

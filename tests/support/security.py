@@ -1,6 +1,9 @@
 """SASL_SSL for a test cluster: a new certificate, two users, and the settings of both sides."""
 
+import base64
+import json
 import secrets
+import time
 
 from tests.support.parts import require, run_tool
 from tests.support.processes import HOST
@@ -12,7 +15,16 @@ _LOGIN_MODULES = {
     "PLAIN": "org.apache.kafka.common.security.plain.PlainLoginModule",
     "SCRAM-SHA-256": "org.apache.kafka.common.security.scram.ScramLoginModule",
     "SCRAM-SHA-512": "org.apache.kafka.common.security.scram.ScramLoginModule",
+    "OAUTHBEARER": "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule",
 }
+
+
+def unsigned_token(user, seconds):
+    """A token that an OAUTHBEARER test broker accepts for so long, and its expiry."""
+    expiry = time.time() + seconds
+    parts = [{"alg": "none"}, {"sub": user, "exp": expiry, "jti": secrets.token_hex(12)}]
+    encoded = [base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") for part in parts]
+    return ".".join([*encoded, ""]), expiry
 
 
 class Security:
@@ -34,6 +46,8 @@ class Security:
         login = f"{self._login_module} required"
         if self.mechanism == "PLAIN":
             login += "".join(f' user_{user}="{password}"' for user, password in self._passwords.items())
+        if self.mechanism == "OAUTHBEARER":  # Kafka's default validator takes unsigned tokens
+            login += f' unsecuredLoginStringClaim_sub="{ADMIN}"'
         return {
             "listener.security.protocol.map": "CLIENT:SASL_SSL,INTERNAL:PLAINTEXT,CONTROLLER:PLAINTEXT",
             "sasl.enabled.mechanisms": self.mechanism,
@@ -47,7 +61,7 @@ class Security:
 
     def format_arguments(self):
         """SCRAM's users live in the cluster's metadata, so they are written when storage is formatted."""
-        if self.mechanism == "PLAIN":
+        if not self.mechanism.startswith("SCRAM"):
             return []
         return [
             f"--add-scram={self.mechanism}=[name={user},password={password}]"
@@ -55,10 +69,13 @@ class Security:
         ]
 
     def client_properties(self, user):
+        login = {"sasl.username": user, "sasl.password": self._passwords[user]}
+        if self.mechanism == "OAUTHBEARER":  # librdkafka makes the token
+            login = {"enable.sasl.oauthbearer.unsecure.jwt": "true"}
+            login["sasl.oauthbearer.config"] = f"principal={user}"
         return {
             "security.protocol": "SASL_SSL",
             "sasl.mechanism": self.mechanism,
-            "sasl.username": user,
-            "sasl.password": self._passwords[user],
+            **login,
             "ssl.ca.location": str(self._certificate),
         }
