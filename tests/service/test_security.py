@@ -5,16 +5,20 @@ import re
 from pathlib import Path
 
 import pytest
+from confluent_kafka import murmur2
 from confluent_kafka.admin import (
     AclBinding,
     AclOperation,
     AclPermissionType,
     AdminClient,
+    NewTopic,
     ResourcePatternType,
     ResourceType,
 )
 
 from driftknn import Client, InputError
+from driftknn.wire.encoding import encode_batch
+from tests.support import topics
 from tests.support.kafka import Cluster
 from tests.support.processes import run_driftknn, wait_until
 
@@ -57,11 +61,31 @@ def grant(cluster, role, prefix):
         future.result()
 
 
+def pass_on_a_message_and_mend_the_state_topic(cluster, prefix, worker, admin_login):
+    """These need Write on the input, and Alter and AlterConfigs on the state topic."""
+    admin, state = AdminClient(cluster.client_properties("admin")), f"{prefix}.state"
+    elsewhere = (murmur2(b"s", 6) + 1) % 6
+    topics.produce(
+        cluster.bootstrap, f"{prefix}.input", [encode_batch("s", 2, [[1]])], elsewhere, **admin_login
+    )
+    with Client(cluster.bootstrap, prefix, kafka=admin_login).predictions("s", timeout=60) as predictions:
+        assert [next(predictions)["batch"] for _ in range(2)] == [1, 2]
+    worker.wait_until(lambda: worker.metric("driftknn_forwarded_messages_total") == 1)
+
+    worker.pause()
+    topics.delete(admin, state)
+    topics.done(admin.create_topics([NewTopic(state, 1)]))
+    worker.resume()
+    worker.wait_until(lambda: worker.metric("driftknn_topics_replaced_total") == 1)
+    assert "cleanup.policy=compact, which is now set" in worker.log()
+    assert len(topics.ends(admin, state)) == 6
+
+
 def test_each_role_works_with_its_own_acls_and_no_secret_is_shown(cluster, prefix, start_worker, tmp_path):
     properties, other = login(cluster), f"{prefix}x"
     grant(cluster, "worker", prefix)
     worker = start_worker(
-        *("--log-level", "debug", "-X", "debug=conf,security,broker"),
+        *("--log-level", "debug", "-X", "debug=conf,security,broker", "-X", "session.timeout.ms=60000"),
         bootstrap=cluster.bootstrap,
         env=variables(properties),
     )
@@ -91,6 +115,7 @@ def test_each_role_works_with_its_own_acls_and_no_secret_is_shown(cluster, prefi
             client.send_batch("s", 1, [[1]])
         with client.predictions("s", timeout=60) as predictions:
             assert next(predictions)["predictions"] == ["a"]
+    pass_on_a_message_and_mend_the_state_topic(cluster, prefix, worker, admin)
     assert worker.terminate() == 0
     restarted = start_worker(bootstrap=cluster.bootstrap, env=variables(properties))
     wait_until(lambda: "restored 1 streams" in restarted.log())
