@@ -12,7 +12,7 @@ from driftknn.wire import tokens
 from driftknn.wire.connection import Connection
 from driftknn.wire.settings import KafkaSettings
 from driftknn.wire.tokens import TokenCache
-from tests.support.processes import HOST, free_port, run_driftknn, wait_until
+from tests.support.processes import HOST, free_port, run_driftknn, start_driftknn, wait_until
 
 HOUR = 3600
 
@@ -152,3 +152,12 @@ def test_a_command_reports_a_wrong_provider_in_one_line(name, message, nowhere, 
     done = run_driftknn("tail", "scores", "--bootstrap", nowhere, "--token-provider", name, cwd=tmp_path)
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
     assert message in done.stderr
+
+
+def test_a_command_stops_cleanly_while_a_client_waits_for_its_token(nowhere, tmp_path):
+    (tmp_path / "login.py").write_text("def token(): print('asked', flush=True); return 'token', 4e9")
+    arguments = ("tail", "scores", "--bootstrap", nowhere, "--token-provider", "login:token")
+    with start_driftknn(*arguments, cwd=tmp_path) as tail:
+        tail.wait_for_log("asked")
+        time.sleep(0.2)
+        assert tail.terminate() == 0, tail.log()

@@ -149,6 +149,9 @@ class Connection:
             return kind(merged)
         except KafkaException as error:
             raise InputError(f"Kafka properties: {self.redact(error_of(error).str())}") from None
+        except SystemError as error:
+            # A constructor waits a second for its token, and wraps a Ctrl-C that comes meanwhile in this.
+            raise error.__cause__ or error from None
 
     def timed(self, seconds: float) -> None:
         """Note how long a broker took to answer a request."""
