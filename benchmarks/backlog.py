@@ -52,7 +52,8 @@ def sparse_memory(bootstrap):
     prefix, rows = rig.new_prefix(), np.eye(1000, dtype=int)
     document = json.loads(encode_batch("s", 0, rows, labels=[0, 1] * 500, encoding="json").value)
     value = json.dumps(document | {"batch": "NUMBER"}, separators=(",", ":")).encode()
-    with rig.worker(bootstrap, prefix, "-X", "session.timeout.ms=300000") as worker:
+    # The short window only spares the search's time.
+    with rig.worker(bootstrap, prefix, "--window", 10, "-X", "session.timeout.ms=300000") as worker:
         idle = psutil.Process(worker.pid).memory_info().rss / 1e6
         worker.pause()
         for start in range(0, SPARSE_BATCHES, 100):

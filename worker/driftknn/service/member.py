@@ -61,7 +61,7 @@ class Member:
         self._membership: Any = None
         self._serving: Serving | None = None
         self._restoring: Steps[Host] | None = None
-        self._restore_began = self._looked_around = 0.0
+        self._restore_began = self._looked_around = self._polled = 0.0
         self._faults = Faults()
         self._broken = self._closed = False
         self._in_touch = self._in_group = time.monotonic()
@@ -123,8 +123,10 @@ class Member:
         """May call back, and so drop the streams."""
         serving = self._serving
         if serving and (serving.backlog or serving.host.pending.offsets):
-            count = serving.backlog.room()
-            messages = self._consumer.consume(count, 0) if count else []
+            # With no room, it must still poll now and then, or a rebalance would wait for this member.
+            if not (count := serving.backlog.room()) and time.monotonic() - self._polled < _LOOK_SECONDS:
+                return
+            messages, self._polled = self._consumer.consume(count or 1, 0), time.monotonic()
             if self._serving is not serving:
                 return
         else:

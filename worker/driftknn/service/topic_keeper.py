@@ -31,9 +31,10 @@ _ANSWER_SECONDS = 2
 class Description:
     """A request for the ids and the partition counts of topics, which Kafka answers in the background."""
 
-    def __init__(self, connection: Connection, admin: AdminClient, names: Iterable[str]) -> None:
+    def __init__(
+        self, connection: Connection, admin: AdminClient, names: Iterable[str], timeout: float
+    ) -> None:
         self.asked = asked = time.monotonic()
-        timeout = connection.allow(_ANSWER_SECONDS)
         self.requests = admin.describe_topics(TopicCollection(list(names)), request_timeout=timeout)
         self._deadline = asked + timeout + 1
 
@@ -80,6 +81,7 @@ class TopicKeeper:
         """How many partitions hold streams, once the state has said so."""
         self.has_served = False
         """From then on a topic that will not do is waited for, since the worker may hold the only models."""
+        self._heard = time.monotonic()
         self._open_admin()
 
     def close(self) -> None:
@@ -99,7 +101,10 @@ class TopicKeeper:
             found = {name: TopicInfo(None, embedded_partitions(connection, name)) for name in self._names}
             self.layout = Layout(connection.topics, found, dict.fromkeys(found, 2 * MIB), durable=False)
             self._started = True
-        self.wait_until_fit()
+        for _ in range(
+            2
+        ):  # the first answer waits for a connection, so only a second one times the round trip
+            self.wait_until_fit()
 
     def wait_until_fit(self) -> None:
         for _ in self.make_fit():
@@ -135,7 +140,9 @@ class TopicKeeper:
 
     def describe(self, names: Iterable[str]) -> Description:
         self._admin.poll(0)  # or its log lines and statistics would pile up
-        self._latest = Description(self._connection, self._admin, names)
+        # The wait grows while Kafka is silent: a slow broker must answer once for its delay to be known.
+        timeout = self._connection.allow(_ANSWER_SECONDS) + min(time.monotonic() - self._heard, STUCK_SECONDS)
+        self._latest = Description(self._connection, self._admin, names, timeout)
         return self._latest
 
     def look(self) -> dict[str, TopicInfo] | None:
@@ -163,13 +170,13 @@ class TopicKeeper:
         return found
 
     def _on_silence(self) -> None:
-        if time.monotonic() - self._heard > self._connection.allow(STUCK_SECONDS):
+        if time.monotonic() - max(self._heard, self._opened) > self._connection.allow(STUCK_SECONDS):
             self.close()
             self._open_admin()
 
     def _open_admin(self) -> None:
         self._admin = self._connection.open(AdminClient, self._health.statistics_of("admin"))
-        self._heard = time.monotonic()
+        self._opened = time.monotonic()
 
     def _mend(self, found: dict[str, TopicInfo]) -> bool:
         """Takes one step towards fit topics. Returns whether they were fit already."""

@@ -62,6 +62,7 @@ class Worker:
             twins = stack.enter_context(closing(TwinWatch(connection, keeper, self._identity, health)))
             restorer = Restorer(connection, keeper, settings)
             while not health.stopping.is_set():
+                health.phase = "waiting for the topics"
                 keeper.wait_until_fit()
                 committer.open()
                 with closing(
