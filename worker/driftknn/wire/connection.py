@@ -54,7 +54,7 @@ _COMPLAINT_SECONDS = 10
 _ROUND_TRIPS = 30
 """About twice what a new client needs for its first answer over SASL_SSL, with its two connections."""
 _LONGEST_ROUND_TRIP = 2.0
-_FETCH_BYTES = 128 * 1024
+_FETCH_BYTES = 64 * 1024
 _ROUTINE = ("FAIL", "CONFWARN", "REQTMOUT", "GETPID", "METADATAUPDATE", "TXNERR")
 
 PRODUCER = {"enable.idempotence": True, "compression.type": "lz4"}
@@ -143,8 +143,8 @@ class Connection:
         }
         merged = {**common, **(properties or {}), **self._properties}
         if kind is Consumer:
-            # This limits only what a client sends, yet librdkafka refuses a fetch size below it.
-            merged["message.max.bytes"] = _FETCH_BYTES
+            # This limits only what a client sends, yet librdkafka refuses any fetch size below it.
+            merged["message.max.bytes"] = 1000
         try:
             return kind(merged)
         except KafkaException as error:
