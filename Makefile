@@ -31,7 +31,7 @@ test: $(VENV)/.installed-test
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
 	"$(BIN)/python" -c "from driftknn.core.warmup import warm_up; warm_up()"
-	"$(BIN)/pytest" -n 2 --dist loadfile $(ARGS)
+	"$(BIN)/pytest" -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lowest: $(VENV)/.installed-test
 	"$(BIN)/python" -m venv "$(LOWEST)"

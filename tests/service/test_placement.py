@@ -10,7 +10,7 @@ from driftknn import Client
 from driftknn.service.conveyor import convey
 from driftknn.service.faults import Faults
 from driftknn.service.host import Host
-from driftknn.service.records import Input
+from driftknn.service.records import Input, Origin
 from driftknn.service.settings import WorkerSettings
 from driftknn.wire.encoding import Encoded, encode_batch
 from driftknn.wire.state.packing import Packer
@@ -44,6 +44,21 @@ def test_a_producer_with_another_partitioner_feeds_the_same_models_as_a_client(
     assert worker.metric("driftknn_input_messages_total") == len(records)
 
 
+def test_input_that_is_read_again_for_a_new_state_has_each_message_once(
+    admin, bootstrap, prefix, start_worker
+):
+    worker, records = start_worker(), list(itertools.islice(mixed_traffic(1), 96))
+    topics.produce(bootstrap, f"{prefix}.input", records)
+    topics.wait_until_handled(bootstrap, prefix)
+    assert worker.terminate() == 0
+    topics.delete(admin, f"{prefix}.state")
+    done(admin.delete_consumer_groups([prefix]))
+    start_worker()
+    topics.wait_until_handled(bootstrap, prefix)
+    twice = {place: 2 * values for place, values in undisturbed(records).items()}
+    assert topics.published(bootstrap, prefix) == twice
+
+
 def test_a_message_that_was_passed_on_keeps_its_origin_and_its_time(bootstrap, prefix, start_worker):
     worker = start_worker()
     producer = topics.Producer({"bootstrap.servers": bootstrap, "linger.ms": 0})
@@ -64,7 +79,7 @@ def test_a_message_that_was_passed_on_keeps_its_origin_and_its_time(bootstrap, p
         (Input(ELSEWHERE, 0, b"s", b"junk"), TOPICS.input),
         (Input(HOME, 0, b"s", b"junk"), TOPICS.dead_letter),
         (Input(ELSEWHERE, 0, None, b"junk"), TOPICS.dead_letter),
-        (Input(ELSEWHERE, 0, b"s", b"junk", forwarded_from=(0, 0)), TOPICS.dead_letter),
+        (Input(ELSEWHERE, 0, b"s", b"junk", forwarded_from=Origin(0, 0, "")), TOPICS.dead_letter),
         (Input(ELSEWHERE, 0, b"s", b" " * 999_000), TOPICS.dead_letter),
     ],
 )

@@ -110,6 +110,20 @@ def test_a_worker_that_may_not_make_topics_holds_its_streams_until_it_has_one(ad
     service.assert_a_new_worker_goes_on_exactly()
 
 
+def test_a_worker_with_the_only_copy_of_its_models_says_so_and_names_what_a_stop_loses(
+    admin, prefix, service
+):
+    worker = service.start("-X", "session.timeout.ms=60000")
+    worker.pause()
+    for name in ("input", "state"):
+        topics.delete(admin, f"{prefix}.{name}")
+    done(admin.create_topics([NewTopic(f"{prefix}.input", 6, config={"cleanup.policy": "compact"})]))
+    worker.resume()
+    worker.wait_for_log("do not restart this worker")
+    assert worker.terminate() == 0
+    assert "the models of 12 streams are lost" in worker.log()
+
+
 def test_added_partitions_change_no_output(admin, bootstrap, prefix, service):
     service.start(count=2)
     done(admin.create_partitions([NewPartitions(f"{prefix}.input", 11)]))

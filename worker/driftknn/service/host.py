@@ -30,7 +30,8 @@ Answer = tuple[str, list[Result]]
 class Misplaced(NamedTuple):
     """A message that came on another partition than its stream's."""
 
-    home: int
+    home: int | None
+    """None for a copy that was passed on for an earlier state, and whose original is being read again."""
 
 
 class SaveFailed(Exception):
@@ -195,9 +196,15 @@ class Host:
     def _misplaced(self, record: Input) -> Misplaced | None:
         """A message is passed on once at most. One that has no key, or is too large, is refused here."""
         key, value = record.key, record.value or b""
+        if origin := record.forwarded_from:
+            placement = self.placement
+            if origin.state == placement.began_in and record.partition < placement.partitions:
+                return None
+            reading_began = placement.first_offset(origin.partition, self.layout.input.id)
+            read_again = placement.input_id == self.layout.input.id and origin.offset >= reading_began
+            if origin.state != placement.began_in and read_again:
+                return Misplaced(None)
         if not key or (home := self.placement.home(key)) == record.partition:
-            return None
-        if record.forwarded_from and record.partition < self.placement.partitions:
             return None
         if (record.partition, key) in self._stored_here:
             return None
@@ -211,16 +218,17 @@ class Host:
             )
         return Misplaced(home)
 
-    def _forward(self, record: Input, home: int) -> None:
-        topic, headers = self.layout.topics.input, record.forwarding_headers(home)
-        self._emit(record, Output(topic, home, record.key, record.value, headers))
-        self.pending.tally.forwarded += 1
+    def _forward(self, record: Input, home: int | None) -> None:
+        if home is not None:
+            headers = record.forwarding_headers(home, self.placement.began_in)
+            self._emit(record, Output(self.layout.topics.input, home, record.key, record.value, headers))
+            self.pending.tally.forwarded += 1
         self.pending.read += len(record.value or b"")
         self.advance(record.partition, record.offset + 1)
 
     def _refuse(self, record: Input, rejection: Rejected) -> None:
         topic, detail = self.layout.topics.dead_letter, str(rejection)[:LONGEST_HEADER]
-        partition, offset = record.forwarded_from or (record.partition, record.offset)
+        partition, offset = record.sent_to
         origin = f"{self.layout.topics.input}/{partition}/{offset}"
         headers: Headers = [
             ("reason", rejection.reason.value),

@@ -16,7 +16,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 from driftknn.service.bounded import Call, Steps
 from driftknn.service.commit import CommitFailed, Committer
 from driftknn.service.faults import Fault, Faults
-from driftknn.service.health import Health
+from driftknn.service.health import STALLED_SECONDS, Health
 from driftknn.service.host import Host, SaveFailed
 from driftknn.service.metrics import Metrics
 from driftknn.service.records import Input
@@ -36,6 +36,8 @@ _GROUP = {
     "partition.assignment.strategy": "roundrobin,range",
     "session.timeout.ms": 8000,
     "heartbeat.interval.ms": 500,
+    # Also how long Kafka lets a member that never rejoins hold up a rebalance.
+    "max.poll.interval.ms": STALLED_SECONDS * 1000,
     "coordinator.query.interval.ms": 1000,
     # A partition that is resumed must wait for the fetch under way to end.
     "fetch.wait.max.ms": 100,

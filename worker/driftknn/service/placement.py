@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from confluent_kafka import murmur2
 
-from driftknn.service.layout import TopicInfo
+from driftknn.service.layout import Layout
 from driftknn.wire.state import entries
 from driftknn.wire.state.changelog import Stored, joined, reading
 from driftknn.wire.state.packing import DamagedState
@@ -19,7 +19,7 @@ SURVEY_KEYS = (b"checkpoint", b"placement/", b"head/")
 """The starts of the keys that `settle` needs. Damage in them is left for the partition's owner to report."""
 
 
-def settle(states: Sequence[PartitionState], input: TopicInfo, first_offsets: Mapping[int, int]) -> Placement:
+def settle(states: Sequence[PartitionState], layout: Layout, first_offsets: Mapping[int, int]) -> Placement:
     """Every worker that is given the whole state topic comes to the same placement."""
     counts = []
     for state in states:
@@ -29,9 +29,9 @@ def settle(states: Sequence[PartitionState], input: TopicInfo, first_offsets: Ma
             if checkpoint := state.checkpoint(state.number):
                 counts.append(checkpoint.partitions)
     if not counts:
-        firsts = tuple(first_offsets[partition] for partition in range(input.partitions))
-        return Placement(input.partitions, {}, input.id, firsts)
-    return Placement(min(counts), _homes(states, min(counts)))
+        firsts = tuple(first_offsets[partition] for partition in range(layout.input.partitions))
+        return Placement(layout.input.partitions, {}, layout.input.id, firsts, layout.state.id or "")
+    return Placement(min(counts), _homes(states, min(counts)), began_in=layout.state.id or "")
 
 
 def _homes(states: Sequence[PartitionState], partitions: int) -> dict[bytes, int]:

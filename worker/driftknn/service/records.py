@@ -9,7 +9,16 @@ Headers = list[tuple[str, str | bytes | None]]
 
 LONGEST_HEADER = 1000
 _FORWARDED = "driftknn-forwarded"
-_FORWARDED_VALUE = re.compile(rb"to (\d{1,9}) from (\d{1,9})/(\d{1,19}) at (-?\d{1,19})")
+_FORWARDED_VALUE = re.compile(rb"to (\d{1,9}) from (\d{1,9})/(\d{1,19}) at (-?\d{1,19}) for ([!-~]{0,40})")
+
+
+class Origin(NamedTuple):
+    """Where a producer put a message that a worker has passed on since."""
+
+    partition: int
+    offset: int
+    state: str
+    """`Placement.began_in` of the worker that passed it on."""
 
 
 class Input(NamedTuple):
@@ -20,8 +29,13 @@ class Input(NamedTuple):
     content_type: bytes | None = None
     time: float = 0.0
     """When its producer sent it, in seconds since the epoch."""
-    forwarded_from: tuple[int, int] | None = None
-    """The partition and offset at which its producer put it, if a worker has passed it on since."""
+    forwarded_from: Origin | None = None
+
+    @property
+    def sent_to(self) -> tuple[int, int]:
+        """The partition and the offset at which its producer put it."""
+        origin = self.forwarded_from or self
+        return origin.partition, origin.offset
 
     @classmethod
     def of(cls, message: Message) -> "Input":
@@ -35,7 +49,8 @@ class Input(NamedTuple):
             # On any other partition than it names, the header is a copy that some tool has kept.
             elif name == _FORWARDED and (match := _FORWARDED_VALUE.fullmatch(value)):  # noqa: SIM102
                 if int(match[1]) == partition:
-                    origin, milliseconds = (int(match[2]), int(match[3])), int(match[4])
+                    origin = Origin(int(match[2]), int(match[3]), match[5].decode())
+                    milliseconds = int(match[4])
         offset, seconds = message.offset() or 0, milliseconds / 1000
         return cls(partition, offset, message.key(), message.value(), content_type, seconds, origin)
 
@@ -44,9 +59,10 @@ class Input(NamedTuple):
         usable = self.content_type and len(self.content_type) < LONGEST_HEADER
         return [("content-type", self.content_type)] if usable else []
 
-    def forwarding_headers(self, home: int) -> Headers:
+    def forwarding_headers(self, home: int, state: str) -> Headers:
         """The time goes in a header, since Kafka would delete a record early, or refuse it, for being old."""
-        origin = f"to {home} from {self.partition}/{self.offset} at {round(self.time * 1000)}"
+        partition, offset = self.sent_to
+        origin = f"to {home} from {partition}/{offset} at {round(self.time * 1000)} for {state}"
         return [*self.kept_headers(), (_FORWARDED, origin)]
 
 

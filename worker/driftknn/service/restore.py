@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
@@ -25,6 +25,16 @@ log = logging.getLogger("driftknn.worker")
 _CONFIRMATIONS = 3
 
 
+def _report_lost(streams: Collection[tuple[int, str]], cause: str) -> None:
+    if streams:
+        names = sorted(name for _, name in streams)
+        log.error(
+            "the state topic was deleted, and the models of %d streams are lost, since %s before they were "
+            "saved again: %s",
+            *(len(names), cause, ", ".join(map(repr, names[:20])) + ", ..." * (len(names) > 20)),
+        )
+
+
 class Restorer:
     def __init__(self, connection: Connection, keeper: TopicKeeper, settings: WorkerSettings) -> None:
         self._connection, self._keeper, self._settings = connection, keeper, settings
@@ -34,6 +44,10 @@ class Restorer:
         """Keep a dropped host until the state topic is known to be still the one that has its streams."""
         if host.offsets and host.layout.durable:
             self._previous = host
+
+    def close(self) -> None:
+        if (host := self._previous) and self._keeper.state_is_gone(host.saved_in):
+            _report_lost(host.streams.keys(), "this worker stopped")
 
     def restore(self, consumer: Consumer, partitions: list[int]) -> Steps[Host]:
         """Waits out Kafka's faults. Raises `InputError` for what only an operator can mend.
@@ -75,7 +89,7 @@ class Restorer:
             # First, since it waits until a predecessor's transaction has been committed or aborted.
             committed = self._committed(consumer, partitions)
             states = yield from reader.read([each for each in partitions if each < layout.state.partitions])
-            placement = yield from self._placement(reader, layout, states)
+            placement = yield from self._placement(consumer, reader, layout, states)
             self._keeper.partitions_needed = placement.partitions
             if min(layout.input.partitions, layout.state.partitions) < placement.partitions:
                 return None
@@ -85,6 +99,8 @@ class Restorer:
             ends = yield from reader.offsets(topic, partitions, LATEST)
         rescued = self._rescue(layout, committed, states)
         host = rescued or Host(self._settings, layout, placement)
+        if self._previous:
+            host.pending.tally.replaced.add(layout.topics.state)
         if rescued is None:
             for partition in partitions:
                 position = Position(partition, committed[partition], firsts[partition], ends[partition])
@@ -108,7 +124,7 @@ class Restorer:
         return offsets
 
     def _placement(
-        self, reader: StateReader, layout: Layout, own: Mapping[int, PartitionState]
+        self, consumer: Consumer, reader: StateReader, layout: Layout, own: Mapping[int, PartitionState]
     ) -> Steps[Placement]:
         """Each partition keeps a copy, so the whole topic is surveyed only for one that has none yet."""
         if self._previous:
@@ -119,9 +135,12 @@ class Restorer:
                     return placement
         others = yield from reader.read(set(range(layout.state.partitions)) - own.keys(), SURVEY_KEYS)
         firsts = yield from reader.offsets(layout.topics.input, range(layout.input.partitions), EARLIEST)
+        if self._settings.service.on_offset_mismatch == "group":  # new state then begins where the group is
+            committed = self._committed(consumer, list(firsts))
+            firsts |= {partition: offset for partition, offset in committed.items() if offset is not None}
         states = [state for _, state in sorted({**own, **others}.items())]
         try:
-            return settle(states, layout.input, firsts)
+            return settle(states, layout, firsts)
         except UnreadableState as error:
             raise InputError(f"cannot restore from {layout.topics.state}: {error}") from None
 
@@ -135,21 +154,24 @@ class Restorer:
         if (host := self._previous) is None:
             return None
         same_input, pending = host.layout.input.id == layout.input.id, host.pending
+        held = set(host.streams)
         for partition, reached in list(host.offsets.items()):
             before = host.committed_offsets[partition]
             if partition not in committed:
                 host.release(partition)
-            elif not same_input and reached == before and not pending.outputs[partition]:
+            elif not (same_input or committed[partition] or reached != before or pending.outputs[partition]):
                 host.start_at(partition, 0)
             elif same_input and committed[partition] == reached:
                 pending.outputs.pop(partition, None)
                 host.start_at(partition, reached)
             elif not same_input or committed[partition] not in (before, None):
                 host.release(partition)
+        _report_lost(held - host.streams.keys(), "their partitions went to another worker")
         if not host.offsets:
             return None
         host.move_to(layout)
-        pending.tally.replaced.add(layout.topics.state)
+        if not same_input:
+            pending.tally.replaced.add(layout.topics.input)
         for partition in host.offsets.keys() & range(host.placement.partitions):
             # Changes may have reached the new topic before the swap was noticed.
             for name in states[partition].streams:
@@ -195,7 +217,9 @@ class Restorer:
     def _report(self, host: Host, changed_options: Mapping[str, list[int]]) -> None:
         topics, replaced = host.layout.topics, host.pending.tally.replaced
         if topics.state in replaced:
-            log.warning("%s was replaced; writing this worker's streams to it in full", topics.state)
+            log.warning(
+                "%s was replaced; writing the streams that this worker holds to it in full", topics.state
+            )
         if topics.input in replaced:
             log.warning(
                 "%s was replaced, and whatever was unread on the old topic is lost; the models are kept, "

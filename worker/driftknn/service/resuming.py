@@ -47,8 +47,7 @@ def resume_offset(
     else:
         offset = _agreed_offset(place, position.committed, checkpoint, layout, service)
     if offset is None:  # the partition has never been read
-        known = placement.first_offsets if placement.input_id == layout.input.id else ()
-        offset = known[position.partition] if position.partition < len(known) else 0
+        offset = placement.first_offset(position.partition, layout.input.id)
     if position.first <= offset <= position.end:
         return offset
     why = (
@@ -77,15 +76,27 @@ def _agreed_offset(
             "the group's offset for %s has expired or was deleted; resuming from the state's, %s",
             *(place, saved),
         )
+        if checkpoint and checkpoint.topic_ids is None and saved:
+            log.warning(
+                "version 1 of the state does not say which topic it was made from: if the input was deleted "
+                "and made again, send the first %d messages of %s again",
+                *(saved, place),
+            )
         return saved
     group = "has no offset" if committed is None else f"is at offset {committed}"
     found = f"the state is at offset {saved}" if checkpoint else "there is no state"
     disagreement = f"on {place} the group {group}, but {found}"
+    if service.on_offset_mismatch == "stop" and checkpoint is None:
+        raise InputError(
+            f"{disagreement}: the state topic was replaced, and those models are gone. Start with "
+            "--on-offset-mismatch group to begin them anew from the group's offset, or with "
+            "--on-offset-mismatch state to read all of the input again, which publishes its outputs again"
+        )
     if service.on_offset_mismatch == "stop":
         cause = (
             "the state was copied from other topics, whose offsets may differ"
             if is_copy
-            else "the group was reset, or the state topic was replaced"
+            else "the group was reset"
         )
         raise InputError(
             f"{disagreement}: {cause}. Start with --on-offset-mismatch state to go on from the state, or "

@@ -45,6 +45,8 @@ class StateReader:
 
     def offsets(self, topic: str, partitions: Collection[int], spec: OffsetSpec) -> Steps[dict[int, int]]:
         """Uncommitted, since the last stable offset may lie before state that is committed already."""
+        # Asked first, since a new client that has yet to connect often lets `list_offsets` time out.
+        self._admin.list_topics(topic, timeout=self._connection.allow(2))
         answers = self._admin.list_offsets(
             {TopicPartition(topic, partition): spec for partition in partitions},
             isolation_level=IsolationLevel.READ_UNCOMMITTED,

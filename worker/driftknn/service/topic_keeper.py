@@ -76,6 +76,7 @@ class TopicKeeper:
         self._started = False
         self._look: Description | None = None
         self._latest: Description | None = None
+        self._last_found: dict[str, TopicInfo] = {}
         self._checked = True
         self.partitions_needed = 0
         """How many partitions hold streams, once the state has said so."""
@@ -128,11 +129,18 @@ class TopicKeeper:
             except InputError as fault:
                 if not self.has_served:
                     raise
-                connection.complain("waiting for an operator", fault)
+                at_risk = self.state_is_gone(self.layout.state.id)
+                warning = " (do not restart this worker, which has the only copy of its models)" * at_risk
+                connection.complain(f"waiting for an operator{warning}", fault)
                 pause = 1
             yield from sleep(pause)
         self._look = None  # its answer may be older than this one
         return self.layout
+
+    def state_is_gone(self, state_id: str | None) -> bool:
+        """Whether Kafka's latest answer lacked the state topic with this id."""
+        state = self._last_found.get(self._connection.topics.state)
+        return state is None or state.id != state_id
 
     def recheck_settings(self) -> None:
         """Have the next `make_fit` read the topics' settings again."""
@@ -166,7 +174,7 @@ class TopicKeeper:
         except KafkaException:
             self._on_silence()
             raise
-        self._heard = time.monotonic()
+        self._heard, self._last_found = time.monotonic(), found
         return found
 
     def _on_silence(self) -> None:
@@ -214,7 +222,7 @@ class TopicKeeper:
         # The input goes first and alone: if a client wins the race to make it, the others must match that.
         names = [topics.input] if topics.input in missing else missing
         if self._started:
-            self._connection.complain(f"{', '.join(names)} was deleted", "making it again")
+            self._connection.complain("making deleted topics again", ", ".join(names))
         largest = self._settings.limits.max_message_bytes
         create_topics(self._connection, self._admin, names, partitions, service.replication_factor, largest)
 

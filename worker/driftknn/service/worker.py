@@ -60,7 +60,7 @@ class Worker:
             committer = stack.enter_context(closing(self._committer(keeper)))
             committer.open()
             twins = stack.enter_context(closing(TwinWatch(connection, keeper, self._identity, health)))
-            restorer = Restorer(connection, keeper, settings)
+            restorer = stack.enter_context(closing(Restorer(connection, keeper, settings)))
             while not health.stopping.is_set():
                 health.phase = "waiting for the topics"
                 keeper.wait_until_fit()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from confluent_kafka import Consumer, KafkaError, KafkaException
+from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient, ClusterMetadata  # type: ignore[attr-defined]
 
 from driftknn.core.errors import DeliveryError, InputError
@@ -142,9 +142,13 @@ class Connection:
             "topic.metadata.refresh.interval.ms": 30_000,
         }
         merged = {**common, **(properties or {}), **self._properties}
-        if kind is Consumer:
-            # This limits only what a client sends, yet librdkafka refuses any fetch size below it.
-            merged["message.max.bytes"] = 1000
+        if "fetch.max.bytes" in (properties or {}):
+            # A consumer sends no messages, yet librdkafka refuses a fetch size below their limit.
+            merged["message.max.bytes"] = merged["fetch.max.bytes"]
+        session = str(self._properties.get("session.timeout.ms", ""))
+        if "max.poll.interval.ms" in (properties or {}).keys() - self._properties and session.isdecimal():
+            # librdkafka refuses a poll interval below the session timeout.
+            merged["max.poll.interval.ms"] = max(merged["max.poll.interval.ms"], int(session))
         try:
             return kind(merged)
         except KafkaException as error:

@@ -40,7 +40,13 @@ class Placement:
     """By key, the streams that version 1 stored where murmur2 does not put them."""
     input_id: str | None = None
     first_offsets: tuple[int, ...] = ()
-    """Where each partition of that input topic began. What it lacked by then does not count as lost."""
+    """Where the reading of that input topic began. What came before does not count as lost."""
+    began_in: str = ""
+    """The id of the state topic at that time, which tells this state from any that was deleted before."""
+
+    def first_offset(self, partition: int, input_id: str | None) -> int:
+        known = input_id == self.input_id and partition < len(self.first_offsets)
+        return self.first_offsets[partition] if known else 0
 
     def home(self, key: bytes) -> int:
         return self.homes[key] if key in self.homes else murmur2(key, self.partitions)
@@ -54,7 +60,8 @@ class Placement:
     @classmethod
     def from_document(cls, stored: Mapping[str, Any]) -> "Placement":
         homes = {name.encode(): home for name, home in stored["homes"].items()}
-        return cls(stored["partitions"], homes, stored["input_id"], tuple(stored["first_offsets"]))
+        firsts = tuple(stored["first_offsets"])
+        return cls(stored["partitions"], homes, stored["input_id"], firsts, stored["began_in"])
 
 
 class PartitionState:
