@@ -36,7 +36,7 @@ _GROUP = {
     "partition.assignment.strategy": "roundrobin,range",
     "session.timeout.ms": 8000,
     "heartbeat.interval.ms": 500,
-    # Also how long Kafka lets a member that never rejoins hold up a rebalance.
+    # Also how long a rebalance waits for old members, which a broker that restarts slowly may never expire.
     "max.poll.interval.ms": STALLED_SECONDS * 1000,
     "coordinator.query.interval.ms": 1000,
     # A partition that is resumed must wait for the fetch under way to end.

@@ -5,7 +5,6 @@ producer, so a new signature with this worker's id, from another process, proves
 The one that started later gives way, so that a mistaken start does not end the worker that was serving.
 """
 
-import itertools
 import logging
 import threading
 import time
@@ -23,19 +22,27 @@ log = logging.getLogger("driftknn.worker")
 _LOOK_SECONDS = 2
 
 
+def _now() -> str:
+    """As text that sorts as the times do."""
+    return f"{time.time_ns():020}"
+
+
 class Identity:
     """Tells this process from any other with the same instance id."""
 
     def __init__(self, instance_id: str) -> None:
         self.instance_id = instance_id
-        self._started, self._commits = f"{time.time_ns():020}", itertools.count()
+        self._started = _now()
 
     def signature(self) -> str:
-        return f"{self.instance_id} {self._started} {next(self._commits)}"
+        return f"{self.instance_id} {self._started} {_now()}"
 
     def is_of_older_twin(self, signature: str) -> bool:
-        instance_id, _, rest = signature.partition(" ")
-        return instance_id == self.instance_id and rest.partition(" ")[0] < self._started
+        """The commit's own time counts too, since a broker that is starting can answer with old offsets."""
+        match signature.split(" "):
+            case [self.instance_id, started, committed]:
+                return started < self._started < committed
+        return False
 
 
 class TwinWatch:
