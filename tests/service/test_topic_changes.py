@@ -17,7 +17,7 @@ class Service:
     """Workers that have handled BEFORE."""
 
     def __init__(self, bootstrap, prefix, start_worker):
-        self._place, self._start_worker = (bootstrap, prefix), start_worker
+        self.place, self._start_worker = (bootstrap, prefix), start_worker
 
     def start(self, *args, count=1):
         self.workers = [self._start_worker(*args, ready=False) for _ in range(count)]
@@ -29,18 +29,18 @@ class Service:
         return self.workers[0]
 
     def send(self, records):
-        topics.send(*self._place, records)
+        topics.send(*self.place, records)
 
     def handle(self, records=()):
         self.send(records)
-        topics.wait_until_handled(*self._place, meanwhile=self._check)
+        topics.wait_until_handled(*self.place, meanwhile=self._check)
 
     def assert_a_new_worker_goes_on_exactly(self, expected=RECORDS):
         for worker in self.workers:
             assert worker.terminate() == 0
         self.workers = [self._start_worker()]
         self.handle(AFTER)
-        assert topics.published(*self._place) == undisturbed(expected)
+        assert topics.published(*self.place) == undisturbed(expected)
 
     def _check(self):
         for worker in self.workers:
@@ -61,6 +61,18 @@ def test_an_input_that_is_replaced_unseen_is_read_from_its_start(admin, prefix, 
     service.handle()
     assert worker.metric("driftknn_topics_replaced_total", topic=f"{prefix}.input") == 1
     service.assert_a_new_worker_goes_on_exactly()
+
+
+def test_an_input_that_is_made_again_without_its_added_partitions(admin, prefix, service):
+    worker = service.start("-X", "session.timeout.ms=60000")
+    done(admin.create_partitions([NewPartitions(f"{prefix}.input", 9)]))
+    worker.wait_until(lambda: worker.metric("driftknn_partitions") == 9)
+    worker.pause()
+    topics.delete(admin, f"{prefix}.input")
+    service.send(DURING)
+    worker.resume()
+    service.handle()
+    assert topics.published(*service.place) == undisturbed(BEFORE + DURING)
 
 
 def test_an_input_that_is_made_again_with_too_few_partitions_gets_the_rest(admin, prefix, service):

@@ -170,7 +170,8 @@ class Member:
             self._metrics.holding(serving.host, lags)
             if self._health.connected and not any(lags.values()):
                 self._health.progressed()
-        if (found := self._keeper.look()) is None:
+        # A restore looks at the topics itself, and may be waiting for partitions that the input has lost.
+        if (found := self._keeper.layout.found if self._restoring else self._keeper.look()) is None:
             return
         if found.get(self._connection.topics.input) != self._input:
             log.info("%s has changed; joining the group anew", self._connection.topics.input)

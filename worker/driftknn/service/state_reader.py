@@ -45,8 +45,12 @@ class StateReader:
 
     def offsets(self, topic: str, partitions: Collection[int], spec: OffsetSpec) -> Steps[dict[int, int]]:
         """Uncommitted, since the last stable offset may lie before state that is committed already."""
-        # Asked first, since a new client that has yet to connect often lets `list_offsets` time out.
-        self._admin.list_topics(topic, timeout=self._connection.allow(2))
+        # Asked first, since `list_offsets` often times out on a client that has yet to connect, and can crash
+        # the process when it is asked for a partition that does not exist.
+        known = self._admin.list_topics(topic, timeout=self._connection.allow(2)).topics[topic].partitions
+        if lacking := [each for each in partitions if each not in known or known[each].leader < 0]:
+            hint = f"the partitions {lacking} of {topic} have no leader, or do not exist"
+            raise KafkaException(KafkaError(KafkaError._UNKNOWN_PARTITION, hint))
         answers = self._admin.list_offsets(
             {TopicPartition(topic, partition): spec for partition in partitions},
             isolation_level=IsolationLevel.READ_UNCOMMITTED,
