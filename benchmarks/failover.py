@@ -12,8 +12,8 @@ from pathlib import Path
 
 from benchmarks import rig
 from benchmarks.report import table, target, targets
+from driftknn.kafka.settings import DEFAULT_PARTITIONS
 from driftknn.wire.encoding import encode_batch
-from driftknn.wire.settings import DEFAULT_PARTITIONS
 from tests.support import faulty_worker, topics
 from tests.support.kafka import Cluster
 

@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from driftknn.core.errors import InputError
-from driftknn.wire.settings import KafkaSettings
-from driftknn.wire.tokens import TokenProvider
+from driftknn.kafka.settings import KafkaSettings
+from driftknn.kafka.tokens import TokenProvider
 from driftknn_cli.options import F, Values, build, config_table, option, options_of
 from driftknn_cli.text import printable
 
 if TYPE_CHECKING:
-    from driftknn.wire.connection import Connection
+    from driftknn.kafka.connection import Connection
 
 _VARIABLE = "DRIFTKNN_KAFKA_"
 
@@ -39,7 +39,7 @@ def kafka_options(command: F) -> F:
 
 
 def connect(values: Values) -> "Connection":
-    from driftknn.wire.connection import Connection
+    from driftknn.kafka.connection import Connection
 
     properties = dict(_flattened(config_table("kafka")))
     for name, value in os.environ.items():

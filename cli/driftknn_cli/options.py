@@ -14,8 +14,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
 from driftknn.core.errors import InputError
-from driftknn.core.idle import without_effect
 from driftknn.core.settings import ModelSettings, first_fault
+from driftknn.core.unused_options import without_effect
 
 F = TypeVar("F", bound=Callable[..., Any])
 M = TypeVar("M", bound=BaseModel)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftknn.core import scaling
 from driftknn.core.events import Event, NewBatch, NewLabels
-from driftknn.core.references import Full
 from driftknn.core.rows import Rows
+from driftknn.core.scaling import scalers
+from driftknn.core.scaling.fixed_statistics import Full
 from driftknn.core.settings import IN_PROCESS, Limits, ModelSettings, Scaler
 from driftknn.core.stream import Stream
 from driftknn.core.types import Floats, Name
@@ -47,7 +47,7 @@ def whole_stream(batches: Iterable[Labelled], scaler: Scaler) -> Full:
         for rows, _ in batches:
             values, columns, width = rows.values, rows.columns, rows.values.shape[1]
             if scaler == "minmax":  # the extremes say it all
-                values = scaling.summarize(values)[scaling.LOW : scaling.HIGH + 1]
+                values = scalers.summarize(values)[scalers.LOW : scalers.HIGH + 1]
             spool.write(values.T.tobytes())
             sizes.append(len(values))
 
@@ -60,5 +60,5 @@ def whole_stream(batches: Iterable[Labelled], scaler: Scaler) -> Full:
             return cells
 
         return Full(
-            scaler, np.hstack([scaling.fit(column(index), scaler) for index in range(width)]), columns
+            scaler, np.hstack([scalers.fit(column(index), scaler) for index in range(width)]), columns
         )

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from driftknn.core.auto.views import VIEWS
+from driftknn.core.model.auto.views import VIEWS
 from tests.auto.running import accuracies, run
 
 

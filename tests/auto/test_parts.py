@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pytest
 
-from driftknn.core.auto import ballots, columns, trials
-from driftknn.core.auto.extras import extend
-from driftknn.core.auto.growth import growth
-from driftknn.core.batch import NONE
+from driftknn.core.memory.batch import NONE
+from driftknn.core.model.auto import ballots, columns, trials
+from driftknn.core.model.auto.extras import extend
+from driftknn.core.model.auto.growth import growth
 
 
 def plain_shares(ages, distances, labels, length, rule, classes):

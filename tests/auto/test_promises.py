@@ -5,9 +5,10 @@ import hashlib
 import numpy as np
 import pytest
 
-from driftknn.core import auto, search
-from driftknn.core.auto import views
+from driftknn.core import search
 from driftknn.core.events import Configure, NewLabels
+from driftknn.core.model import auto
+from driftknn.core.model.auto import views
 from driftknn.wire.state.changelog import Changelog
 from driftknn.wire.state.partition import PartitionState
 from tests.auto.running import events, mixed, predicted, run

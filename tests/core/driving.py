@@ -5,10 +5,10 @@ from typing import get_args
 import numpy as np
 import pytest
 
-from driftknn.core import scaling
 from driftknn.core.errors import Rejected
 from driftknn.core.events import NewBatch, NewLabels, Predicted
-from driftknn.core.references import Full
+from driftknn.core.scaling import scalers
+from driftknn.core.scaling.fixed_statistics import Full
 from driftknn.core.settings import IN_PROCESS, Distance, Limits, ModelSettings, Normalization, Scaler
 from driftknn.core.stream import Stream
 from driftknn.wire.publishing import encode_result
@@ -25,7 +25,7 @@ def stream_with(limits=None, whole_stream=None, **options):
     stream = Stream(settings, Limits(**limits or {}))
     if whole_stream is not None:
         rows = to_rows(whole_stream, IN_PROCESS)
-        stream.pin({}, Full(settings.scaler, scaling.fit(rows.values, settings.scaler), rows.columns))
+        stream.pin({}, Full(settings.scaler, scalers.fit(rows.values, settings.scaler), rows.columns))
     return stream
 
 

@@ -9,7 +9,7 @@ from typing import get_args
 import pytest
 
 from driftknn import classifier
-from driftknn.core.scoring import FIGURES
+from driftknn.core.quality.scoring import FIGURES
 from driftknn.core.settings import ModelSettings
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from driftknn.core import scaling
+from driftknn.core.scaling import scalers
 from tests.core.driving import (
     DISTANCES,
     LIVE_POLICIES,
@@ -123,20 +123,20 @@ def test_a_constant_column_changes_nothing_even_with_rounding_in_it(seed, model,
 
 @pytest.mark.parametrize("scaler", SCALERS)
 def test_a_constant_column_is_shifted_and_not_divided_and_nothing_is_clipped(scaler):
-    fitted = scaling.fit(np.array([[0.3, 0.0], [0.1 + 0.2, 2e-15]]), scaler)
-    scaled = scaling.apply(np.array([[5.3, 2e-13]]), fitted, np.zeros(2, bool))
+    fitted = scalers.fit(np.array([[0.3, 0.0], [0.1 + 0.2, 2e-15]]), scaler)
+    scaled = scalers.apply(np.array([[5.3, 2e-13]]), fitted, np.zeros(2, bool))
     assert_allclose(scaled, [[5, 100 if scaler == "minmax" else 199]])
 
 
 def test_robust_falls_back_to_the_range():
-    assert scaling.fit(np.array([[2.0]] * 9 + [[10.0]]), "robust").tolist() == [[2], [8]]
+    assert scalers.fit(np.array([[2.0]] * 9 + [[10.0]]), "robust").tolist() == [[2], [8]]
 
 
 @pytest.mark.parametrize("scaler", SCALERS)
 def test_a_column_is_fitted_to_the_same_bits_alone_or_in_a_table(scaler):
     (rows,), _ = drifting([777], columns=9)
-    alone = [scaling.fit(rows[:, [column]].copy(), scaler) for column in range(9)]
-    assert np.array_equal(np.hstack(alone), scaling.fit(rows, scaler))
+    alone = [scalers.fit(rows[:, [column]].copy(), scaler) for column in range(9)]
+    assert np.array_equal(np.hstack(alone), scalers.fit(rows, scaler))
 
 
 @quick
@@ -191,7 +191,7 @@ def test_values_far_from_zero(seed, model):
     assert_alike(shifted, predict(window, labels, queries, **model), rtol=1e-4)
 
 
-extreme = st.sampled_from([0.0, -0.0, 1.0, 5e-324, 1e-300, 1e300, scaling.LARGEST, -scaling.LARGEST, np.nan])
+extreme = st.sampled_from([0.0, -0.0, 1.0, 5e-324, 1e-300, 1e300, scalers.LARGEST, -scalers.LARGEST, np.nan])
 tables = st.lists(st.lists(extreme, min_size=2, max_size=2), min_size=1, max_size=5)
 
 
@@ -215,7 +215,7 @@ def test_no_figure_is_ever_nan(batches, model, spread):
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=6), st.integers(1, 60))
 def test_summaries_against_exact_fractions(cells, repeats):
     column = np.array([*cells, np.nan] * repeats)[:, None]
-    known, low, high, mean, deviation = scaling.summarize(column)[:, 0].tolist()
+    known, low, high, mean, deviation = scalers.summarize(column)[:, 0].tolist()
     exact = sum(map(Fraction, cells)) / len(cells)
     variance = sum((Fraction(cell) - exact) ** 2 for cell in cells) / len(cells)
     size = Fraction(max(map(abs, cells))) + Fraction(1e-310)

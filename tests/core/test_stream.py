@@ -5,7 +5,7 @@ import pytest
 
 from driftknn.core.errors import Reason
 from driftknn.core.events import Configure, NewLabels, Noted, Predicted, Reset, Scored
-from driftknn.core.references import Full
+from driftknn.core.scaling.fixed_statistics import Full
 from tests.core.driving import batch, drifting, neighbours, published, refusal, saved, stream_with
 
 LOW, HIGH = [1.0, 1.0], [9.0, 9.0]

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from driftknn.core.errors import Reason
-from driftknn.service.metric_defs import SERVICE_METRICS, STREAM_METRICS
+from driftknn.service.monitoring.metric_defs import SERVICE_METRICS, STREAM_METRICS
 from driftknn.service.settings import ServiceSettings
 from tests.deploy.files import DASHBOARDS, ROOT, RULES, compose_services, mounted, panels, run
 from tests.deploy.image import instructions

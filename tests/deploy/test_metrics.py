@@ -6,12 +6,12 @@ import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from driftknn.service.health import Health
-from driftknn.service.host import Host
-from driftknn.service.metrics import Metrics
+from driftknn.service.monitoring.health import Health
+from driftknn.service.monitoring.metrics import Metrics
+from driftknn.service.monitoring.stream_metrics import PEAK_SECONDS, StreamMetrics
 from driftknn.service.records import Input
 from driftknn.service.settings import ServiceSettings, WorkerSettings
-from driftknn.service.stream_metrics import PEAK_SECONDS, StreamMetrics
+from driftknn.service.stream_store import Host
 from driftknn.wire.state.partition import Placement
 from driftknn_producers.options import SourceOptions
 from driftknn_producers.sources import open_source

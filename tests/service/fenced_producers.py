@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 from confluent_kafka import KafkaException, Producer
 
-from driftknn.service import disposal
+from driftknn.kafka import disposal
 from tests.support.processes import wait_until
 
 PARTITIONS, ROUNDS = 6, 6

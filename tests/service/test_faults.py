@@ -16,7 +16,8 @@ from tests.support.workload import WIDTH, traffic, undisturbed
 
 POISONED_WORKER = """
 import itertools
-from driftknn.service import host, stream_metrics
+from driftknn.service import stream_store
+from driftknn.service.monitoring import stream_metrics
 from driftknn.wire.state import entries
 from driftknn_cli.main import main
 
@@ -58,7 +59,13 @@ def outputs(bootstrap, prefix):
 
 
 @pytest.mark.parametrize(
-    "name", ["host.decode", "host.Stream.handle", "host.encode_result", "entries.write_batch"]
+    "name",
+    [
+        "stream_store.decode",
+        "stream_store.Stream.handle",
+        "stream_store.encode_result",
+        "entries.write_batch",
+    ],
 )
 def test_a_fault_of_ours_in_any_stage_costs_that_message_alone(bootstrap, prefix, poisoned, outputs, name):
     poisoned(name)
@@ -70,7 +77,7 @@ def test_a_fault_of_ours_in_any_stage_costs_that_message_alone(bootstrap, prefix
 
 @pytest.mark.parametrize(
     ("name", "error", "times"),
-    [("host.Stream.handle", "OSError", 1), ("entries.write_batch", "MemoryError", 2)],
+    [("stream_store.Stream.handle", "OSError", 1), ("entries.write_batch", "MemoryError", 2)],
 )
 def test_a_passing_fault_costs_nothing(poisoned, outputs, name, error, times):
     worker = poisoned(name, error, times)
@@ -79,7 +86,7 @@ def test_a_passing_fault_costs_nothing(poisoned, outputs, name, error, times):
 
 
 def test_a_worker_that_stays_short_of_memory_leaves_the_message_for_another(poisoned, outputs, start_worker):
-    worker = poisoned("host.decode", "MemoryError")
+    worker = poisoned("stream_store.decode", "MemoryError")
     assert worker.wait(120) == 2
     assert "ran out of memory" in worker.log().splitlines()[-1]
     start_worker()

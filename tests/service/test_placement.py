@@ -7,11 +7,11 @@ from confluent_kafka import murmur2
 from confluent_kafka.admin import NewTopic
 
 from driftknn import Client
-from driftknn.service.conveyor import convey
 from driftknn.service.faults import Faults
-from driftknn.service.host import Host
+from driftknn.service.pipeline import convey
 from driftknn.service.records import Input, Origin
 from driftknn.service.settings import WorkerSettings
+from driftknn.service.stream_store import Host
 from driftknn.wire.encoding import Encoded, encode_batch
 from driftknn.wire.state.packing import Packer
 from driftknn.wire.state.partition import Placement

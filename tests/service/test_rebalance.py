@@ -9,11 +9,11 @@ import pytest
 from confluent_kafka import Consumer
 from confluent_kafka.admin import NewPartitions, NewTopic
 
-from driftknn.service.health import Health
-from driftknn.service.layout import Layout, TopicInfo
-from driftknn.service.member import Member
-from driftknn.wire.connection import Connection
-from driftknn.wire.settings import KafkaSettings
+from driftknn.kafka.connection import Connection
+from driftknn.kafka.settings import KafkaSettings
+from driftknn.service.consumer_loop import Member
+from driftknn.service.monitoring.health import Health
+from driftknn.service.topic_layout import Layout, TopicInfo
 from tests.support import topics
 from tests.support.processes import wait_until
 
@@ -100,7 +100,7 @@ def test_a_consumer_that_holds_up_its_group_is_given_up(group, monkeypatch, capl
         def _on_revoke(self, consumer, places):
             consumer.assign([])  # where the client waits for `unassign`
 
-    monkeypatch.setattr("driftknn.service.member.STUCK_SECONDS", 2)
+    monkeypatch.setattr("driftknn.service.consumer_loop.STUCK_SECONDS", 2)
     member = group.admit(Stuck)
     thread = group.serve(member)
     group.wait_for_shares([0, 1])

@@ -8,23 +8,24 @@ import threading
 from confluent_kafka import murmur2
 
 from driftknn import Client
-from driftknn.service.embedded import EmbeddedBroker
+from driftknn.kafka.connection import Connection
+from driftknn.kafka.embedded import EmbeddedBroker
+from driftknn.kafka.settings import KafkaSettings
 from driftknn.service.settings import ServiceSettings, WorkerSettings
 from driftknn.service.worker import Worker
-from driftknn.wire.connection import Connection
 from driftknn.wire.encoding import encode_batch
-from driftknn.wire.settings import KafkaSettings
 from tests.support import topics
 
 STUCK_WORKER = """
 import threading
-from driftknn.service import host, watchdog
+from driftknn.service import stream_store
+from driftknn.service.monitoring import watchdog
 from driftknn_cli.main import main
 
 def never_decode(*_):
     threading.Event().wait()
 
-host.decode, watchdog.STUCK_AFTER_SECONDS = never_decode, 3
+stream_store.decode, watchdog.STUCK_AFTER_SECONDS = never_decode, 3
 main()
 """
 

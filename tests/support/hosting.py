@@ -4,13 +4,13 @@ from collections import defaultdict
 from dataclasses import astuple
 
 from driftknn.core.settings import Limits
-from driftknn.service.conveyor import convey
+from driftknn.kafka.connection import RECORD_OVERHEAD, Topics
 from driftknn.service.faults import Faults
-from driftknn.service.host import Host
-from driftknn.service.layout import Layout, TopicInfo
+from driftknn.service.pipeline import convey
 from driftknn.service.records import Input
 from driftknn.service.settings import ServiceSettings, WorkerSettings
-from driftknn.wire.connection import RECORD_OVERHEAD, Topics
+from driftknn.service.stream_store import Host
+from driftknn.service.topic_layout import Layout, TopicInfo
 from driftknn.wire.state.partition import PartitionState, Placement
 
 TOPICS = Topics.under("t")

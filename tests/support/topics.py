@@ -21,9 +21,9 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 
-from driftknn.wire.connection import Connection
-from driftknn.wire.sending import Sender
-from driftknn.wire.settings import KafkaSettings
+from driftknn.kafka.connection import Connection
+from driftknn.kafka.sending import Sender
+from driftknn.kafka.settings import KafkaSettings
 from tests.support.processes import wait_until
 
 OUTPUTS = ("predictions", "scores", "dead-letter")

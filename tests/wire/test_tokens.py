@@ -8,10 +8,10 @@ import pytest
 from confluent_kafka import Producer
 
 from driftknn import Client, InputError
-from driftknn.wire import tokens
-from driftknn.wire.connection import Connection
-from driftknn.wire.settings import KafkaSettings
-from driftknn.wire.tokens import TokenCache
+from driftknn.kafka import tokens
+from driftknn.kafka.connection import Connection
+from driftknn.kafka.settings import KafkaSettings
+from driftknn.kafka.tokens import TokenCache
 from tests.support.processes import HOST, free_port, run_driftknn, start_driftknn, wait_until
 
 HOUR = 3600

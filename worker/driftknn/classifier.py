@@ -8,17 +8,17 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from driftknn.core import scaling
-from driftknn.core.batch import Batch
+from driftknn.core.engine import Model, check_settings
 from driftknn.core.errors import InputError
-from driftknn.core.idle import without_effect
-from driftknn.core.model import Model, check_settings
-from driftknn.core.references import Full
+from driftknn.core.labels.waiting import open_rows
+from driftknn.core.memory.batch import Batch
+from driftknn.core.model.vote import Verdict
 from driftknn.core.rows import Schema
+from driftknn.core.scaling import scalers
+from driftknn.core.scaling.fixed_statistics import Full
 from driftknn.core.settings import IN_PROCESS, ModelSettings
 from driftknn.core.types import Floats, Ints
-from driftknn.core.vote import Verdict
-from driftknn.core.waiting import open_rows
+from driftknn.core.unused_options import without_effect
 from driftknn.wire.tables import to_labels, to_rows
 
 
@@ -49,7 +49,7 @@ class StreamClassifier:
             if whole_stream is None:
                 raise InputError("normalization `full` needs every row in advance: pass whole_stream=X")
             rows = to_rows(whole_stream, IN_PROCESS)
-            full = Full(settings.scaler, scaling.fit(rows.values, settings.scaler), rows.columns)
+            full = Full(settings.scaler, scalers.fit(rows.values, settings.scaler), rows.columns)
         check_settings(settings, None, full, IN_PROCESS)
         for text in without_effect(options, [settings]):
             warnings.warn(f"The option {text}", stacklevel=2)

@@ -7,12 +7,12 @@ from pydantic import ValidationError
 
 from driftknn.core.errors import InputError
 from driftknn.core.settings import Limits, ModelSettings, first_fault, pinned_after
-from driftknn.wire.connection import Connection
+from driftknn.kafka.connection import Connection
+from driftknn.kafka.reading import OutputKind, Reader
+from driftknn.kafka.sending import Sender
+from driftknn.kafka.settings import KafkaSettings
+from driftknn.kafka.tokens import TokenProvider
 from driftknn.wire.encoding import Encoded, Encoding, encode_batch, encode_message, plain_list
-from driftknn.wire.reading import OutputKind, Reader
-from driftknn.wire.sending import Sender
-from driftknn.wire.settings import KafkaSettings
-from driftknn.wire.tokens import TokenProvider
 
 
 class Client:

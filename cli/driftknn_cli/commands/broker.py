@@ -16,7 +16,7 @@ def broker(as_json: bool) -> None:
     It prints its address, which is a free loopback port. It keeps 5 MiB a partition, in memory, and gives
     none of the exactly-once guarantee.
     """
-    from driftknn.service.embedded import EmbeddedBroker
+    from driftknn.kafka.embedded import EmbeddedBroker
 
     stop, embedded = threading.Event(), EmbeddedBroker()
     on_signal(stop.set)

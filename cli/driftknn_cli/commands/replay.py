@@ -41,7 +41,7 @@ def replay(source: str, as_json: bool, **values: Any) -> None:
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
-    from driftknn.wire.sending import Sender
+    from driftknn.kafka.sending import Sender
     from driftknn_producers.replay import replay as send
     from driftknn_producers.sources import open_source
 

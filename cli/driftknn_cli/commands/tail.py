@@ -48,7 +48,7 @@ def tail(topic: Literal["predictions", "scores", "dead-letter"], as_json: bool, 
     """Read the committed records of an output topic, from the oldest on."""
     connection = connect(values)
 
-    from driftknn.wire.reading import Reader
+    from driftknn.kafka.reading import Reader
 
     start_log()
     on_signal(None)

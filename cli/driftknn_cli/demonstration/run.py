@@ -10,13 +10,13 @@ import click
 from driftknn.core.errors import DeliveryError, InputError
 from driftknn.core.settings import ModelSettings
 from driftknn.core.warmup import LOADING, rehearse
-from driftknn.service.embedded import EmbeddedBroker
+from driftknn.kafka.connection import Connection
+from driftknn.kafka.embedded import EmbeddedBroker
+from driftknn.kafka.reading import OutputKind, Reader
+from driftknn.kafka.sending import Sender
+from driftknn.kafka.settings import KafkaSettings
 from driftknn.service.settings import WorkerSettings
 from driftknn.service.worker import Worker
-from driftknn.wire.connection import Connection
-from driftknn.wire.reading import OutputKind, Reader
-from driftknn.wire.sending import Sender
-from driftknn.wire.settings import KafkaSettings
 from driftknn_cli.connecting import on_signal
 from driftknn_cli.demonstration.view import View
 from driftknn_cli.text import note

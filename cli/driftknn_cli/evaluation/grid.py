@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from driftknn.core.idle import idle
 from driftknn.core.settings import ModelSettings
+from driftknn.core.unused_options import idle
 from driftknn_cli.options import Values, given, model_grid
 
 _DEFAULTS = ModelSettings().model_dump()

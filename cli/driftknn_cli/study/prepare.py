@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from driftknn.core.errors import InputError
-from driftknn.core.references import Full
 from driftknn.core.rows import NUMBER, TEXT, Rows
+from driftknn.core.scaling.fixed_statistics import Full
 from driftknn.core.types import Floats, Name
 from driftknn_cli.study.paper import BATCH_SIZE, SYNTHETIC
 from driftknn_producers.catalogue import DATASETS

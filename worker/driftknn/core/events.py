@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from driftknn.core.drift import Drift
-from driftknn.core.references import Full
+from driftknn.core.quality.drift import Drift
+from driftknn.core.quality.scoring import Quality
 from driftknn.core.rows import Rows
-from driftknn.core.scoring import Quality
+from driftknn.core.scaling.fixed_statistics import Full
 from driftknn.core.types import Floats, Name
 
 

@@ -4,9 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from driftknn.core import auto
-from driftknn.core.batch import BYTES_PER_BATCH, SMALL_BATCH, Batch
-from driftknn.core.drift import DriftMeter
+from driftknn.core.engine import Model, capacity, check_settings
 from driftknn.core.events import (
     Configure,
     Event,
@@ -17,15 +15,17 @@ from driftknn.core.events import (
     Result,
     Scored,
 )
-from driftknn.core.explanation import explain
-from driftknn.core.history import RECENT_ROWS
-from driftknn.core.model import Model, capacity, check_settings
-from driftknn.core.references import Full
+from driftknn.core.labels.waiting import Share, open_rows
+from driftknn.core.memory.batch import BYTES_PER_BATCH, SMALL_BATCH, Batch
+from driftknn.core.memory.history import RECENT_ROWS
+from driftknn.core.model import auto
+from driftknn.core.quality.drift import DriftMeter
+from driftknn.core.quality.explanation import explain
+from driftknn.core.quality.scoring import PREDICTED, Scoreboard, answers_to
 from driftknn.core.rows import Schema
-from driftknn.core.scoring import PREDICTED, Scoreboard, answers_to
+from driftknn.core.scaling.fixed_statistics import Full
 from driftknn.core.settings import Limits, ModelSettings, pinned_after
 from driftknn.core.types import Ints, Name
-from driftknn.core.waiting import Share, open_rows
 
 _BYTES_PER_STREAM = 48 * 1024
 

@@ -11,16 +11,16 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 from driftknn.core.settings import MIB
-from driftknn.service import disposal
-from driftknn.service.bounded import Call, no_answer
-from driftknn.service.health import Health
-from driftknn.service.host import Host
-from driftknn.service.layout import Layout
+from driftknn.kafka import disposal
+from driftknn.kafka.connection import PRODUCER, STUCK_SECONDS, Connection, error_of
+from driftknn.kafka.first_writes import FirstWrites
+from driftknn.kafka.timeouts import Call, no_answer
+from driftknn.service.monitoring.health import Health
 from driftknn.service.records import Output
+from driftknn.service.stream_store import Host
 from driftknn.service.topic_keeper import Description, TopicKeeper
+from driftknn.service.topic_layout import Layout
 from driftknn.service.twins import Identity
-from driftknn.wire.connection import PRODUCER, STUCK_SECONDS, Connection, error_of
-from driftknn.wire.first_writes import FirstWrites
 
 log = logging.getLogger("driftknn.worker")
 

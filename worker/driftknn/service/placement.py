@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from confluent_kafka import murmur2
 
-from driftknn.service.layout import Layout
+from driftknn.service.topic_layout import Layout
 from driftknn.wire.state import entries
 from driftknn.wire.state.changelog import Stored, joined, reading
 from driftknn.wire.state.packing import DamagedState

@@ -8,15 +8,15 @@ from contextlib import closing, contextmanager, suppress
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from driftknn.core.errors import InputError
-from driftknn.service.bounded import Steps, sleep
-from driftknn.service.host import Host
-from driftknn.service.layout import Layout
+from driftknn.kafka.connection import Connection, error_of
+from driftknn.kafka.timeouts import Steps, sleep
 from driftknn.service.placement import SURVEY_KEYS, settle
 from driftknn.service.resuming import Position, input_was_replaced, resume_offset
 from driftknn.service.settings import WorkerSettings, differences
 from driftknn.service.state_reader import EARLIEST, LATEST, StateReader
+from driftknn.service.stream_store import Host
 from driftknn.service.topic_keeper import TopicKeeper
-from driftknn.wire.connection import Connection, error_of
+from driftknn.service.topic_layout import Layout
 from driftknn.wire.state.packing import DamagedState, UnreadableState
 from driftknn.wire.state.partition import PartitionState, Placement
 

@@ -4,8 +4,8 @@ import logging
 from typing import NamedTuple
 
 from driftknn.core.errors import InputError
-from driftknn.service.layout import Layout
 from driftknn.service.settings import ServiceSettings
+from driftknn.service.topic_layout import Layout
 from driftknn.wire.state.partition import Checkpoint, Placement
 
 log = logging.getLogger("driftknn.worker")

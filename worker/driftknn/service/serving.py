@@ -6,9 +6,9 @@ from confluent_kafka import Consumer, TopicPartition
 
 from driftknn.core.settings import MIB
 from driftknn.service.backlog import Backlog
-from driftknn.service.conveyor import convey
 from driftknn.service.faults import Faults
-from driftknn.service.host import Host
+from driftknn.service.pipeline import convey
+from driftknn.service.stream_store import Host
 
 COMMIT_SECONDS, COMMIT_BYTES = 0.5, 128 * MIB
 """Under a backlog, how much work one transaction gathers. With nothing more to read, it commits at once."""

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from driftknn.core.settings import MIB, Limits, ModelSettings
-from driftknn.wire.settings import DEFAULT_PARTITIONS
+from driftknn.kafka.settings import DEFAULT_PARTITIONS
 
 
 class ServiceSettings(BaseModel):

@@ -16,9 +16,9 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from driftknn.core.settings import MIB
-from driftknn.service import disposal
-from driftknn.service.bounded import Steps, no_answer
-from driftknn.wire.connection import CONSUMER, STUCK_SECONDS, Connection, error_of
+from driftknn.kafka import disposal
+from driftknn.kafka.connection import CONSUMER, STUCK_SECONDS, Connection, error_of
+from driftknn.kafka.timeouts import Steps, no_answer
 from driftknn.wire.state.partition import PartitionState
 
 EARLIEST, LATEST = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]

@@ -11,14 +11,15 @@ from confluent_kafka.admin import AdminClient, NewPartitions  # type: ignore[att
 
 from driftknn.core.errors import InputError
 from driftknn.core.settings import MIB
-from driftknn.service import disposal, topic_settings
-from driftknn.service.bounded import Steps, sleep
-from driftknn.service.health import Health
-from driftknn.service.layout import Layout, TopicInfo
+from driftknn.kafka import disposal
+from driftknn.kafka.connection import STUCK_SECONDS, Connection, error_of, is_embedded
+from driftknn.kafka.settings import DEFAULT_PARTITIONS
+from driftknn.kafka.timeouts import Steps, sleep
+from driftknn.kafka.topics import create_topics, embedded_partitions
+from driftknn.service import topic_settings
+from driftknn.service.monitoring.health import Health
 from driftknn.service.settings import WorkerSettings
-from driftknn.wire.connection import STUCK_SECONDS, Connection, error_of, is_embedded
-from driftknn.wire.settings import DEFAULT_PARTITIONS
-from driftknn.wire.topics import create_topics, embedded_partitions
+from driftknn.service.topic_layout import Layout, TopicInfo
 
 log = logging.getLogger("driftknn.worker")
 

@@ -13,9 +13,9 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 )
 
 from driftknn.core.errors import InputError
+from driftknn.kafka.connection import RECORD_OVERHEAD, Connection, error_of
+from driftknn.kafka.topics import STATE_SEGMENT_BYTES
 from driftknn.service.settings import WorkerSettings
-from driftknn.wire.connection import RECORD_OVERHEAD, Connection, error_of
-from driftknn.wire.topics import STATE_SEGMENT_BYTES
 
 log = logging.getLogger("driftknn.worker")
 

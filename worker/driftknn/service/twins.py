@@ -13,9 +13,9 @@ from contextlib import closing
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from driftknn.core.errors import InputError
-from driftknn.service.health import Health
+from driftknn.kafka.connection import CONSUMER, STUCK_SECONDS, Connection, error_of
+from driftknn.service.monitoring.health import Health
 from driftknn.service.topic_keeper import TopicKeeper
-from driftknn.wire.connection import CONSUMER, STUCK_SECONDS, Connection, error_of
 
 log = logging.getLogger("driftknn.worker")
 

@@ -8,16 +8,17 @@ from contextlib import ExitStack, closing, suppress
 
 from driftknn.core import search
 from driftknn.core.warmup import LOADING, rehearse, warm_up
-from driftknn.service import disposal, watchdog
+from driftknn.kafka import disposal
+from driftknn.kafka.connection import Connection
 from driftknn.service.commit import Committer, PlainCommitter
-from driftknn.service.health import Health, StatusServer, Stopped
-from driftknn.service.member import Member
-from driftknn.service.metrics import Metrics
+from driftknn.service.consumer_loop import Member
+from driftknn.service.monitoring import watchdog
+from driftknn.service.monitoring.health import Health, StatusServer, Stopped
+from driftknn.service.monitoring.metrics import Metrics
 from driftknn.service.restore import Restorer
 from driftknn.service.settings import WorkerSettings
 from driftknn.service.topic_keeper import TopicKeeper
 from driftknn.service.twins import Identity, TwinWatch
-from driftknn.wire.connection import Connection
 
 log = logging.getLogger("driftknn.worker")
 

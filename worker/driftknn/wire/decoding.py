@@ -6,8 +6,8 @@ import pyarrow as pa
 
 from driftknn.core.errors import Reason, Rejected
 from driftknn.core.events import Configure, Event, NewBatch, NewLabels, Reset
-from driftknn.core.references import Full
 from driftknn.core.rows import Rows
+from driftknn.core.scaling.fixed_statistics import Full
 from driftknn.core.settings import Limits
 from driftknn.wire import arrow, tables
 from driftknn.wire.messages import (

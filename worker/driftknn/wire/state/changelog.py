@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from driftknn.core.history import History
+from driftknn.core.memory.history import History
 from driftknn.core.stream import Stream
 from driftknn.wire.state import entries
 from driftknn.wire.state.packing import DamagedState, UnreadableState

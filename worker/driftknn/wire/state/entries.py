@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from driftknn.core.auto import Ensemble
-from driftknn.core.batch import BATCH, LABEL, POSITION, ROW, Batch, Guess
-from driftknn.core.classes import Classes
-from driftknn.core.history import History
-from driftknn.core.references import First, Full
+from driftknn.core.labels.classes import Classes
+from driftknn.core.memory.batch import BATCH, LABEL, POSITION, ROW, Batch, Guess
+from driftknn.core.memory.history import History
+from driftknn.core.model.auto import Ensemble
 from driftknn.core.rows import Schema
-from driftknn.core.scaling import has_gaps
+from driftknn.core.scaling.fixed_statistics import First, Full
+from driftknn.core.scaling.scalers import has_gaps
 from driftknn.core.stream import Stream
 from driftknn.core.types import Ints
 from driftknn.wire.state.packing import Packer, Unpacker

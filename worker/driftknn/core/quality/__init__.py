@@ -1,0 +1,1 @@
+"""What a stream reports about its predictions: scores, drift signals and explanations."""

@@ -1,0 +1,131 @@
+"""Signs of drift that need no labels: how a new batch differs from the window."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftknn.core.jit import compiled
+from driftknn.core.rows import Schema
+from driftknn.core.scaling.scalers import DEVIATION, HIGH, KNOWN, LOW, MEAN, ROUNDING, summarize
+from driftknn.core.types import Flags, Floats
+
+SMOOTHING_ROWS = 200
+"""A batch this large speaks for itself. Smaller ones are averaged with those before them."""
+LEVEL_ROWS = 5000
+"""About how many rows make up the recent level of the neighbour distance."""
+SHIFTED_COLUMNS = 3
+LARGEST_SHIFT = 100.0
+LARGEST_RATIO = 1e6
+
+_OUTSIDE, _DISTANCE, _LEVEL, _LEVEL_ROWS, _SHIFTS = range(5)
+
+
+@dataclass(slots=True)
+class Drift:
+    outside: float
+    """The share of numeric values outside the window's range."""
+    distance_ratio: float
+    """The mean distance to the nearest neighbour over its recent level."""
+    shifted: list[tuple[str, float]]
+    """The columns whose means moved most, and by how many pooled standard deviations."""
+
+    def describe(self) -> dict[str, object]:
+        return {
+            "outside": self.outside,
+            "distance_ratio": self.distance_ratio,
+            "shifted": [{"column": column, "shift": shift} for column, shift in self.shifted],
+        }
+
+
+class DriftMeter:
+    def __init__(self) -> None:
+        self.state: Floats = np.zeros(0)
+        self.basis = ""
+        """Names the distance behind the level, which starts again when that changes."""
+
+    def measure(self, values: Floats, window: Floats, distances: Floats, schema: Schema, basis: str) -> Drift:
+        """Compare a batch with the summary of the window, given its distances to its neighbours."""
+        if not len(self.state):
+            self.state = np.zeros(_SHIFTS + values.shape[1])
+        if basis != self.basis:
+            self.basis, self.state[_LEVEL_ROWS] = basis, 0
+        signals = np.zeros((1 + SHIFTED_COLUMNS, 2))
+        _measure(self.state, values, summarize(values), window, schema.categorical, distances, signals)
+        ((outside, ratio), *top), names = signals.tolist(), schema.names
+        return Drift(outside, ratio, [(names[int(column)], shift) for column, shift in top if shift])
+
+
+@compiled
+def _measure(
+    state: Floats,
+    values: Floats,
+    batch: Floats,
+    window: Floats,
+    categorical: Flags,
+    distances: Floats,
+    signals: Floats,
+) -> None:
+    signals[0, 0] = _compare(state, values, batch, window, categorical)
+    signals[0, 1] = _follow(state, distances)
+    _largest(state, signals[1:])
+
+
+@compiled
+def _rounded(value: float) -> float:
+    return float(np.rint(value * 1e4) / 1e4)
+
+
+@compiled
+def _compare(state: Floats, values: Floats, batch: Floats, window: Floats, categorical: Flags) -> float:
+    rows, columns = values.shape
+    weight = min(1.0, rows / SMOOTHING_ROWS)
+    outside, known = 0.0, 0.0
+    for column in range(columns):
+        shift = 0.0
+        if not categorical[column] and batch[KNOWN, column] and window[KNOWN, column]:
+            low, high, beyond = window[LOW, column], window[HIGH, column], 0
+            low, high = low - ROUNDING * abs(low), high + ROUNDING * abs(high)
+            if batch[LOW, column] < low or batch[HIGH, column] > high:
+                for row in range(rows):
+                    beyond += (values[row, column] < low) | (values[row, column] > high)
+            outside += beyond
+            known += batch[KNOWN, column]
+            larger = max(batch[DEVIATION, column], window[DEVIATION, column])
+            if larger:
+                smaller = min(batch[DEVIATION, column], window[DEVIATION, column]) / larger
+                shift = (
+                    (batch[MEAN, column] - window[MEAN, column]) / larger / math.sqrt((1 + smaller**2) / 2)
+                )
+            elif beyond:
+                shift = math.copysign(LARGEST_SHIFT, batch[MEAN, column] - window[MEAN, column])
+        shift = max(-LARGEST_SHIFT, min(shift, LARGEST_SHIFT))
+        state[_SHIFTS + column] += weight * (shift - state[_SHIFTS + column])
+    state[_OUTSIDE] += weight * (outside / max(known, 1.0) - state[_OUTSIDE])
+    return _rounded(state[_OUTSIDE])
+
+
+@compiled
+def _follow(state: Floats, distances: Floats) -> float:
+    rows, mean = len(distances), 0.0
+    for row in range(rows):
+        mean += min(distances[row, 0], 1e300) / rows
+    if not state[_LEVEL_ROWS]:
+        state[_DISTANCE] = state[_LEVEL] = mean
+    state[_DISTANCE] += min(1.0, rows / SMOOTHING_ROWS) * (mean - state[_DISTANCE])
+    ratio = 1.0 if state[_DISTANCE] == state[_LEVEL] else state[_DISTANCE] / state[_LEVEL]
+    state[_LEVEL_ROWS] = min(state[_LEVEL_ROWS] + rows, LEVEL_ROWS)
+    state[_LEVEL] += min(1.0, rows / state[_LEVEL_ROWS]) * (mean - state[_LEVEL])
+    return _rounded(min(ratio, LARGEST_RATIO))
+
+
+@compiled
+def _largest(state: Floats, top: Floats) -> None:
+    """Fill `top` with lines of (column, size of shift), largest first."""
+    for column in range(len(state) - _SHIFTS):
+        shift, place = _rounded(abs(state[_SHIFTS + column])), SHIFTED_COLUMNS
+        while place and shift > top[place - 1, 1]:
+            place -= 1
+            if place + 1 < SHIFTED_COLUMNS:
+                top[place + 1, 0], top[place + 1, 1] = top[place, 0], top[place, 1]
+            top[place, 0], top[place, 1] = column, shift

@@ -1,0 +1,1 @@
+"""Kafka clients and topics, sending and reading, and the embedded broker."""

@@ -1,0 +1,235 @@
+"""How to reach Kafka, for the worker and for clients alike. No secret gets past this module into a text."""
+
+import logging
+import re
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import AdminClient, ClusterMetadata  # type: ignore[attr-defined]
+
+from driftknn.core.errors import DeliveryError, InputError
+from driftknn.kafka.settings import KafkaSettings
+from driftknn.kafka.tokens import TokenCache, TokenProvider, login_properties
+
+K = TypeVar("K")
+log = logging.getLogger("driftknn.kafka")
+
+RECORD_OVERHEAD = 16 * 1024
+"""Room in a record for its key, its headers and Kafka's framing."""
+
+STUCK_SECONDS = 10
+"""A client that is out of touch for this long is replaced, for librdkafka's may never find their way back."""
+
+_SECRET = re.compile(
+    r"password|passphrase|secret|token$|jaas|key\.pem|private\.key|oauthbearer\.config|^ssl_key"
+)
+_OURS = {
+    "acks",
+    "auto.offset.reset",
+    "bootstrap.servers",
+    "enable.auto.commit",
+    "enable.idempotence",
+    "enable.partition.eof",
+    "group.id",
+    "group.protocol",
+    "isolation.level",
+    "partition.assignment.strategy",
+    "partitioner",
+    "transactional.id",
+}
+"""Order, delivery and exactly-once rest on these."""
+
+_DENIED = {
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+}
+_COMPLAINT_SECONDS = 10
+_ROUND_TRIPS = 30
+"""About twice what a new client needs for its first answer over SASL_SSL, with its two connections."""
+_LONGEST_ROUND_TRIP = 2.0
+_FETCH_BYTES = 64 * 1024
+_ROUTINE = ("FAIL", "CONFWARN", "REQTMOUT", "GETPID", "METADATAUPDATE", "TXNERR")
+
+PRODUCER = {"enable.idempotence": True, "compression.type": "lz4"}
+CONSUMER = {
+    "enable.auto.commit": False,
+    "isolation.level": "read_committed",
+    "auto.offset.reset": "error",  # the others skip data in silence
+    "fetch.queue.backoff.ms": 10,
+    "fetch.error.backoff.ms": 100,
+    # librdkafka decompresses a whole fetch at once, and sparse rows shrink hundreds of times, so only a
+    # small fetch bounds its memory. A larger message still comes, alone.
+    "fetch.max.bytes": _FETCH_BYTES,
+    "queued.max.messages.kbytes": 4 * 1024,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Topics:
+    input: str
+    predictions: str
+    scores: str
+    dead_letter: str
+    state: str
+
+    @classmethod
+    def under(cls, prefix: str) -> "Topics":
+        return cls(
+            *(f"{prefix}.{name}" for name in ("input", "predictions", "scores", "dead-letter", "state"))
+        )
+
+
+def error_of(exception: KafkaException) -> KafkaError:
+    error: KafkaError = exception.args[0]
+    return error
+
+
+class Connection:
+    """Makes Kafka clients with the user's properties, and remembers why the last attempt failed."""
+
+    def __init__(
+        self,
+        settings: KafkaSettings,
+        properties: Mapping[str, Any] | None = None,
+        token_provider: TokenProvider | None = None,
+    ) -> None:
+        self.bootstrap, self.prefix = settings.bootstrap, settings.prefix
+        self.topics = Topics.under(settings.prefix)
+        self._properties = dict(properties or {})
+        if taken := sorted(_OURS & self._properties.keys()):
+            raise InputError(f"the Kafka property {taken[0]} is set by driftknn and cannot be changed")
+        secrets = {str(value) for name, value in self._properties.items() if _SECRET.search(name) and value}
+        self._secrets = sorted(secrets, key=len, reverse=True)
+        self._tokens: TokenCache | None = None
+        if token_provider is not None:
+            self._tokens = TokenCache(token_provider, partial(self.complain, "cannot renew the token"))
+            self._properties = login_properties(self._properties) | self._properties
+            self._properties["oauth_cb"] = self._tokens.oauth_cb
+        self._last_error: KafkaError | None = None
+        self._complained: dict[str, float] = {}
+        self._round_trips: deque[float] = deque(maxlen=5)
+        self._log = logging.Logger("librdkafka")
+        self._log.addHandler(_Relay(self.redact))
+
+    def redact(self, text: object) -> str:
+        shown = self._tokens.redact(str(text)) if self._tokens else str(text)
+        for secret in self._secrets:
+            shown = shown.replace(secret, "***")
+        return shown
+
+    def open(self, kind: Callable[[dict[str, Any]], K], properties: Mapping[str, Any] | None = None) -> K:
+        """A client with our `properties`, which the user's override."""
+        if self._tokens and (failure := self._tokens.prepare()):
+            raise InputError(self.redact(failure))
+        common = {
+            "bootstrap.servers": self.bootstrap,
+            "client.id": "driftknn",
+            # A topic that the broker made by itself would have the wrong partitions and settings.
+            "allow.auto.create.topics": False,
+            "logger": self._log,
+            "error_cb": self._on_error,
+            "reconnect.backoff.max.ms": 1000,
+            "retry.backoff.ms": 20,
+            "retry.backoff.max.ms": 200,
+            "socket.keepalive.enable": True,
+            "topic.metadata.refresh.interval.ms": 30_000,
+        }
+        merged = {**common, **(properties or {}), **self._properties}
+        if "fetch.max.bytes" in (properties or {}):
+            # A consumer sends no messages, yet librdkafka refuses a fetch size below their limit.
+            merged["message.max.bytes"] = merged["fetch.max.bytes"]
+        session = str(self._properties.get("session.timeout.ms", ""))
+        if "max.poll.interval.ms" in (properties or {}).keys() - self._properties and session.isdecimal():
+            # librdkafka refuses a poll interval below the session timeout.
+            merged["max.poll.interval.ms"] = max(merged["max.poll.interval.ms"], int(session))
+        try:
+            return kind(merged)
+        except KafkaException as error:
+            raise InputError(f"Kafka properties: {self.redact(error_of(error).str())}") from None
+        except SystemError as error:
+            # A constructor waits a second for its token, and wraps a Ctrl-C that comes meanwhile in this.
+            raise error.__cause__ or error from None
+
+    def timed(self, seconds: float) -> None:
+        """Note how long a broker took to answer a request."""
+        self._round_trips.append(min(seconds, _LONGEST_ROUND_TRIP))
+
+    def allow(self, seconds: float) -> float:
+        """A time limit that suits a nearby broker, lengthened by the distance to this one."""
+        return seconds + _ROUND_TRIPS * min(self._round_trips.copy(), default=0.0)
+
+    def reach(self, admin: AdminClient, timeout: float) -> ClusterMetadata | None:
+        """The cluster's metadata, or None if no broker answers. A refusal that waiting cannot cure raises."""
+        try:
+            return admin.list_topics(timeout=timeout)
+        except KafkaException:
+            admin.poll(0)
+        if error := self._last_error:
+            text = error.str().lower()
+            # A broker that is going down can also cut a handshake short.
+            refused = error.code() == KafkaError._AUTHENTICATION and "transport failure" not in text
+            if self._tokens and self._tokens.has_lapsed:
+                refused = False  # the next token may be accepted
+            if refused or "certificate verify failed" in text:
+                raise InputError(f"Kafka at {self.bootstrap} refused the connection: {self.trouble()}")
+        return None
+
+    def reach_within(self, admin: AdminClient, timeout: float) -> ClusterMetadata:
+        """For a client, which gives up where a worker would go on waiting."""
+        deadline = time.monotonic() + timeout
+        while (metadata := self.reach(admin, min(timeout, 1.0))) is None:
+            if time.monotonic() > deadline:
+                raise DeliveryError(
+                    f"no Kafka broker at {self.bootstrap} after {timeout:g} s: {self.trouble()}"
+                )
+            self.complain(f"waiting for Kafka at {self.bootstrap}", self.trouble())
+        return metadata
+
+    def trouble(self) -> str:
+        if self._tokens and (failure := self._tokens.trouble()):
+            return self.redact(failure)
+        return self.redact(self._last_error.str()) if self._last_error else "no answer"
+
+    def check_allowed(self, error: KafkaError, what: str) -> None:
+        if error.code() in _DENIED:
+            raise InputError(
+                f"Kafka does not allow this user to {what} ({error.name()}); "
+                "grant the ACLs that docs/security.md lists"
+            )
+
+    def complain(self, what: str, detail: object) -> None:
+        """Log a lasting trouble now and then, and not at every attempt."""
+        now = time.monotonic()
+        if now - self._complained.get(what, -_COMPLAINT_SECONDS) >= _COMPLAINT_SECONDS:
+            self._complained[what] = now
+            log.warning("%s: %s", what, self.redact(detail))
+
+    def _on_error(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            # Masked now, since the error may be kept for longer than a token is remembered.
+            self._last_error = KafkaError(error.code(), self.redact(error.str()))
+
+
+class _Relay(logging.Handler):
+    """librdkafka's log. Its connection failures are summed up by `complain`, so they go at debug level."""
+
+    def __init__(self, redact: Callable[[str], str]) -> None:
+        super().__init__()
+        self._redact = redact
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = record.getMessage()
+        routine = record.levelno < logging.WARNING or text.startswith(_ROUTINE)
+        log.log(logging.DEBUG if routine else record.levelno, "%s", self._redact(text))
+
+
+def is_embedded(metadata: ClusterMetadata) -> bool:
+    """Whether the broker is librdkafka's mock, which has no admin API and no real transactions."""
+    return str(metadata.cluster_id).startswith("mockCluster")

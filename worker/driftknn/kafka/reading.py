@@ -1,0 +1,163 @@
+"""Read the committed records of an output topic, outside any consumer group."""
+
+import time
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import orjson
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka.admin import AdminClient
+
+from driftknn.core.errors import DeliveryError, InputError
+from driftknn.kafka.connection import CONSUMER, Connection, error_of, is_embedded
+from driftknn.kafka.topics import embedded_partitions
+
+OutputKind = Literal["predictions", "scores", "dead-letter"]
+Record = dict[str, Any]
+
+
+class Reader:
+    """An iterator of records as dicts. It holds a connection until it is exhausted or closed."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        kind: OutputKind,
+        *,
+        stream: str | None,
+        from_end: bool,
+        idle_seconds: float | None,
+        timeout: float,
+    ) -> None:
+        """Iteration ends once it has caught up and nothing has come for `idle_seconds`, or never if None."""
+        self._connection, self._kind, self._topic = connection, kind, f"{connection.prefix}.{kind}"
+        self._key = None if stream is None else stream.encode()
+        self._idle_seconds, self._timeout = idle_seconds, timeout
+        self._consumer: Consumer | None = None
+        self._heard = 0.0
+        with connection.open(AdminClient) as admin:
+            partitions, embedded = self._find_topic(admin)
+        properties = {"group.id": f"{connection.prefix}.reader", "enable.partition.eof": True}
+        wait = {"fetch.wait.max.ms": 10} if embedded else {}
+        self._consumer = consumer = connection.open(Consumer, {**CONSUMER, **properties, **wait})
+        self._ends = self._find_ends(partitions)
+        starts = self._ends if from_end else dict.fromkeys(partitions, OFFSET_BEGINNING)
+        consumer.assign([TopicPartition(self._topic, *start) for start in starts.items()])
+        self._reached = dict(self._ends) if from_end else dict.fromkeys(partitions, 0)
+
+    def __iter__(self) -> Iterator[Record]:
+        return self
+
+    def __next__(self) -> Record:
+        began = time.monotonic()
+        while self._consumer is not None:
+            if (record := self.poll(0.02)) is not None:
+                return record
+            waited = time.monotonic() - began
+            if self._idle_seconds is None or waited < self._idle_seconds:
+                continue
+            if self._caught_up():
+                self.close()
+            elif time.monotonic() - max(self._heard, began) > self._timeout:
+                self.close()
+                raise DeliveryError(
+                    f"{self._topic} could not be read to its end: {self._connection.trouble()}"
+                )
+        raise StopIteration
+
+    def __enter__(self) -> "Reader":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def poll(self, timeout: float) -> Record | None:
+        """The next record, if one comes in about that time."""
+        while self._consumer is not None and (message := self._consumer.poll(timeout)) is not None:
+            partition, offset, error = message.partition() or 0, message.offset() or 0, message.error()
+            if error is not None and error.code() != KafkaError._PARTITION_EOF:
+                self._on_error(error)
+                return None
+            self._heard, self._reached[partition] = time.monotonic(), offset + (error is None)
+            if error is None and self._key in (None, message.key()):
+                return _dead_letter(message) if self._kind == "dead-letter" else self._parse(message)
+            timeout = 0
+        return None
+
+    def rest(self) -> Iterator[Record]:
+        """Whatever has been committed up to now and is not read yet."""
+        self._ends, self._idle_seconds = self._find_ends(list(self._ends)), 0
+        return self
+
+    def close(self) -> None:
+        if self._consumer is not None:
+            self._consumer.close()
+            self._consumer = None
+
+    def _caught_up(self) -> bool:
+        return all(self._reached[partition] >= end for partition, end in self._ends.items())
+
+    def _find_topic(self, admin: AdminClient) -> tuple[list[int], bool]:
+        connection, deadline = self._connection, time.monotonic() + self._timeout
+        while True:
+            metadata = connection.reach_within(admin, self._timeout)
+            if is_embedded(metadata):
+                return list(range(embedded_partitions(connection, self._topic))), True
+            if self._topic in metadata.topics and metadata.topics[self._topic].partitions:
+                return list(metadata.topics[self._topic].partitions), False
+            absent = f"the topic {self._topic} does not exist, or this user may not see it"
+            if time.monotonic() > deadline:
+                raise InputError(f"{absent}; a worker makes it when it starts, so check the prefix")
+            connection.complain("waiting for a worker", absent)
+            time.sleep(0.2)
+
+    def _find_ends(self, partitions: list[int]) -> dict[int, int]:
+        assert self._consumer is not None
+        ends, deadline = dict[int, int](), time.monotonic() + self._timeout
+        while len(ends) < len(partitions):
+            place = TopicPartition(self._topic, partitions[len(ends)])
+            try:
+                ends[place.partition] = self._consumer.get_watermark_offsets(place, self._timeout)[1]
+            except KafkaException as exception:  # a new partition has no leader at first
+                self._connection.check_allowed(error_of(exception), f"read {self._topic}")
+                if time.monotonic() > deadline:
+                    raise DeliveryError(
+                        f"{self._topic} cannot be read: {error_of(exception).str()}"
+                    ) from None
+                time.sleep(0.1)
+        return ends
+
+    def _on_error(self, error: KafkaError) -> None:
+        if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+            return  # the client insists on a group's name, which a reader never joins
+        self._connection.check_allowed(error, f"read {self._topic}")
+        if error.fatal() or error.code() == KafkaError._AUTO_OFFSET_RESET:
+            raise DeliveryError(f"records of {self._topic} were lost before they were read: {error.str()}")
+        self._connection.complain(f"reading {self._topic}", error.str())
+
+    def _parse(self, message: Message) -> Record:
+        try:
+            record = orjson.loads(message.value() or b"")
+        except orjson.JSONDecodeError:
+            record = None
+        if not isinstance(record, dict) or not {"stream", "predictions"} <= record.keys():
+            raise InputError(
+                f"{self._topic}/{message.partition()}/{message.offset()} was not written by a worker"
+            )
+        return record
+
+
+def _dead_letter(message: Message) -> Record:
+    headers = dict(message.headers() or ())
+
+    def text(value: str | bytes | None) -> str | None:
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+    return {
+        "type": "dead-letter",
+        "stream": text(message.key()),
+        **{name: text(headers.get(name)) for name in ("reason", "detail", "origin")},
+        "content_type": text(headers.get("content-type")),
+        "key": message.key(),
+        "value": message.value(),
+    }

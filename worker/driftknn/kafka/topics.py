@@ -1,0 +1,107 @@
+"""Making topics, which the worker does for all five and a client for the input alone."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[attr-defined]
+
+from driftknn.core.errors import DeliveryError, InputError
+from driftknn.core.settings import MIB
+from driftknn.kafka.connection import RECORD_OVERHEAD, Connection, error_of
+
+log = logging.getLogger("driftknn.kafka")
+
+Choices = Mapping[str, Sequence[object]]
+"""The values that would do for each topic setting, best first. Managed services refuse some, or all."""
+
+STATE_SEGMENT_BYTES = 16 * MIB
+_STATE_CHOICES: Choices = {
+    # The active segment is never compacted, and a restore reads all of it.
+    "segment.bytes": (STATE_SEGMENT_BYTES, 50 * MIB, 100 * MIB),
+    "segment.ms": (10 * 60_000, 4 * 60 * 60_000),
+    "min.cleanable.dirty.ratio": (0.2,),
+    # A restore must be over before the tombstones that it has yet to read are dropped.
+    "delete.retention.ms": (30 * 60_000,),
+}
+_COMMON_MESSAGE_CAPS = (8 * MIB, 2 * MIB)
+
+_REFUSED_SETTINGS = {KafkaError.INVALID_CONFIG, KafkaError.POLICY_VIOLATION, KafkaError.INVALID_REQUEST}
+_REFUSALS = {
+    *_REFUSED_SETTINGS,
+    KafkaError.INVALID_REPLICATION_FACTOR,
+    KafkaError.INVALID_PARTITIONS,
+    KafkaError.TOPIC_EXCEPTION,
+}
+
+
+def create_topics(
+    connection: Connection,
+    admin: AdminClient,
+    names: Sequence[str],
+    partitions: int,
+    replication: int | None,
+    max_message_bytes: int,
+) -> None:
+    """Make each topic with the best settings that the cluster allows.
+
+    One that another process has just made counts as made. A passing fault raises KafkaException.
+    """
+    largest = max_message_bytes + RECORD_OVERHEAD
+    sizes = {"max.message.bytes": (largest, *(cap for cap in _COMMON_MESSAGE_CAPS if cap < largest))}
+
+    def choices(name: str) -> Choices:
+        return _STATE_CHOICES if name == connection.topics.state else sizes
+
+    def request(name: str, settings: Mapping[str, object], validate_only: bool = False) -> Future[None]:
+        config = {"cleanup.policy": "compact" if name == connection.topics.state else "delete"}
+        config |= {key: str(value) for key, value in settings.items()}
+        topic = NewTopic(name, partitions, replication or -1, config=config)
+        timeouts = {"request_timeout": connection.allow(15), "operation_timeout": 10}
+        return admin.create_topics([topic], validate_only=validate_only, **timeouts)[name]
+
+    def allowed_settings(name: str) -> dict[str, object]:
+        trials = [
+            (key, value, request(name, {key: value}, validate_only=True))
+            for key, values in choices(name).items()
+            for value in values
+        ]
+        allowed: dict[str, object] = {}
+        for key, value, trial in trials:
+            if _refusal(connection, name, trial) is None:
+                allowed.setdefault(key, value)
+        return allowed
+
+    best = {name: request(name, {key: values[0] for key, values in choices(name).items()}) for name in names}
+    for name, future in best.items():
+        refusal = _refusal(connection, name, future)
+        if refusal is not None and refusal.code() in _REFUSED_SETTINGS:
+            settings = allowed_settings(name)
+            log.info("Kafka refused the settings of %s (%s); trying %s", name, refusal.str(), settings)
+            refusal = _refusal(connection, name, request(name, settings))
+        if refusal is not None:
+            raise InputError(f"Kafka refused to create the topic {name}: {refusal.str()}")
+
+
+def _refusal(connection: Connection, name: str, creation: Future[None]) -> KafkaError | None:
+    """Wait for a request to make a topic. Returns the error if asking again would not help."""
+    if (exception := creation.exception()) is None:
+        return None
+    assert isinstance(exception, KafkaException)
+    error = error_of(exception)
+    connection.check_allowed(error, f"create or see the topic {name}")
+    if error.code() in _REFUSALS:
+        return error
+    if error.code() != KafkaError.TOPIC_ALREADY_EXISTS:
+        raise KafkaException(error)
+    return None
+
+
+def embedded_partitions(connection: Connection, topic: str) -> int:
+    """A topic's partition count on the embedded broker, which makes a topic when it is first asked for it."""
+    try:
+        with connection.open(AdminClient, {"allow.auto.create.topics": True}) as admin:
+            return len(admin.list_topics(topic, timeout=10).topics[topic].partitions)
+    except KafkaException as exception:
+        raise DeliveryError(f"the embedded broker is gone: {error_of(exception).str()}") from None

@@ -1,0 +1,188 @@
+"""The metrics of each stream, as of the last commit."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from driftknn.core.quality.drift import Drift
+from driftknn.core.quality.scoring import Quality
+from driftknn.core.stream import Stream
+from driftknn.service.monitoring.commit_stats import Activity
+from driftknn.service.monitoring.metric_defs import MODEL_LABELS, STREAM_METRICS
+
+log = logging.getLogger("driftknn.worker")
+
+OTHER = "_other"
+"""Counts the streams that are past the cap."""
+PEAK_SECONDS = 60
+"""A range jump lasts one batch, which a scrape would miss. Its peak is held for one or two such periods."""
+
+_BASELINES = ("majority", "no_change")
+_KAPPAS = {"chance": "kappa", "majority": "kappa_m", "no_change": "kappa_t"}
+
+Sample = tuple[str, tuple[str, ...], float | None]
+"""A metric's name, its labels after `stream`, and its value if it has one."""
+
+
+def _peak(drifts: Sequence[Drift]) -> Drift:
+    """The highest that each signal went."""
+    return Drift(
+        outside=max(drift.outside for drift in drifts),
+        distance_ratio=max(drift.distance_ratio for drift in drifts),
+        shifted=max((drift.shifted for drift in drifts), key=lambda shifted: shifted[0][1] if shifted else 0),
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class _Signals:
+    last: Drift
+    peaks: Mapping[int, Drift]
+    """By the number of the period."""
+
+    def after(self, drifts: Sequence[Drift], period: int) -> "_Signals":
+        peaks = {each: peak for each, peak in self.peaks.items() if each >= period - 1}
+        peaks[period] = _peak([peaks.get(period, drifts[0]), *drifts])
+        return _Signals(drifts[-1], peaks)
+
+    def samples(self, period: int) -> Iterator[Sample]:
+        for span, drift in (("batch", self.last), ("peak", _peak([*self._held(period), self.last]))):
+            yield "out_of_range_ratio", (span,), drift.outside
+            yield "neighbour_distance_ratio", (span,), drift.distance_ratio
+            yield from (("column_shift_deviations", (column, span), shift) for column, shift in drift.shifted)
+
+    def _held(self, period: int) -> Iterator[Drift]:
+        return (peak for each, peak in self.peaks.items() if each >= period - 1)
+
+
+class _LastScore(NamedTuple):
+    accuracy: float
+    delay_batches: int
+    delay_seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class _Snapshot:
+    """Cheap to take at a commit. It becomes samples only when Prometheus asks."""
+
+    model: Mapping[str, Any]
+    leaks_future: bool
+    waiting: int
+    window: int
+    quality: Quality | None
+    last_score: _LastScore | None
+    signals: _Signals | None
+
+    @classmethod
+    def take(cls, activity: Activity, before: "_Snapshot | None", period: int) -> "_Snapshot":
+        stream, model, score = activity.stream, activity.stream.model, activity.scored
+        quality, last_score, signals = None, None, None
+        if stream.scoreboard.rows:  # else it is new, or was reset since
+            quality = score.quality if score else stream.scoreboard.quality(model.classes.names)
+            last_score = before.last_score if before else None
+            if score:
+                last_score = _LastScore(score.correct / score.rows, score.delay_batches, score.delay_seconds)
+        if window := len(model.history.window):
+            signals = before.signals if before else None
+            if activity.drifts:
+                signals = (signals or _Signals(activity.drifts[0], {})).after(activity.drifts, period)
+        leaks_future = stream.leaked or model.settings.leaks_future
+        waiting = model.history.waiting.rows
+        return cls(stream.describe(), leaks_future, waiting, window, quality, last_score, signals)
+
+    def samples(self, period: int) -> Iterator[Sample]:
+        yield "model_info", tuple(str(self.model.get(label, "")).lower() for label in MODEL_LABELS), 1
+        yield "leaks_future", (), self.leaks_future
+        yield "rows_waiting", (), self.waiting
+        yield "window_rows", (), self.window
+        for leader in self.model.get("leaders", ()):
+            yield "auto_weight_ratio", (leader["name"],), leader["weight"]
+        if self.last_score:
+            yield "accuracy_ratio", ("batch",), self.last_score.accuracy
+            yield "label_delay_batches", (), self.last_score.delay_batches
+            yield "label_delay_seconds", (), self.last_score.delay_seconds
+        if self.signals:
+            yield from self.signals.samples(period)
+        spans: Mapping[str, Mapping[str, Any]] = self.quality.describe() if self.quality else {}
+        for span, figures in spans.items():
+            yield "accuracy_ratio", (span,), figures["accuracy"]
+            yield "macro_f1_ratio", (span,), figures["macro_f1"]
+            yield from (("baseline_accuracy_ratio", (name, span), figures[name]) for name in _BASELINES)
+            yield from (("kappa", (name, span), figures[figure]) for name, figure in _KAPPAS.items())
+            # By their text, since the classes 1 and "1" would be one series twice.
+            recalls = {str(each["label"]): each["recall"] for each in figures["recall"]}
+            yield from (("class_recall_ratio", (label, span), recall) for label, recall in recalls.items())
+
+
+class StreamMetrics(Collector):
+    """Counters stay with the worker that did the work. Gauges leave with the stream.
+
+    They also hide while `is_ready` says no: a worker that is stuck or cut off loses its streams unawares.
+    """
+
+    def __init__(
+        self, most_streams: int, is_ready: Callable[[], bool], clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._most, self._is_ready, self._clock = most_streams, is_ready, clock
+        self._lock = threading.Lock()
+        self._counters: dict[str, Counter[str]] = {}
+        self._other: Counter[str] = Counter()
+        self._gauges: dict[str, _Snapshot] = {}
+
+    def update(self, name: str, activity: Activity) -> None:
+        with self._lock:
+            if name == OTHER or not self._make_room(name):
+                self._other.update(activity.counts)
+                return
+            self._counters[name].update(activity.counts)
+            before = self._gauges.pop(name, None)
+            if not activity.stream.is_blank:
+                try:
+                    self._gauges[name] = _Snapshot.take(activity, before, self._period())
+                except Exception:  # the work is committed, so the fault would come back on every worker
+                    log.exception("the metrics of the stream %r could not be worked out", name)
+
+    def adopt(self, streams: Iterable[tuple[str, Stream]]) -> None:
+        """Show restored streams. At the cap, those that were shown before keep their places."""
+        for name, stream in sorted(streams, key=lambda item: item[0] not in self._counters):
+            self.update(name, Activity(stream))
+
+    def release(self) -> None:
+        with self._lock:
+            self._gauges.clear()
+
+    def collect(self) -> Iterator[Metric]:
+        with self._lock:
+            counters = {name: counts.copy() for name, counts in self._counters.items()}
+            counters |= {OTHER: self._other.copy()} if self._other else {}
+            gauges = dict(self._gauges) if self._is_ready() else {}
+        families: dict[str, CounterMetricFamily | GaugeMetricFamily] = {}
+        for name, metric in STREAM_METRICS.items():
+            kind = CounterMetricFamily if metric.kind == "counter" else GaugeMetricFamily
+            families[name] = kind(f"driftknn_{name}", metric.help, labels=("stream", *metric.labels))
+            for stream, counts in counters.items() if metric.kind == "counter" else ():
+                families[name].add_metric([stream], counts[name])
+        for stream, snapshot in gauges.items():
+            for name, labels, value in snapshot.samples(self._period()):
+                if value is not None:
+                    families[name].add_metric([stream, *labels], float(value))
+        yield from families.values()
+
+    def _period(self) -> int:
+        return int(self._clock() // PEAK_SECONDS)
+
+    def _make_room(self, name: str) -> bool:
+        """At the cap, a stream that has left gives up its counters to a newcomer."""
+        if name not in self._counters:
+            if len(self._gauges) >= self._most:
+                return False
+            if len(self._counters) >= self._most:
+                del self._counters[next(gone for gone in self._counters if gone not in self._gauges)]
+            self._counters[name] = Counter()
+        return True
