@@ -1,16 +1,26 @@
-"""`make bench`: every benchmark, or those named, each in a process of its own. The output is Markdown."""
+"""Runs the benchmarks, each in a process of its own, and prints their results as Markdown.
 
-import argparse
+`make bench` runs this. `python -m benchmarks.NAME --help` describes one benchmark and its options.
+"""
+
 import subprocess
 import sys
 
-NAMES = ("kernel", "service", "latency", "backlog", "failover", "memory", "accuracy", "study", "reading")
+from benchmarks.report import add_selection, argument_parser
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
-failed = []
-for name in parser.parse_args().names or NAMES:
-    print(f"\n## {name}\n", flush=True)
-    if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]).returncode:
-        failed.append(name)
-sys.exit(f"These benchmarks failed: {', '.join(failed)}" if failed else 0)
+NAMES = ("kernel", "service", "latency", "backlog", "failover", "memory", "accuracy", "reproduce", "reading")
+
+
+def main():
+    parser = argument_parser(__doc__)
+    add_selection(parser, NAMES)
+    failed = []
+    for name in parser.parse_args().names:
+        print(f"\n## {name}\n", flush=True)
+        if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]).returncode:
+            failed.append(name)
+    sys.exit(f"These benchmarks failed: {', '.join(failed)}" if failed else 0)
+
+
+if __name__ == "__main__":
+    main()

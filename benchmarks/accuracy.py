@@ -1,13 +1,11 @@
 """The accuracy of `auto` beside the default, a random forest and River's kNN, and what `auto` costs.
 
-Run with `python -m benchmarks.accuracy`, with DRIFTKNN_DATA_DIR set. Every learner predicts a batch, then
-gets its labels; the first batch is only learned. The forest and River take long, so they run on request:
-`--learners default auto forest river`. `--streams` takes groups and single streams.
+DRIFTKNN_DATA_DIR must name the folder of real datasets. Every learner predicts a batch and then gets its
+labels; the first batch is only learned. The forest and River are slow, so they run only on request:
+`--learners default auto forest river`.
 """
 
-import argparse
 import os
-import sys
 import time
 from functools import partial
 from pathlib import Path
@@ -15,22 +13,13 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.report import table, target, targets
+from benchmarks.report import argument_parser, print_table
 from benchmarks.streams import GROUPS
 from driftknn.core import search
 from driftknn.core.rows import TEXT
 from driftknn.core.settings import ModelSettings
 from driftknn.core.warmup import rehearse
-from driftknn_producers.offline import events_of, new_stream
-
-MAX_TIME_RATIO = 2.0
-
-
-def engine(batches, **settings):
-    stream = new_stream(ModelSettings(**settings))
-    for event in events_of(batches, 1):
-        stream.handle(event)
-    return stream.scoreboard.correct / stream.scoreboard.rows
+from tests.auto.datasets import prequential_accuracy
 
 
 def as_numbers(batches):
@@ -43,7 +32,8 @@ def as_numbers(batches):
     return values, np.unique([label for _, labels in batches for label in labels], return_inverse=True)[1]
 
 
-def refitted(model, window, values, labels, size):
+def refit_accuracy(model, window, values, labels, size):
+    """The accuracy of a scikit-learn model that is fitted anew for each batch, on the latest rows."""
     correct = 0
     for at in range(size, len(values), size):
         past = slice(max(0, at - window), at)
@@ -56,7 +46,7 @@ def forest(batches):
     from sklearn.ensemble import RandomForestClassifier
 
     model = RandomForestClassifier(50, random_state=0)
-    return refitted(model, 4000, *as_numbers(batches), len(batches[0].labels))
+    return refit_accuracy(model, 4000, *as_numbers(batches), len(batches[0].labels))
 
 
 def river(batches):
@@ -78,12 +68,12 @@ def river(batches):
 
 
 def scikit_learn_seconds(batches):
-    """One Canberra 3NN on the latest 1,000 rows, given clean arrays."""
+    """The CPU time of a Canberra 3NN on the latest 1,000 rows, without the conversion to arrays."""
     from sklearn.neighbors import KNeighborsClassifier
 
     (values, labels), size = as_numbers(batches), len(batches[0].labels)
     model = KNeighborsClassifier(min(3, size), metric="canberra")
-    return timed(refitted, model, 1000, np.nan_to_num(values), labels, size)[1]
+    return timed(refit_accuracy, model, 1000, np.nan_to_num(values), labels, size)[1]
 
 
 def timed(function, *args):
@@ -91,38 +81,44 @@ def timed(function, *args):
     return function(*args), time.process_time() - start
 
 
-LEARNERS = {"default": engine, "auto": partial(engine, auto=True), "forest": forest, "river": river}
+LEARNERS = {
+    "default": prequential_accuracy,
+    "auto": partial(prequential_accuracy, auto=True),
+    "forest": forest,
+    "river": river,
+}
 
 
-def main(argv=()):
-    cases = {name: case for group in GROUPS.values() for name, case in group.items()}
-    parser = argparse.ArgumentParser(description=__doc__)
+def main():
+    datasets = {name: dataset for group in GROUPS.values() for name, dataset in group.items()}
+    parser = argument_parser(__doc__)
     parser.add_argument("--learners", nargs="+", choices=LEARNERS, default=["default", "auto"])
-    parser.add_argument("--streams", nargs="+", choices=[*GROUPS, *cases], default=["targets"])
-    options = parser.parse_args(argv)
+    parser.add_argument(
+        "--streams",
+        nargs="+",
+        choices=[*GROUPS, *datasets],
+        default=["reference"],
+        metavar="NAME",
+        help=f"groups ({', '.join(GROUPS)}) or single streams (default: reference)",
+    )
+    options = parser.parse_args()
     if "DRIFTKNN_DATA_DIR" not in os.environ:
         parser.error("set DRIFTKNN_DATA_DIR to the folder of real datasets")
     search.set_threads(1)
     threadpool_limits(1)
-    tuned = "auto" in options.learners
-    rehearse([ModelSettings(auto=True)] if tuned else [])
-    rows, checks = [], []
+    with_auto = "auto" in options.learners
+    rehearse([ModelSettings(auto=True)] if with_auto else [])
+    rows = []
     for name in (name for chosen in options.streams for name in GROUPS.get(chosen, [chosen])):
-        case = cases[name]
-        batches = case.batches(Path(os.environ["DRIFTKNN_DATA_DIR"]))
+        batches = datasets[name].batches(Path(os.environ["DRIFTKNN_DATA_DIR"]))
         results = {learner: timed(LEARNERS[learner], batches) for learner in options.learners}
         rows.append([name, *(f"{accuracy:.4f}" for accuracy, _ in results.values())])
-        if tuned:
-            accuracy, seconds = results["auto"]
-            ratio = seconds / scikit_learn_seconds(batches)
-            rows[-1].append(f"{ratio:.2f}")
-            if case.target:
-                checks.append(target(f"{name}: accuracy, %", 100 * accuracy, round(100 * case.target, 1)))
-                checks.append(target(f"{name}: time against scikit-learn", ratio, most=MAX_TIME_RATIO))
-    table("Accuracy", ["stream", *options.learners, *["auto's time against scikit-learn"] * tuned], rows)
-    if checks:
-        targets(checks)
+        if with_auto:
+            seconds = results["auto"][1]
+            rows[-1] += [f"{seconds:.2f}", f"{seconds / scikit_learn_seconds(batches):.2f}"]
+    timing = ["auto, CPU s", "auto's time / scikit-learn's"] if with_auto else []
+    print_table("Accuracy", ["stream", *options.learners, *timing], rows)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

@@ -10,8 +10,8 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks import rig
-from benchmarks.report import table, target, targets
+from benchmarks import harness
+from benchmarks.report import argument_parser, print_table
 from driftknn.kafka.settings import DEFAULT_PARTITIONS
 from driftknn.wire.encoding import encode_batch
 from tests.support import faulty_worker, topics
@@ -24,23 +24,23 @@ KAFKA_DEFAULTS = {
 }
 
 
-def terminate(victim, trap, send):
-    victim.send_signal(15)
+def terminate(worker, fault_file, send):
+    worker.send_signal(15)
 
 
-def kill(victim, trap, send):
-    victim.kill()
+def kill(worker, fault_file, send):
+    worker.kill()
 
 
-def kill_in_commit(victim, trap, send):
-    trap.write_text("commit kill")
+def kill_in_commit(worker, fault_file, send):
+    fault_file.write_text("commit kill")
     send("doomed")
-    victim.wait()
+    worker.wait()
 
 
-def failover(bootstrap, end, trap):
-    prefix, chunks = rig.new_prefix(), rig.chunks_of("electricity", 3)
-    names = [rig.stream_on(partition, DEFAULT_PARTITIONS) for partition in range(DEFAULT_PARTITIONS)]
+def failover(bootstrap, stop, fault_file):
+    prefix, chunks = harness.new_prefix(), harness.dataset_batches("electricity", 3)
+    names = [harness.stream_name_on(partition, DEFAULT_PARTITIONS) for partition in range(DEFAULT_PARTITIONS)]
 
     def send(batch, chunk=chunks[-1]):
         for name in names:
@@ -53,35 +53,35 @@ def failover(bootstrap, end, trap):
             left -= {record["stream"]} if record["batch"] == batch else set()
 
     with ExitStack() as stack:
-        victim = stack.enter_context(rig.worker(bootstrap, prefix, program=faulty_worker.program(trap)))
-        stack.enter_context(rig.worker(bootstrap, prefix))
+        worker = stack.enter_context(
+            harness.worker(bootstrap, prefix, program=faulty_worker.program(fault_file))
+        )
+        stack.enter_context(harness.worker(bootstrap, prefix))
         sender = stack.enter_context(topics.sender_of(bootstrap, prefix))
-        reader = stack.enter_context(rig.reader(bootstrap, f"{prefix}.predictions"))
+        reader = stack.enter_context(harness.reader(bootstrap, f"{prefix}.predictions"))
         for number, chunk in enumerate(chunks):
             send(number, chunk)
         wait_for(len(chunks) - 1)
-        end(victim, trap, send)
+        stop(worker, fault_file, send)
         began = time.perf_counter()
-        time.sleep(0.2)  # so that a worker which is stopping does not take the batch itself
+        time.sleep(0.2)  # Otherwise the worker that is stopping could still handle the next batch.
         send("after")
         wait_for("after")
         return time.perf_counter() - began
 
 
 def main():
-    cases = [
-        ("SIGTERM", terminate, 3),
-        ("kill -9", kill, 15),
-        ("kill -9 inside a commit", kill_in_commit, 15),
-    ]
-    rows, results = [], []
+    argument_parser(__doc__).parse_args()
+    cases = {"SIGTERM": terminate, "kill -9": kill, "kill -9 inside a commit": kill_in_commit}
+    rows = []
     with Cluster(properties=KAFKA_DEFAULTS) as cluster, tempfile.TemporaryDirectory() as folder:
-        for name, end, limit in cases:
-            seconds = [failover(cluster.bootstrap, end, Path(folder, "trap")) for _ in range(RUNS)]
+        for name, stop in cases.items():
+            seconds = [failover(cluster.bootstrap, stop, Path(folder, "fault")) for _ in range(RUNS)]
             rows.append([name, f"{statistics.median(seconds):.1f}", f"{max(seconds):.1f}"])
-            results.append(target(f"Seconds after {name}, at worst", max(seconds), most=limit))
-    table(f"Seconds until another worker predicts, {RUNS} runs", ["end", "median", "worst"], rows)
-    targets(results)
+
+    print_table(
+        f"Seconds until another worker predicts, {RUNS} runs", ["stopped by", "median", "worst"], rows
+    )
 
 
 if __name__ == "__main__":

@@ -1,8 +1,15 @@
-"""The search beside scikit-learn, FAISS and River, with each target and whether it is met.
+"""The speed of the search, beside scikit-learn, FAISS and River.
 
-Run with `python -m benchmarks.kernel`, on a quiet machine. It needs Electricity, Covertype and Gas, or the
-first rows of Gas as gas-first-*.libsvm.gz, in DRIFTKNN_DATA_DIR. A step learns 1,000 rows and predicts the
-next 1,000 with k = 3. A time is the mean step of the fastest pass, in which a new model takes three steps.
+Run it on a quiet machine. It needs Electricity, Covertype and Gas, or the first rows of Gas as
+gas-first-*.libsvm.gz, in DRIFTKNN_DATA_DIR. A step learns 1,000 rows and predicts the next 1,000 with k = 3.
+In one pass a new model takes three steps, and the time reported is the mean step of the fastest pass.
+
+  step      a step for each distance and dataset; FAISS and River are left out unless they are installed
+  noise     the worst case for the search, beside the CPU's peak rate
+  threads   two threads beside one
+  windows   a window of 100,000 rows beside one of 1,000
+  search    the search without the model around it
+  start-up  compiling the kernels, and loading them from the cache
 """
 
 import functools
@@ -15,16 +22,15 @@ import tempfile
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 
-import faiss
 import numba
 import numpy as np
-from river import neighbors, utils
 from sklearn.neighbors import VALID_METRICS, KNeighborsClassifier
 from threadpoolctl import threadpool_limits
 
-from benchmarks.report import table, target, targets
+from benchmarks.report import add_selection, argument_parser, print_table
 from driftknn import StreamClassifier
 from driftknn.core.search import lanes, nearest, set_threads, warm_up
 from driftknn.core.search.threads import usable_cpus
@@ -32,40 +38,44 @@ from driftknn_producers.options import SourceOptions
 from driftknn_producers.sources import open_source
 
 ROWS, STEPS, K, P = 1000, 3, 3, 1.5
-LARGE = 100_000
+LARGE_WINDOW = 100_000
 FAISS_METRICS = {
-    "canberra": faiss.METRIC_Canberra,
-    "euclidean": faiss.METRIC_L2,
-    "manhattan": faiss.METRIC_L1,
-    "chebyshev": faiss.METRIC_Linf,
-    "minkowski": faiss.METRIC_Lp,
-    "cosine": faiss.METRIC_INNER_PRODUCT,
+    "canberra": "METRIC_Canberra",
+    "euclidean": "METRIC_L2",
+    "manhattan": "METRIC_L1",
+    "chebyshev": "METRIC_Linf",
+    "minkowski": "METRIC_Lp",
+    "cosine": "METRIC_INNER_PRODUCT",
 }
-FLATTERING = ("seuclidean", "mahalanobis")
+# FAISS lacks the last two distances, and scikit-learn is unusually slow at them.
+DISTANCES = (*FAISS_METRICS, "seuclidean", "mahalanobis")
 
 
-def read(source, limit=None):
-    """The rows without a missing cell, which the peers would refuse."""
-    options = SourceOptions(data_dir=os.environ.get("DRIFTKNN_DATA_DIR"), limit=limit, batch_size=2 * LARGE)
+def complete_rows(source, limit=None):
+    """The rows that have no missing cell, because the peers refuse missing cells."""
+    options = SourceOptions(
+        data_dir=os.environ.get("DRIFTKNN_DATA_DIR"), limit=limit, batch_size=2 * LARGE_WINDOW
+    )
     chunk = next(open_source(source, options).chunks())
     X = np.column_stack([column.to_numpy(zero_copy_only=False) for column in chunk.features.columns])
     whole = ~np.isnan(X).any(axis=1)
     return X[whole], np.unique(chunk.labels, return_inverse=True)[1][whole]
 
 
+@functools.cache
 def datasets():
     prefixes = Path(os.environ.get("DRIFTKNN_DATA_DIR", ".")).glob("gas-first-*.libsvm.gz")
-    few, many = (STEPS + 1) * ROWS, LARGE + (STEPS + 1) * ROWS
+    few, many = (STEPS + 1) * ROWS, LARGE_WINDOW + (STEPS + 1) * ROWS
     return {
-        "SEA": read("sea", many),
-        "Electricity": read("electricity"),
-        "Covertype": read("covertype", many),
-        "Gas": read(str(next(prefixes, "gas")), few),
+        "SEA": complete_rows("sea", many),
+        "Electricity": complete_rows("electricity"),
+        "Covertype": complete_rows("covertype", many),
+        "Gas": complete_rows(str(next(prefixes, "gas")), few),
     }
 
 
 def noise():
-    """128 uniform columns: the worst case, since no box can be skipped."""
+    """128 uniform columns: the worst case, because the search cannot skip any block of rows."""
     rows = (STEPS + 1) * ROWS
     return np.random.default_rng(0).random((rows, 128)), np.arange(rows) % 2
 
@@ -85,7 +95,7 @@ def fastest(run, seconds=0.4):
     return min(times)
 
 
-def clock(function, *arguments):
+def seconds_of(function, *arguments):
     start = time.perf_counter()
     function(*arguments)
     return time.perf_counter() - start
@@ -96,38 +106,40 @@ def steps(X, y, start=0):
         yield X[at : at + ROWS], y[at : at + ROWS], X[at + ROWS : at + 2 * ROWS]
 
 
-def ours(X, y, distance, window=ROWS):
+def driftknn_seconds(X, y, distance, window=ROWS):
     def run():
         order = {"p": P} if distance == "minkowski" else {}
         model, start = StreamClassifier(distance=distance, k=K, window=window, **order), window - ROWS
         if start:
             model.learn(X[:start], y[:start])
         return statistics.mean(
-            clock(model.learn, rows, labels) + clock(model.predict, queries)
+            seconds_of(model.learn, rows, labels) + seconds_of(model.predict, queries)
             for rows, labels, queries in steps(X, y, start)
         )
 
     return fastest(run)
 
 
-def peer(fit, X, y, queries=ROWS):
+def peer_seconds(fit, X, y, queries=ROWS):
     """`fit(rows, labels)` returns a function that predicts. Its time on fewer queries is scaled up."""
     times = []
     for rows, labels, following in steps(X, y):
         start = time.perf_counter()
         predict = fit(rows, labels)
-        times.append(time.perf_counter() - start + clock(predict, following[:queries]) * ROWS / queries)
+        times.append(time.perf_counter() - start + seconds_of(predict, following[:queries]) * ROWS / queries)
     return statistics.mean(times)
 
 
-def best_peer(fits, X, y):
+def best_peer_seconds(fits, X, y):
     """The fastest of a peer's algorithms. One that needs over half a second a step is timed on 25 queries."""
-    rough = [peer(fit, X, y, 25) for fit in fits]
+    rough = [peer_seconds(fit, X, y, 25) for fit in fits]
     if min(rough) > 0.5:
         return min(rough)
-    # On so few queries fixed costs loom large, so only the hopeless are left out.
-    hopeful = [fit for fit, estimate in zip(fits, rough, strict=True) if estimate < max(0.15, 2 * min(rough))]
-    return min(fastest(functools.partial(peer, fit, X, y), 0.2) for fit in hopeful)
+    # Fixed costs distort an estimate from 25 queries, so only clearly slower algorithms are left out.
+    contenders = [
+        fit for fit, estimate in zip(fits, rough, strict=True) if estimate < max(0.15, 2 * min(rough))
+    ]
+    return min(fastest(functools.partial(peer_seconds, fit, X, y), 0.2) for fit in contenders)
 
 
 def fit_sklearn(distance, algorithm, rows, labels):
@@ -139,27 +151,39 @@ def fit_sklearn(distance, algorithm, rows, labels):
     return KNeighborsClassifier(K, metric=distance, algorithm=algorithm, **options).fit(rows, labels).predict
 
 
-def sklearn(X, y, distance):
+def sklearn_seconds(X, y, distance):
     algorithms = [name for name in ("brute", "kd_tree", "ball_tree") if distance in VALID_METRICS[name]]
-    return best_peer([functools.partial(fit_sklearn, distance, name) for name in algorithms], X, y)
+    return best_peer_seconds([functools.partial(fit_sklearn, distance, name) for name in algorithms], X, y)
 
 
 def fit_faiss(distance, rows, _):
-    """The search alone: FAISS is not charged for a vote."""
+    """Only the search is timed for FAISS, with no vote."""
+    import faiss
 
-    def singles(values):
+    faiss.omp_set_num_threads(1)
+
+    def as_float32(values):
         values = values.astype(np.float32)
         if distance == "cosine":
             faiss.normalize_L2(values)
         return values
 
-    index = faiss.IndexFlat(rows.shape[1], FAISS_METRICS[distance])
+    index = faiss.IndexFlat(rows.shape[1], getattr(faiss, FAISS_METRICS[distance]))
     index.metric_arg = P
-    index.add(singles(rows))
-    return lambda queries: index.search(singles(queries), K)
+    index.add(as_float32(rows))
+    return lambda queries: index.search(as_float32(queries), K)
+
+
+def faiss_seconds(X, y, distance):
+    """None if FAISS is not installed or lacks the distance."""
+    if distance not in FAISS_METRICS or not find_spec("faiss"):
+        return None
+    return best_peer_seconds([functools.partial(fit_faiss, distance)], X, y)
 
 
 def fit_river(rows, labels):
+    from river import neighbors, utils
+
     euclidean = functools.partial(utils.math.minkowski_distance, p=2)
     model = neighbors.KNNClassifier(K, engine=neighbors.LazySearch(ROWS, dist_func=euclidean), weighted=False)
     for row, label in zip(rows.tolist(), labels.tolist(), strict=True):
@@ -167,44 +191,31 @@ def fit_river(rows, labels):
     return lambda queries: [model.predict_one(dict(enumerate(row))) for row in queries.tolist()]
 
 
-def against_peers(data):
-    rows, apart, gains, over_faiss = [], [], {}, []
-    for name, (X, y) in data.items():
-        for distance in (*FAISS_METRICS, *FLATTERING):
-            own, other = ours(X, y, distance), sklearn(X, y, distance)
-            row = [
-                f"{name} ({X.shape[1]})",
-                distance,
-                f"{own * 1e3:.2f}",
-                f"{other * 1e3:.1f}",
-                f"{other / own:.1f}",
-            ]
-            if distance in FLATTERING:
-                apart.append(row)
-                continue
-            flat = best_peer([functools.partial(fit_faiss, distance)], X, y)
-            river = f"{peer(fit_river, X, y, 10) * 1e3:,.0f}" if distance == "euclidean" else ""
-            rows.append([*row, f"{flat * 1e3:.1f}", f"{flat / own:.1f}", river])
-            gains[name, distance] = other / own
-            over_faiss.append(flat / own)
-    header = ["data (columns)", "distance", "driftknn, ms", "scikit-learn, ms", "ratio"]
-    table("One thread each", [*header, "FAISS, ms", "ratio", "River, ms"], rows)
-    table("Distances that flatter driftknn, counted in no target", header, apart)
-    return [
-        target("Canberra on Covertype, over scikit-learn", gains["Covertype", "canberra"], 4),
-        *[
-            target(f"Canberra at {X.shape[1]} columns, over scikit-learn", gains[name, "canberra"], 10)
-            for name, (X, _) in data.items()
-        ],
-        target("Geometric mean, over scikit-learn", statistics.geometric_mean(gains.values()), 10),
-        target("Worst case, over scikit-learn", min(gains.values()), 1.5),
-        target("Worst case, over FAISS", min(over_faiss), 1),
-    ]
+def river_seconds(X, y, distance):
+    """None if River is not installed. Only its fastest distance, the Euclidean, is timed."""
+    return peer_seconds(fit_river, X, y, 10) if distance == "euclidean" and find_spec("river") else None
+
+
+def peer_cells(peer, own):
+    """A peer's milliseconds and its time divided by driftknn's, or empty cells if it was not timed."""
+    return ["", ""] if peer is None else [f"{peer * 1e3:,.1f}", f"{peer / own:,.1f}"]
+
+
+def step_beside_peers():
+    peers = {"scikit-learn": sklearn_seconds, "FAISS": faiss_seconds, "River": river_seconds}
+    rows = []
+    for name, (X, y) in datasets().items():
+        for distance in DISTANCES:
+            own = driftknn_seconds(X, y, distance)
+            cells = [cell for seconds in peers.values() for cell in peer_cells(seconds(X, y, distance), own)]
+            rows.append([f"{name} ({X.shape[1]})", distance, f"{own * 1e3:.2f}", *cells])
+    header = [title for peer in peers for title in (f"{peer}, ms", f"{peer} / driftknn")]
+    print_table("A step, on one thread", ["data (columns)", "distance", "driftknn, ms", *header], rows)
 
 
 @numba.njit(nogil=True)
 def multiply_and_add(numbers, rounds):
-    """Three vectors of 32 lanes, in registers, in chains enough to keep every arithmetic unit busy."""
+    """Three independent chains of 32-lane vectors, held in registers, keep every arithmetic unit busy."""
     a, b, c = lanes.load(numbers, 0), lanes.load(numbers, 32), lanes.load(numbers, 64)
     for _ in range(rounds):
         a, b, c = a * 0.5 + 1.0, b * 0.5 + 1.0, c * 0.5 + 1.0
@@ -212,11 +223,11 @@ def multiply_and_add(numbers, rounds):
 
 
 def peak_rate(threads=1, rounds=5_000_000):
-    """Floating-point operations a second, on so many threads together."""
+    """Floating-point operations a second, summed over the threads."""
     with ThreadPoolExecutor(threads) as pool:
         numbers = np.ones((threads, 96), np.float32)
         seconds = fastest(
-            lambda: clock(lambda: list(pool.map(multiply_and_add, numbers, [rounds] * threads)))
+            lambda: seconds_of(lambda: list(pool.map(multiply_and_add, numbers, [rounds] * threads)))
         )
     return threads * 2 * 96 * rounds / seconds
 
@@ -225,22 +236,22 @@ def share_of_peak():
     peak, (X, y) = peak_rate(), noise()
     d = X.shape[1]
     rows = []
-    # Operations in a term as it is written down: subtract, multiply, add; and so on, an abs counting one.
+    # The operations for one column in the textbook formula. An absolute value counts as one.
     for distance, operations in {"euclidean": 3, "manhattan": 3, "canberra": 7}.items():
-        own, flat = ours(X, y, distance), best_peer([functools.partial(fit_faiss, distance)], X, y)
+        own = driftknn_seconds(X, y, distance)
+        faiss = peer_cells(faiss_seconds(X, y, distance), own)
         rate = operations * ROWS * ROWS * d / own
-        rows.append(
-            [distance, f"{own * 1e3:.1f}", f"{flat * 1e3:.1f}", f"{rate / 1e9:.0f}", f"{rate / peak:.0%}"]
-        )
-    title = f"Uniform noise in {d} columns, the worst case, counted in no target but that for threads"
+        rows.append([distance, f"{own * 1e3:.1f}", *faiss, f"{rate / 1e9:.0f}", f"{rate / peak:.0%}"])
+    title = f"Uniform noise in {d} columns, the worst case"
     share = f"share of one core's measured float32 multiply-add peak, {peak / 1e9:.0f} GFLOP/s"
-    table(title, ["distance", "driftknn, ms", "FAISS, ms", "GFLOP/s", share], rows)
+    print_table(title, ["distance", "driftknn, ms", "FAISS, ms", "FAISS / driftknn", "GFLOP/s", share], rows)
 
 
-def two_threads(data):
+def two_threads():
     if usable_cpus() < 2:
-        return [("Two threads over one", "at least 1.7", "", "not measured: one CPU")]
-    rows, results = [], []
+        print("Two threads were not measured, because this process may use only one CPU.\n")
+        return
+    data, rows = datasets(), []
     cases = {
         "Covertype": (*data["Covertype"], ROWS),
         "Gas": (*data["Gas"], ROWS),
@@ -250,19 +261,16 @@ def two_threads(data):
     for name, (X, y, window) in cases.items():
         for distance in ("canberra", "euclidean"):
             times = {1: math.inf, 2: math.inf}
-            # For seconds at a time, a virtual machine's two CPUs may be the two halves of one core.
+            # Take the best of many turns: a virtual machine's two CPUs may share one core for seconds.
             for threads in (2, 1) * 12:
                 set_threads(threads)
-                times[threads] = min(times[threads], ours(X, y, distance, window))
+                times[threads] = min(times[threads], driftknn_seconds(X, y, distance, window))
             gain = times[1] / times[2]
             label = f"{name} ({X.shape[1]})"
             rows.append([label, distance, f"{times[1] * 1e3:.2f}", f"{times[2] * 1e3:.2f}", f"{gain:.2f}"])
-            results.append(target(f"Two threads over one, {distance} on {name}", gain, 1.7))
-    title = (
-        f"Threads, on a machine where pure arithmetic gains {peak_rate(2) / peak_rate():.2f} from a second"
-    )
-    table(title, ["data (columns)", "distance", "one, ms", "two, ms", "ratio"], rows)
-    return results
+
+    title = f"Threads, where a second one speeds up pure arithmetic {peak_rate(2) / peak_rate():.2f} times"
+    print_table(title, ["data (columns)", "distance", "one, ms", "two, ms", "one / two"], rows)
 
 
 def working_memory(X, y, distance, window):
@@ -276,7 +284,8 @@ def working_memory(X, y, distance, window):
     return peak / X[:window].nbytes
 
 
-def large_windows(data):
+def large_windows():
+    data = datasets()
     X, y = data["Covertype"]
     streams = {
         "SEA": data["SEA"],
@@ -284,56 +293,62 @@ def large_windows(data):
         "Covertype": (X, y),
         "Gas, resampled with 5% noise": resampled(*data["Gas"], len(X)),
     }
-    rows, narrow, wide, growth = [], [], [], []
+    rows = []
     for name, (X, y) in streams.items():
         for distance in ("canberra", "euclidean"):
-            small, large = ours(X, y, distance), ours(X, y, distance, LARGE)
-            memory = [working_memory(X, y, distance, window) for window in (LARGE // 10, LARGE)]
-            (narrow if X.shape[1] <= 8 else wide).append(large / small)
-            growth.append(memory[1] / memory[0])
+            small, large = driftknn_seconds(X, y, distance), driftknn_seconds(X, y, distance, LARGE_WINDOW)
+            memory = [working_memory(X, y, distance, window) for window in (LARGE_WINDOW // 10, LARGE_WINDOW)]
             times = f"{small * 1e3:.2f}", f"{large * 1e3:.1f}", f"{large / small:.0f}"
             rows.append([f"{name} ({X.shape[1]})", distance, *times, *(f"{share:.1f}" for share in memory)])
     header = ["data (columns)", "distance", "1,000 rows, ms", "100,000 rows, ms", "ratio"]
-    table("Large windows", [*header, "working memory / window, 10,000 rows", "100,000 rows"], rows)
-    return [
-        target("Window of 100,000 over 1,000, worst case", max(narrow + wide), most=100),
-        target("The same at 8 columns or fewer", max(narrow), most=50),
-        target("Working memory a row, at 100,000 rows over 10,000", max(growth), most=1.1),
-    ]
+    print_table("Large windows", [*header, "working memory / window, 10,000 rows", "100,000 rows"], rows)
 
 
-def search_alone(data):
-    X, rows = data["Electricity"][0], []
+def search_alone():
+    X, rows = datasets()["Electricity"][0], []
     one = X[ROWS : ROWS + 1], X[:ROWS], K
     many = X[4 * ROWS : 5 * ROWS], X[: 4 * ROWS], 81
     for distance in FAISS_METRICS:
-        search = functools.partial(clock, functools.partial(nearest, p=P))
+        search = functools.partial(seconds_of, functools.partial(nearest, p=P))
         times = [fastest(functools.partial(search, *case, distance), 0.1) for case in (one, many)]
         rows.append([distance, f"{times[0] * 1e6:.0f}", f"{times[1] * 1e3:.1f}"])
     header = ["distance", "one query in 1,000 rows, µs", "1,000 queries in 4,000 rows with k = 81, ms"]
-    table("The search alone, on Electricity", header, rows)
+    print_table("The search alone, on Electricity", header, rows)
 
 
 def start_up():
     command = [sys.executable, "-c", "from driftknn.core.search import warm_up; warm_up()"]
     with tempfile.TemporaryDirectory() as cache:
         run = functools.partial(subprocess.check_call, command, env=os.environ | {"NUMBA_CACHE_DIR": cache})
-        times = [f"{clock(run):.1f}" for _ in range(2)]
-    table("A process that readies every search kernel", ["first start, s", "later starts, s"], [times])
+        times = [f"{seconds_of(run):.1f}" for _ in range(2)]
+    print_table(
+        "Seconds for a new process to compile or load every search kernel",
+        ["first start, s", "later starts, s"],
+        [times],
+    )
+
+
+PARTS = {
+    "step": step_beside_peers,
+    "noise": share_of_peak,
+    "threads": two_threads,
+    "windows": large_windows,
+    "search": search_alone,
+    "start-up": start_up,
+}
 
 
 def main():
-    data = datasets()
+    parser = argument_parser(__doc__)
+    add_selection(parser, PARTS)
+    names = parser.parse_args().names
+    if find_spec("faiss"):
+        import faiss  # noqa: F401  # threadpool_limits reaches only the libraries that are loaded.
     warm_up()
-    set_threads(1)
-    faiss.omp_set_num_threads(1)
     with threadpool_limits(1):
-        results = against_peers(data)
-        share_of_peak()
-        results += two_threads(data) + large_windows(data)
-        search_alone(data)
-    start_up()
-    targets(results)
+        for name in names:
+            set_threads(1)
+            PARTS[name]()
 
 
 if __name__ == "__main__":

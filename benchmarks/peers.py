@@ -1,10 +1,11 @@
-"""The consumer loops that a user would write: `python -m benchmarks.peers NAME BOOTSTRAP PREFIX`."""
+"""The plain consumer loops that the worker is compared with. The benchmarks start them as processes."""
 
 import functools
 import json
-import sys
 
 from confluent_kafka import Consumer, Producer, TopicPartition
+
+from benchmarks.report import argument_parser
 
 
 def _messages(consumer, prefix):
@@ -15,9 +16,9 @@ def _messages(consumer, prefix):
 
 
 def _consumer(bootstrap, prefix, **properties):
-    # The short backoff is a courtesy: the default would idle for a second whenever the queue is full.
-    ours = {"group.id": prefix, "auto.offset.reset": "earliest", "fetch.queue.backoff.ms": 10}
-    return Consumer({"bootstrap.servers": bootstrap, **ours, **properties})
+    # The default backoff would slow the peer unfairly: it idles for a second whenever its queue is full.
+    defaults = {"group.id": prefix, "auto.offset.reset": "earliest", "fetch.queue.backoff.ms": 10}
+    return Consumer({"bootstrap.servers": bootstrap, **defaults, **properties})
 
 
 def _plain_loop(bootstrap, prefix, convert, predict, learn):
@@ -56,7 +57,7 @@ def scikit_learn(bootstrap, prefix):
 
 
 def river(bootstrap, prefix):
-    """Euclidean, which is River's fastest distance."""
+    """Uses the Euclidean distance, which is River's fastest."""
     from river import neighbors, utils
 
     search = neighbors.LazySearch(1000, dist_func=functools.partial(utils.math.minkowski_distance, p=2))
@@ -70,7 +71,7 @@ def river(bootstrap, prefix):
 
 
 def echo(bootstrap, prefix):
-    """Each message goes out again in a transaction of its own: the least that exactly-once can cost."""
+    """Copies each message in a transaction of its own, which is the least that exactly-once can cost."""
     consumer = _consumer(bootstrap, prefix, **{"enable.auto.commit": False})
     producer = Producer({"bootstrap.servers": bootstrap, "transactional.id": prefix, "retry.backoff.ms": 20})
     producer.init_transactions()
@@ -82,5 +83,15 @@ def echo(bootstrap, prefix):
         producer.commit_transaction()
 
 
+def main():
+    loops = {"scikit-learn": scikit_learn, "river": river, "echo": echo}
+    parser = argument_parser(__doc__)
+    parser.add_argument("name", choices=loops)
+    parser.add_argument("bootstrap", help="the broker's address")
+    parser.add_argument("prefix", help="the prefix of the topics")
+    options = parser.parse_args()
+    loops[options.name](options.bootstrap, options.prefix)
+
+
 if __name__ == "__main__":
-    {"scikit-learn": scikit_learn, "river": river, "echo": echo}[sys.argv[1]](*sys.argv[2:])
+    main()

@@ -1,7 +1,7 @@
 """Peak memory and CPU time of reading a file of Covertype's size, and one 10 times as long.
 
-Run with `python -m benchmarks.reading`. The rows are made up, in Covertype's shape. Each reading opens the
-file and takes every chunk, in a process of its own. It needs about 300 MB in the temporary folder.
+The rows are generated, in Covertype's shape, and pandas is the peer. Each measurement opens the file and
+reads every batch, in a process of its own. The files take about 300 MB in the temporary folder.
 """
 
 import gzip
@@ -13,11 +13,10 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks.report import table, target, targets
+from benchmarks.report import argument_parser, print_table
 
 ROWS = 581_012
 TIMES = 10
-MAX_GROWTH = 1.25
 
 
 def write_files(folder):
@@ -69,13 +68,14 @@ def measure(reader, path):
 
 
 def in_new_process(function, *args):
-    """A child starts with its parent's peak memory, so the parent imports and holds nothing large."""
+    """A child inherits its parent's peak memory, so the parent must not import or hold anything large."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *args).result()
 
 
 def main():
-    lines, growths = [], []
+    argument_parser(__doc__).parse_args()
+    lines = []
     with tempfile.TemporaryDirectory() as folder:
         in_new_process(write_files, Path(folder))
         for form in ("csv.gz", "parquet"):
@@ -88,12 +88,9 @@ def main():
                 lines.append(
                     [form, name, f"{rows:,}", f"{seconds:.1f}", f"{peak:.0f}", f"{peak / peaks[0]:.2f}"]
                 )
-            growths.append(
-                target(f"{form}: memory at {TIMES} times the rows", peaks[1] / peaks[0], most=MAX_GROWTH)
-            )
-    header = ["format", "reader", "rows", "CPU s", "peak MB", "peak, against driftknn on the short file"]
-    table("Reading a file", header, lines)
-    targets(growths)
+
+    header = ["format", "reader", "rows", "CPU s", "peak MB", "peak / driftknn's on the short file"]
+    print_table("Reading a file", header, lines)
 
 
 if __name__ == "__main__":

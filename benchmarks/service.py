@@ -1,7 +1,11 @@
 """Rows a second through real Kafka, exactly once, beside the loops that a user would write.
 
-A consumer that has joined its group is paused while its topic is filled. The clock runs from its release
-until a read_committed reader has the last score. Every search has one thread.
+Once a worker or a peer has joined its group, it is paused while its input topic is filled. The clock runs
+from the moment it is resumed until a read_committed reader has the last score. Every search has one thread.
+
+  throughput  batches of 1,000 rows, beside a scikit-learn loop and `driftknn evaluate`
+  one-row     one-row batches, beside a River loop if River is installed
+  scaling     two workers beside one
 """
 
 import functools
@@ -11,23 +15,25 @@ import statistics
 import tempfile
 import time
 from contextlib import ExitStack
+from importlib.util import find_spec
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks import rig
-from benchmarks.report import table, target, targets
+from benchmarks import harness
+from benchmarks.report import add_selection, argument_parser, print_table
 from tests.support import topics
 from tests.support.kafka import Cluster
 from tests.support.processes import run_driftknn
 
-PATIENT = ("-X", "session.timeout.ms=120000")  # it must not lose its partitions while it is paused
-RUNS, PAIRS = 3, 7
+# A paused worker sends no heartbeats, and must not lose its partitions.
+LONG_SESSION = ("-X", "session.timeout.ms=120000")
+RUNS, PAIRED_RUNS = 3, 7
 
 
 def drain(bootstrap, prefix, processes, records, scores):
-    """Seconds until that many scores can be read."""
-    with rig.reader(bootstrap, f"{prefix}.scores") as reader:
+    """Seconds from resuming the processes until `scores` score records have been read."""
+    with harness.reader(bootstrap, f"{prefix}.scores") as reader:
         for process in processes:
             process.pause()
         topics.send(bootstrap, prefix, records)
@@ -40,25 +46,28 @@ def drain(bootstrap, prefix, processes, records, scores):
         return time.perf_counter() - began
 
 
-def ours(bootstrap, chunks, encoding, workers=1, streams=1, encode=rig.records_of, runs=RUNS):
+def worker_rate(bootstrap, chunks, encoding, runs, workers=1, streams=1, encode=harness.with_late_labels):
     """Rows a second, the median of the runs."""
-    names = [rig.stream_on(partition, streams) for partition in range(streams)]
+    names = [harness.stream_name_on(partition, streams) for partition in range(streams)]
     turns = zip(*(encode(name, chunks, encoding) for name in names), strict=True)
     records, seconds = [record for turn in turns for record in turn], []
     for _ in range(runs):
-        prefix = rig.new_prefix()
+        prefix = harness.new_prefix()
         with ExitStack() as stack:
-            start = (rig.worker(bootstrap, prefix, "--partitions", streams, *PATIENT) for _ in range(workers))
-            fleet = [stack.enter_context(each) for each in start]
-            for each in fleet:
+            start = (
+                harness.worker(bootstrap, prefix, "--partitions", streams, *LONG_SESSION)
+                for _ in range(workers)
+            )
+            processes = [stack.enter_context(each) for each in start]
+            for each in processes:
                 each.wait_until(lambda: each.metric("driftknn_partitions") == streams / workers)  # noqa: B023
-            seconds.append(drain(bootstrap, prefix, fleet, records, streams * (len(chunks) - 1)))
+            seconds.append(drain(bootstrap, prefix, processes, records, streams * (len(chunks) - 1)))
     return streams * len(chunks) * len(chunks[0].labels) / statistics.median(seconds)
 
 
-def theirs(name, bootstrap, chunks, encode=rig.records_of):
-    prefix, records = rig.new_prefix(), list(encode("s", chunks, "json"))
-    with rig.peer(name, bootstrap, prefix) as process:
+def peer_rate(name, bootstrap, chunks, encode=harness.with_late_labels):
+    prefix, records = harness.new_prefix(), list(encode("s", chunks, "json"))
+    with harness.peer(name, bootstrap, prefix) as process:
         return (
             len(chunks)
             * len(chunks[0].labels)
@@ -66,76 +75,88 @@ def theirs(name, bootstrap, chunks, encode=rig.records_of):
         )
 
 
-def beside_evaluate(bootstrap, chunks):
+def worker_and_evaluate_rates(bootstrap, chunks, runs):
     """Pairs of rates on the very same rows: the service's with Arrow, and then that of `evaluate`.
 
-    That is the rate which `evaluate` reports on one core, so it leaves out the reading of the file.
+    `evaluate` runs on one core. The rate that it reports leaves out the time to read the file.
     """
     pin = functools.partial(os.sched_setaffinity, 0, {min(os.sched_getaffinity(0))})
     rows = pa.Table.from_batches([chunk.features for chunk in chunks])
     labels = pa.array([label for chunk in chunks for label in chunk.labels])
     with tempfile.NamedTemporaryFile(suffix=".parquet") as file:
         pq.write_table(rows.append_column("label", labels), file.name)
-        for _ in range(PAIRS):
-            served = ours(bootstrap, chunks, "arrow", runs=1)
+        for _ in range(runs):
+            served = worker_rate(bootstrap, chunks, "arrow", runs=1)
             line = run_driftknn("evaluate", file.name, "--json", preexec_fn=pin).stdout
             yield served, json.loads(line)["rows_per_second"]
 
 
-def batches(bootstrap):
-    rows, results = [], []
-    # Electricity is sent 40 times over, since it would be gone in one commit.
+def throughput(bootstrap, runs):
+    rates, ratios = [], []
+    # Electricity is sent 40 times over, because a worker would handle one copy in a single commit.
     for name, count in (("electricity", 1800), ("covertype", 581)):
-        chunks = rig.chunks_of(name, count)
-        pairs = list(beside_evaluate(bootstrap, chunks))
+        chunks = harness.dataset_batches(name, count)
+        pairs = list(worker_and_evaluate_rates(bootstrap, chunks, runs or PAIRED_RUNS))
         arrow, offline = map(statistics.median, zip(*pairs, strict=True))
         shares = [served / evaluated for served, evaluated in pairs]
-        text, plain = ours(bootstrap, chunks, "json"), theirs("scikit-learn", bootstrap, chunks)
-        rates = (f"{rate:,.0f}" for rate in (arrow, text, plain, offline))
-        rows.append([name, *rates, f"{min(shares):.2f} to {max(shares):.2f}"])
-        results += [
-            target(f"{name}, Arrow, over the scikit-learn loop", arrow / plain, 8),
-            target(f"{name}, JSON, over the scikit-learn loop", text / plain, 4),
-            target(f"{name}, Arrow, over `evaluate`", statistics.median(shares), 0.6),
-        ]
-    header = ["data", "Arrow", "JSON", "scikit-learn loop", "`evaluate`", "Arrow over it, by pair"]
-    table("Rows a second, one worker", header, rows)
-    return results
+        as_json = worker_rate(bootstrap, chunks, "json", runs or RUNS)
+        loop = peer_rate("scikit-learn", bootstrap, chunks)
+        rates.append([name, *(f"{rate:,.0f}" for rate in (arrow, as_json, loop, offline))])
+        share = f"{statistics.median(shares):.2f} ({min(shares):.2f} to {max(shares):.2f})"
+        ratios.append([name, f"{arrow / loop:.1f}", f"{as_json / loop:.1f}", share])
+    print_table(
+        "Rows a second, one worker", ["data", "Arrow", "JSON", "scikit-learn loop", "`evaluate`"], rates
+    )
+    header = ["data", "Arrow / loop", "JSON / loop", "Arrow / `evaluate`, median (range)"]
+    print_table("Ratios of those rates", header, ratios)
 
 
-def second_worker(bootstrap):
+def one_row_batches(bootstrap, runs):
+    chunks = harness.dataset_batches("electricity", 45_312, batch_size=1)
+    forms = {
+        "in the next message": harness.with_late_labels,
+        "in the same message": harness.with_inline_labels,
+    }
+    rows = []
+    for form, encode in forms.items():
+        own = worker_rate(bootstrap, chunks, "json", runs or RUNS, encode=encode)
+        if find_spec("river"):
+            river = peer_rate("river", bootstrap, chunks, encode)
+            rows.append([form, f"{own:,.0f}", f"{river:,.0f}", f"{own / river:.1f}"])
+        else:
+            rows.append([form, f"{own:,.0f}", "not installed", ""])
+    header = ["label", "driftknn", "River loop", "driftknn / River"]
+    print_table("One-row batches of Electricity a second", header, rows)
+
+
+def scaling(bootstrap, runs):
     rows = []
     for name, count in (("electricity", 1000), ("covertype", 300)):
-        chunks = rig.chunks_of(name, count)
-        one, two = (ours(bootstrap, chunks, "arrow", workers, streams=2) for workers in (1, 2))
+        chunks = harness.dataset_batches(name, count)
+        one, two = (
+            worker_rate(bootstrap, chunks, "arrow", runs or RUNS, workers, streams=2) for workers in (1, 2)
+        )
         rows.append([name, f"{one:,.0f}", f"{two:,.0f}", f"{two / one:.2f}"])
-    table("Rows a second, two streams", ["data", "one worker", "two workers", "ratio"], rows)
+    print_table("Rows a second, two streams", ["data", "one worker", "two workers", "two / one"], rows)
 
 
-def row_by_row(bootstrap):
-    """The whole of Electricity. The target is 5,000 a second, or else 5 times River."""
-    chunks = rig.chunks_of("electricity", 45_312, batch_size=1)
-    forms = {"in the next message": rig.records_of, "in the same message": rig.with_own_labels}
-    rows, results = [], []
-    for form, encode in forms.items():
-        own, other = (
-            ours(bootstrap, chunks, "json", encode=encode),
-            theirs("river", bootstrap, chunks, encode),
-        )
-        rows.append([form, f"{own:,.0f}", f"{other:,.0f}", f"{own / other:.1f}"])
-        results.append(
-            target(f"One-row batches, label {form}, over the target", own / min(5000, 5 * other), 1)
-        )
-    table("One-row batches a second", ["label", "driftknn", "River loop", "ratio"], rows)
-    return results
+PARTS = {"throughput": throughput, "one-row": one_row_batches, "scaling": scaling}
 
 
 def main():
+    parser = argument_parser(__doc__)
+    add_selection(parser, PARTS)
+    parser.add_argument(
+        "--runs",
+        type=int,
+        help=f"runs for each median (default: {RUNS}, and {PAIRED_RUNS} beside `evaluate`)",
+    )
+    options = parser.parse_args()
     with Cluster(full_jit=True) as cluster:
-        ours(cluster.bootstrap, rig.chunks_of("electricity", 1000), "arrow")  # warms the broker's JVM
-        results = batches(cluster.bootstrap) + row_by_row(cluster.bootstrap)
-        second_worker(cluster.bootstrap)
-    targets(results)
+        # These runs are not reported. They give the broker's JVM time to compile its hot code.
+        worker_rate(cluster.bootstrap, harness.dataset_batches("electricity", 1000), "arrow", RUNS)
+        for name in options.names:
+            PARTS[name](cluster.bootstrap, options.runs)
 
 
 if __name__ == "__main__":

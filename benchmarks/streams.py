@@ -1,56 +1,21 @@
 """The streams on which accuracy is measured.
 
-`TARGETS` have an accuracy to reach. `DEVELOPMENT` streams were also looked at while `auto` was designed.
-`HELD_OUT` streams were not: they use other generators, other data and later stretches of the real streams.
+`auto` was designed on the `REFERENCE` and `DEVELOPMENT` streams. The `HELD_OUT` streams played no part in its
+design: they use other generators, other data and later rows of the real streams.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 
-from driftknn.core.rows import NUMBER, TEXT, Rows, fingerprint
-from driftknn_producers.offline import Labelled, batches_of
-from driftknn_producers.options import SourceOptions
-from driftknn_producers.sources import open_source
+from driftknn.core.rows import NUMBER, TEXT, fingerprint
+from tests.auto.datasets import POKER, REFERENCE, Dataset, from_source
 
 ROWS = 20_000
 
 
-@dataclass(frozen=True)
-class Case:
-    """`load(data_dir)` gives the values, the columns' kinds and the labels."""
-
-    load: Callable[[Path], tuple[np.ndarray, str, list]]
-    target: float | None = None
-    batch_size: int = 1000
-
-    def batches(self, data_dir):
-        values, kinds, labels = self.load(data_dir)
-        size = self.batch_size
-        return [
-            Labelled(Rows(values[at : at + size], kinds), labels[at : at + size])
-            for at in range(0, len(values), size)
-        ]
-
-
-def source(name, start=0, stop=None):
-    """A stretch of a catalogue stream, or of a file in the data folder."""
-
-    def load(data_dir):
-        options = SourceOptions(data_dir=data_dir, limit=stop)
-        batches = list(batches_of(open_source(str(data_dir / name) if "." in name else name, options)))
-        values = np.concatenate([rows.values for rows, _ in batches])
-        kinds = "".join(map(max, zip(*(rows.kinds for rows, _ in batches), strict=True)))
-        return values[start:], kinds, [label for _, labels in batches for label in labels][start:]
-
-    return load
-
-
 def from_river(concepts, rows=ROWS, text=()):
-    """`concepts(river.datasets)` take turns, each for an equal part of the stream."""
+    """Joins the generators that `concepts(river.datasets)` returns, taking equally many rows from each."""
 
     def load(_):
         from river import datasets
@@ -90,7 +55,7 @@ def moving_blobs(random, columns=10, blobs=50, classes=5, travel=2.0):
 
 
 def hidden_checkerboard(random):
-    """Two columns that mean nothing alone, among 18 that mean nothing at all, in units far apart."""
+    """Two of 20 columns decide the class, but only together. The columns have very different scales."""
     values = random.random((ROWS, 20))
     labels = (values[:, :2] * 3).astype(int).sum(axis=1) % 2
     return (values - 0.5) * 10.0 ** random.integers(-3, 4, 20), labels
@@ -130,46 +95,36 @@ def agrawal(functions, seed):
     )
 
 
-POKER = "poker-first-125009.csv.gz"
-
-TARGETS = {
-    "sea-f1": Case(source("sea-f1"), 0.985),
-    "sea-f3": Case(source("sea-f3"), 0.990),
-    "electricity": Case(source("electricity"), 0.785),
-    "covertype": Case(source("covertype"), 0.930),
-    "covertype-100k": Case(source("covertype", stop=100_000), 0.875),
-    "poker-100k": Case(source(POKER, stop=100_000), 0.560),
-    "gas-prefix": Case(source("gas-first-5933.libsvm.gz"), 0.750),
-    "airlines-prefix": Case(source("airlines-first-5999.csv"), 0.645),
-}
 DEVELOPMENT = {
-    "hyperplane": Case(generated(hyperplane, 1)),
-    "moving-blobs": Case(generated(moving_blobs, 2)),
-    "hidden-checkerboard": Case(generated(hidden_checkerboard, 3)),
-    "rare-class": Case(generated(rare_class, 4)),
-    "returning-concepts": Case(generated(returning_concepts, 5)),
-    "agrawal-0-3": Case(agrawal(range(4), 6)),
-    "led": Case(from_river(lambda data: [data.synth.LED(7, noise_percentage=0.1, irrelevant_features=True)])),
-    "segments": Case(from_river(lambda data: [data.ImageSegments()]), batch_size=100),
+    "hyperplane": Dataset(generated(hyperplane, 1)),
+    "moving-blobs": Dataset(generated(moving_blobs, 2)),
+    "hidden-checkerboard": Dataset(generated(hidden_checkerboard, 3)),
+    "rare-class": Dataset(generated(rare_class, 4)),
+    "returning-concepts": Dataset(generated(returning_concepts, 5)),
+    "agrawal-0-3": Dataset(agrawal(range(4), 6)),
+    "led": Dataset(
+        from_river(lambda data: [data.synth.LED(7, noise_percentage=0.1, irrelevant_features=True)])
+    ),
+    "segments": Dataset(from_river(lambda data: [data.ImageSegments()]), batch_size=100),
 }
 HELD_OUT = {
-    "poker-after-100k": Case(source(POKER, start=100_000)),
-    "electricity-normalized": Case(source("electricity-normalized")),
-    "agrawal-4-8": Case(agrawal(range(4, 9), 20)),
-    "moving-rbf": Case(
+    "poker-after-100k": Dataset(from_source(POKER, start=100_000)),
+    "electricity-normalized": Dataset(from_source("electricity-normalized")),
+    "agrawal-4-8": Dataset(agrawal(range(4, 9), 20)),
+    "moving-rbf": Dataset(
         from_river(lambda data: [data.synth.RandomRBFDrift(1, 2, 4, 10, 50, 0.0001, n_drift_centroids=50)])
     ),
-    "river-hyperplane": Case(from_river(lambda data: [data.synth.Hyperplane(3, 10, 5, mag_change=0.001)])),
-    "random-tree": Case(from_river(lambda data: [data.synth.RandomTree(4, 5, n_classes=4)])),
-    "waveform": Case(from_river(lambda data: [data.synth.Waveform(6, has_noise=True)])),
-    "sine-reversals": Case(
+    "river-hyperplane": Dataset(from_river(lambda data: [data.synth.Hyperplane(3, 10, 5, mag_change=0.001)])),
+    "random-tree": Dataset(from_river(lambda data: [data.synth.RandomTree(4, 5, n_classes=4)])),
+    "waveform": Dataset(from_river(lambda data: [data.synth.Waveform(6, has_noise=True)])),
+    "sine-reversals": Dataset(
         from_river(lambda data: [data.synth.Sine(f % 4, seed=f, has_noise=True) for f in range(6)])
     ),
-    "noisy-sea": Case(from_river(lambda data: [data.synth.SEA(v, noise=0.1, seed=v) for v in range(4)])),
-    "200-classes": Case(generated(lambda random: moving_blobs(random, 16, 200, 200, travel=0.5), 7)),
-    "drifting-sensors": Case(generated(drifting_sensors, 8)),
-    "bananas": Case(from_river(lambda data: [data.Bananas()]), batch_size=100),
-    "phishing": Case(from_river(lambda data: [data.Phishing()]), batch_size=1),
-    "digits": Case(digits, batch_size=100),
+    "noisy-sea": Dataset(from_river(lambda data: [data.synth.SEA(v, noise=0.1, seed=v) for v in range(4)])),
+    "200-classes": Dataset(generated(lambda random: moving_blobs(random, 16, 200, 200, travel=0.5), 7)),
+    "drifting-sensors": Dataset(generated(drifting_sensors, 8)),
+    "bananas": Dataset(from_river(lambda data: [data.Bananas()]), batch_size=100),
+    "phishing": Dataset(from_river(lambda data: [data.Phishing()]), batch_size=1),
+    "digits": Dataset(digits, batch_size=100),
 }
-GROUPS = {"targets": TARGETS, "development": DEVELOPMENT, "held-out": HELD_OUT}
+GROUPS = {"reference": REFERENCE, "development": DEVELOPMENT, "held-out": HELD_OUT}

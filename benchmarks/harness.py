@@ -24,14 +24,15 @@ def new_prefix():
     return f"bench-{uuid.uuid4().hex[:8]}"
 
 
-def chunks_of(name, batches, batch_size=1000):
-    """That many full batches of a dataset, which starts again if it is too short."""
+def dataset_batches(name, batches, batch_size=1000):
+    """Full batches of a dataset. A dataset that is too short is repeated."""
     source = open_source(name, SourceOptions(data_dir=DATA_DIR, batch_size=batch_size))
     full = (chunk for chunk in source.chunks() if len(chunk.labels) == batch_size)
     return list(itertools.islice(itertools.cycle(full), batches))
 
 
-def records_of(stream, chunks, encoding):
+def with_late_labels(stream, chunks, encoding):
+    """Each batch, followed by its labels in a message of their own."""
     for kind, number, chunk in delayed(chunks, 1):
         if kind == "batch":
             yield encode_batch(stream, number, chunk.features, encoding=encoding)
@@ -39,20 +40,21 @@ def records_of(stream, chunks, encoding):
             yield encode_message("labels", stream, batch=number, labels=chunk.labels)
 
 
-def with_own_labels(stream, chunks, encoding):
+def with_inline_labels(stream, chunks, encoding):
+    """Each batch with its labels in the same message."""
     for number, chunk in enumerate(chunks):
         yield encode_batch(stream, number, chunk.features, labels=chunk.labels, encoding=encoding)
 
 
-def stream_on(partition, partitions):
-    """A name that Kafka places there."""
+def stream_name_on(partition, partitions):
+    """A stream name that the murmur2 partitioner maps to `partition`."""
     names = (f"s{number}" for number in itertools.count())
     return next(name for name in names if murmur2(name.encode(), partitions) == partition)
 
 
 @contextmanager
 def worker(bootstrap, prefix, *args, threads=1, **options):
-    """None leaves the thread count to the worker."""
+    """A worker that is ready. With `threads=None` it uses its default number of threads."""
     limit = ("--threads", threads) if threads else ()
     with WorkerProcess(bootstrap, prefix, *limit, *args, **options) as process:
         yield process.wait_ready()
@@ -60,6 +62,7 @@ def worker(bootstrap, prefix, *args, threads=1, **options):
 
 @contextmanager
 def peer(name, bootstrap, prefix):
+    """One of the loops in `benchmarks.peers`, ready on topics of its own."""
     admin = topics.admin_of(bootstrap)
     made = [NewTopic(f"{prefix}.{topic}", 1) for topic in ("input", "predictions", "scores")]
     for future in admin.create_topics(made).values():

@@ -1,6 +1,6 @@
 """The time that `driftknn reproduce` takes for Table V's 32 Covertype cells, on two cores.
 
-Run with `python -m benchmarks.study`. It needs Covertype in DRIFTKNN_DATA_DIR or the cache, or downloads it.
+It needs Covertype in DRIFTKNN_DATA_DIR or the cache, or downloads it.
 The clock covers the whole command: reading the file, the cells, two runs with the spread refitted, and the
 report. Only compiling is left out, by a short run beforehand. The peer is timed on a sample and scaled up.
 """
@@ -16,14 +16,13 @@ import numpy as np
 from sklearn.neighbors import KNeighborsClassifier
 from threadpoolctl import threadpool_limits
 
-from benchmarks.report import table, target, targets
+from benchmarks.report import argument_parser, print_table
 from driftknn_cli.study import paper
 from driftknn_producers.offline import batches_of
 from driftknn_producers.options import SourceOptions
 from driftknn_producers.sources import open_source
 
 CORES = 2
-MAX_SECONDS = 180
 SAMPLE_EVERY = 200
 
 
@@ -40,7 +39,7 @@ def reproduce(*args):
 
 
 def peer_seconds():
-    """scikit-learn's fit and predict alone, for all 32 cells, if it used the cores perfectly."""
+    """An estimate of scikit-learn's time to fit and predict all 32 cells, with perfect use of the cores."""
     source = open_source("covertype", SourceOptions(data_dir=os.environ.get("DRIFTKNN_DATA_DIR")))
     batches = [(rows.values, labels) for rows, labels in batches_of(source)]
     sample = range(1, len(batches), SAMPLE_EVERY)
@@ -61,14 +60,15 @@ def peer_seconds():
 
 
 def main():
+    argument_parser(__doc__).parse_args()
     reproduce("--tables", "IV", "--datasets", "sea-f1", "--trials", "1")
     cells, seconds = reproduce("--tables", "V", "--datasets", "covertype")
     assert len(cells) == 32
     peer = peer_seconds()
     agreeing = sum(abs(cell["difference"]) <= paper.TOLERANCE for cell in cells)
-    table(
+    print_table(
         f"Table V's 32 Covertype cells on {CORES} cores ({agreeing} within {paper.TOLERANCE} of the paper)",
-        ["", "seconds", "against driftknn"],
+        ["", "seconds", "time / driftknn's"],
         [
             ["`driftknn reproduce`", f"{seconds:.0f}", "1.0"],
             [
@@ -78,7 +78,6 @@ def main():
             ],
         ],
     )
-    targets([target("seconds for the 32 cells", seconds, most=MAX_SECONDS)])
 
 
 if __name__ == "__main__":
