@@ -18,8 +18,6 @@ from driftknn_producers.files.reading import (
     check_cells,
     check_width,
     from_rows,
-    plainly_quoted,
-    split_fast,
 )
 from driftknn_producers.options import SourceOptions
 from driftknn_producers.table import listed, quoted
@@ -112,30 +110,17 @@ def _cells(line: str) -> list[str | None]:
 
 
 def _blocks(lines: Lines, attributes: list[_Attribute], missing: tuple[str, ...]) -> Iterator[Block]:
-    names = [attribute.name for attribute in attributes]
-    step = max(1, BLOCK_CELLS // len(names))
+    step = max(1, BLOCK_CELLS // len(attributes))
     for first, taken in lines.blocks():
         rows = [(number, line.strip()) for number, line in enumerate(taken, first)]
         rows = [(number, line) for number, line in rows if line.strip(", \t") and not line.startswith("%")]
         for start in range(0, len(rows), step):
-            part = rows[start : start + step]
-            block = _fast(part, names) or _careful(part, attributes)
+            block = _parse_rows(rows[start : start + step], attributes)
             _check_nominal(block, attributes, missing)
             yield block
 
 
-def _fast(rows: list[tuple[int, str]], names: list[str]) -> Block | None:
-    lines = [line.removesuffix(",") + "\n" for _, line in rows]  # MOA ends each row with a comma
-    text = "".join(lines)
-    if any(mark in text for mark in ('"', "{", "%", "\\", "''")):
-        return None
-    if "'" in text and not plainly_quoted(text, ",", "'"):
-        return None
-    columns = split_fast(lines, len(names), quote_char="'")
-    return Block(dict(zip(names, columns, strict=True)), [number for number, _ in rows]) if columns else None
-
-
-def _careful(rows: list[tuple[int, str]], attributes: list[_Attribute]) -> Block:
+def _parse_rows(rows: list[tuple[int, str]], attributes: list[_Attribute]) -> Block:
     names = [attribute.name for attribute in attributes]
     # What a sparse row leaves out is zero, which for a nominal attribute means its first value.
     zeros = [one.values[0] if one.values else "0" if one.kind == "number" else None for one in attributes]

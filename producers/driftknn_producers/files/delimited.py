@@ -7,6 +7,7 @@ from itertools import chain, islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
 from driftknn.core.errors import InputError
 from driftknn_producers.files.columns import flag
@@ -20,8 +21,6 @@ from driftknn_producers.files.reading import (
     check_cells,
     check_width,
     from_rows,
-    plainly_quoted,
-    split_fast,
 )
 from driftknn_producers.options import SourceOptions
 from driftknn_producers.table import quoted
@@ -115,9 +114,9 @@ class _Splitter:
         if len(places) < len(lines):
             lines = [lines[number - first] for number in places]
         text = "".join(lines)
-        if not lines or "\ufeff" in text or ('"' in text and not self._plainly_quoted(text)):
+        if not lines or "\ufeff" in text or '"' in text:
             return None
-        columns = split_fast(lines, self._width, delimiter=self._delimiter)
+        columns = self._arrow_columns(text.encode(), len(lines))
         if columns is None or any(
             pc.any(pc.not_equal(cells, "")).as_py() for cells in columns[len(self._names) :]
         ):
@@ -127,12 +126,19 @@ class _Splitter:
             return None
         return Block(dict(zip(self._names, columns, strict=False)), places)
 
-    def _plainly_quoted(self, text: str) -> bool:
-        empty_row = rf'(?m)^[" {re.escape(self._delimiter)}]+$'
-        return (
-            plainly_quoted(text, self._delimiter, '"')
-            and not pc.match_substring_regex(text, empty_row).as_py()
-        )
+    def _arrow_columns(self, text: bytes, rows: int) -> list[pa.Array] | None:
+        """Columns of strings from Arrow's parser, or None unless each line is one row of the usual width."""
+        names = [str(index) for index in range(self._width)]
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(text),
+                pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1),
+                pyarrow.csv.ParseOptions(delimiter=self._delimiter),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+            )
+        except pa.ArrowInvalid:
+            return None
+        return table.combine_chunks().to_batches()[0].columns if len(table) == rows else None
 
     def _careful(self, first: int, lines: list[str]) -> Block:
         rows, places = [], []

@@ -78,7 +78,7 @@ def _record(line: str, number: int) -> _Record:
         if not isinstance(value, dict):
             raise InputError(f"line {number} is not one row. JSON Lines has one object on each line.")
         check_width(len(value), f"line {number}")
-        return value if set(map(type, value.values())) <= {str, type(None)} else dict(_flat(value, ""))
+        return dict(_flat(value, ""))
     except json.JSONDecodeError as error:
         raise InputError(
             f"line {number}, character {min(error.pos + 1, len(line))}: {error.msg.removesuffix(' at')}. "

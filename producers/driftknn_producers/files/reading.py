@@ -1,13 +1,10 @@
 """What a format's reader hands on: blocks of cells that have no type yet."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
 from driftknn.core.errors import InputError
 from driftknn_producers.table import quoted
@@ -77,26 +74,3 @@ def check_cells(cells: Sequence[str | None], names: Sequence[str], line: int) ->
 def from_rows(names: Sequence[str], rows: Iterable[Sequence[str | None]], places: Sequence[int]) -> Block:
     columns = zip(names, zip(*rows, strict=False), strict=False)
     return Block({name: pa.array(cells, pa.string()) for name, cells in columns}, places)
-
-
-def plainly_quoted(text: str, delimiter: str, quote: str) -> bool:
-    """Whether quotes only enclose whole cells within a line, which every parser reads alike."""
-    mark = re.escape(delimiter)
-    cell = rf"(?:{quote}(?:[^{quote}\n]|{quote}{quote})*{quote}|[^{quote}\n{mark}]*)"
-    return bool(pc.match_substring_regex(text, rf"\A{cell}(?:[\n{mark}]{cell})*\z").as_py())
-
-
-def split_fast(lines: Sequence[str], width: int, **dialect: object) -> list[pa.Array] | None:
-    """Columns of strings, by Arrow's parser; None unless each line is one row of `width` cells."""
-    names = [str(index) for index in range(width)]
-    text = "".join(lines).encode()
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(text),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1),
-            pyarrow.csv.ParseOptions(**dialect),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
-        )
-    except pa.ArrowInvalid:
-        return None
-    return table.combine_chunks().to_batches()[0].columns if len(table) == len(lines) else None
