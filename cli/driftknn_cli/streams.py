@@ -2,10 +2,12 @@
 
 from driftknn.core.settings import ModelSettings
 from driftknn_cli.options import Values, given, model_grid
+from driftknn_cli.stream_tables import for_stream
 
 
 def named_streams(base: str, values: Values) -> dict[str, dict[str, object]]:
     """Each stream's name and the settings to pin. Whatever varies in the grid is added to the name."""
+    values = for_stream(base, values)
     pinned = given(ModelSettings, values)
     varying = [name for name, value in pinned.items() if isinstance(value, tuple) and len(value) > 1]
     streams = {}

@@ -8,8 +8,6 @@ from driftknn_producers.download import DatasetMissing, Download, locate, obtain
 from driftknn_producers.options import SourceOptions
 from driftknn_producers.table import Table
 
-__all__ = ["DATASETS", "Dataset", "DatasetMissing", "at_hand", "fetch", "load"]
-
 
 @dataclass(frozen=True)
 class Dataset:

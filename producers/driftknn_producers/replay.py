@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from driftknn.core.settings import ModelSettings
 from driftknn.kafka.sending import Sender
 from driftknn.wire.encoding import encode_batch, encode_message
-from driftknn_producers.replay_options import ReplayOptions
+from driftknn_producers.options import ReplayOptions
 from driftknn_producers.schedule import delayed
 from driftknn_producers.sources import Chunk, Source
 

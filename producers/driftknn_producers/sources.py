@@ -30,7 +30,7 @@ class Source:
     name: str
     columns: tuple[str, ...]
     """The features' names; the target is not among them."""
-    rows: int | None
+    rows: int
     notes: tuple[str, ...]
     """What was decided about the file that its user should be told, one line each."""
     _blocks: Callable[[], Iterator[pa.RecordBatch]] = field(repr=False)

@@ -12,7 +12,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from driftknn_producers import catalogue
-from driftknn_producers.catalogue import DATASETS, DatasetMissing, at_hand, fetch
+from driftknn_producers.catalogue import DATASETS, at_hand, fetch
+from driftknn_producers.download import DatasetMissing
 from driftknn_producers.options import SourceOptions
 from driftknn_producers.sources import open_source
 

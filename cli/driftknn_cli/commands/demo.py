@@ -6,11 +6,9 @@ from driftknn.core.settings import Limits, ModelSettings
 from driftknn.service.settings import ServiceSettings, WorkerSettings
 from driftknn_cli.connecting import start_log
 from driftknn_cli.options import build, config_option, idle_notes, json_option, option, options_of
-from driftknn_cli.stream_tables import for_stream
 from driftknn_cli.streams import named_streams
 from driftknn_cli.text import LEAK_WARNING, note
-from driftknn_producers.options import SourceOptions
-from driftknn_producers.replay_options import ReplayOptions
+from driftknn_producers.options import ReplayOptions, SourceOptions
 
 
 @click.command()
@@ -38,8 +36,7 @@ def demo(source: str, keep_running: bool, as_json: bool, **values: Any) -> None:
 
     start_log("error")
     opened = open_source(source, source_options)
-    base = options.stream or opened.name
-    streams = named_streams(base, for_stream(base, values))
+    streams = named_streams(options.stream or opened.name, values)
     note(
         *opened.notes,
         *idle_notes(values),

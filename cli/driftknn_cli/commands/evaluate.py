@@ -63,9 +63,10 @@ def evaluate(
         if as_json:
             for outcome in ranking.outcomes:
                 print_json({"source": opened.name} | outcome.describe())
-            note(
-                *[LEAK_WARNING] * any(each.leaks_future for each in grid), *filter(None, [ranking.warning()])
-            )
+            if any(each.leaks_future for each in grid):
+                note(LEAK_WARNING)
+            if warning := ranking.warning():
+                note(warning)
         else:
             print_ranking(opened.name, ranking)
         if page and recording:

@@ -1,6 +1,7 @@
 import threading
 import time
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import click
@@ -8,11 +9,9 @@ import click
 from driftknn.core.settings import Limits, ModelSettings
 from driftknn_cli.connecting import connect, kafka_options, on_signal, start_log
 from driftknn_cli.options import build, config_option, idle_notes, json_option, options_of
-from driftknn_cli.stream_tables import for_stream
 from driftknn_cli.streams import named_streams
 from driftknn_cli.text import LEAK_WARNING, note, print_json, printable
-from driftknn_producers.options import SourceOptions
-from driftknn_producers.replay_options import ReplayOptions
+from driftknn_producers.options import ReplayOptions, SourceOptions
 
 _SENDERS_LIMITS = {"max_message_bytes", "max_decoded_bytes", "max_rows", "max_columns"}
 
@@ -47,13 +46,10 @@ def replay(source: str, as_json: bool, **values: Any) -> None:
 
     start_log()
     opened = open_source(source, source_options)
-    base = options.stream or opened.name
-    streams = named_streams(base, for_stream(base, values))
+    streams = named_streams(options.stream or opened.name, values)
     leaking = {name for name, pinned in streams.items() if ModelSettings().updated(pinned).leaks_future}
     note(*opened.notes, *idle_notes(values), *[LEAK_WARNING] * bool(leaking))
-    limits.check_shape(
-        min(source_options.batch_size, opened.rows or source_options.batch_size), len(opened.columns)
-    )
+    limits.check_shape(min(source_options.batch_size, opened.rows), len(opened.columns))
     stop, console = threading.Event(), Console(stderr=True)
     progress = Progress(
         *Progress.get_default_columns(),
@@ -65,15 +61,8 @@ def replay(source: str, as_json: bool, **values: Any) -> None:
     with closing(Sender(connection, options.timeout, limits.max_message_bytes)) as sender, progress:
         on_signal(stop.set)
         began, task = time.monotonic(), progress.add_task("rows", total=None if options.loop else opened.rows)
-        send(
-            opened,
-            sender,
-            streams,
-            options,
-            source_options.label_delay,
-            stop,
-            lambda rows: progress.advance(task, rows),
-        )
+        on_rows = partial(progress.advance, task)
+        send(opened, sender, streams, options, source_options.label_delay, stop, on_rows)
     rows, seconds = int(progress.tasks[0].completed), time.monotonic() - began
     for name in streams:
         if as_json:
@@ -85,10 +74,8 @@ def replay(source: str, as_json: bool, **values: Any) -> None:
                 f"Kafka confirmed {rows:,} rows and their labels for {printable(name)} in {seconds:.1f} s."
             )
     if not as_json:
-        note(
-            "`driftknn tail scores` shows results, and `driftknn tail dead-letter` what a worker refused.",
-            *["A stream that existed keeps its window and pinned settings; --reset starts anew."]
-            * (not options.reset),
-        )
+        note("`driftknn tail scores` shows results, and `driftknn tail dead-letter` what a worker refused.")
+        if not options.reset:
+            note("If the stream already existed, it keeps its window and settings; --reset clears them.")
     if stop.is_set() and not options.loop:
         raise click.ClickException("stopped before the end of the source")

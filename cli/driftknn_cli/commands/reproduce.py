@@ -95,12 +95,8 @@ def reproduce(
         note(f"Not run, as they are in none of the chosen --tables: {', '.join(skipped)}.")
     if len(tables) < len(paper.TABLES) and (empty := sorted(set(tables) - {table for table, _ in blocks})):
         note(f"Not run, as they hold none of the chosen --datasets: {', '.join(empty)}.")
-    note(
-        *(
-            f"--file {name} is not used: --tables or --datasets leaves it out."
-            for name in copies.keys() - names
-        )
-    )
+    for name in copies.keys() - names:
+        note(f"--file {name} is not used: --tables or --datasets leaves it out.")
 
     from driftknn.core.search.threads import usable_cpus
     from driftknn_cli.evaluation.outputs import progress_bar, tidy_on_sigterm
@@ -139,7 +135,7 @@ def _prepare(
 ) -> tuple[dict[str, "Dataset"], list[str]]:
     """The datasets that can be run, and the names of the rest."""
     from driftknn_cli.study import prepare
-    from driftknn_producers.catalogue import DatasetMissing
+    from driftknn_producers.download import DatasetMissing
 
     ready, causes = {}, {}
     # The user's copies come first, so that a mistake in one is told at once.

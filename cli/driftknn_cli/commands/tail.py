@@ -13,24 +13,19 @@ from driftknn_cli.connecting import connect, kafka_options, on_signal, start_log
 from driftknn_cli.options import config_option, json_option, option
 from driftknn_cli.text import figure, print_json, printable
 
-_ROWS = {
-    "predictions": ("{:<24} {:>8} {:>6} {:>10}  {}", "stream", "batch", "rows", "confidence", "classes"),
+# For each topic, the format of a line and the titles of its columns.
+_TABLES = {
+    "predictions": ("{:<24} {:>8} {:>6} {:>10}  {}", ("stream", "batch", "rows", "confidence", "classes")),
     "scores": (
         "{:<24} {:>8} {:>6} {:>8} {:>8} {:>8} {:>11}",
-        "stream",
-        "batch",
-        "rows",
-        "accuracy",
-        "recent",
-        "lifetime",
-        "rows so far",
+        ("stream", "batch", "rows", "accuracy", "recent", "lifetime", "rows so far"),
     ),
-    "dead-letter": ("{:<24} {:<14} {:<24} {}", "stream", "reason", "origin", "detail"),
+    "dead-letter": ("{:<24} {:<14} {:<24} {}", ("stream", "reason", "origin", "detail")),
 }
 
 
 @click.command()
-@click.argument("topic", type=click.Choice(list(_ROWS), case_sensitive=False))
+@click.argument("topic", type=click.Choice(list(_TABLES), case_sensitive=False))
 @kafka_options
 @option("--stream", help="Only this stream's records.")
 @option("--follow/--no-follow", default=True, help="Wait for more, or stop at the end. [default: follow]")
@@ -61,17 +56,15 @@ def tail(topic: Literal["predictions", "scores", "dead-letter"], as_json: bool, 
         timeout=values["timeout"],
     )
     with reader, _until_the_pipe_closes():
-        layout, *titles = _ROWS[topic]
+        layout, titles = _TABLES[topic]
         if not as_json:
             click.echo(layout.format(*titles))
         for record in itertools.islice(reader, values["count"]):
             if as_json:
                 print_json(_without_bytes(record) if topic == "dead-letter" else record)
             else:
-                leaks = record.get("model", record).get("leaks_future")
-                click.echo(
-                    layout.format(*map(printable, _cells(record))) + "  (leaks the future)" * bool(leaks)
-                )
+                leak = "  (leaks the future)" if record.get("model", record).get("leaks_future") else ""
+                click.echo(layout.format(*map(printable, _cells(record))) + leak)
 
 
 @contextmanager
@@ -96,15 +89,9 @@ def _cells(record: dict[str, Any]) -> tuple[object, ...]:
         return record["stream"] or "-", record["reason"], record["origin"], record["detail"]
     start = record["stream"], "-" if record["batch"] is None else record["batch"]
     if record["type"] == "score":
-        spans = (record["quality"][span]["accuracy"] for span in ("recent", "lifetime"))
-        return (
-            *start,
-            record["rows"],
-            *map(figure, (record["accuracy"], *spans)),
-            f"{record['total']['rows']:,}",
-        )
+        quality = record["quality"]
+        accuracies = [part["accuracy"] for part in (record, quality["recent"], quality["lifetime"])]
+        return *start, record["rows"], *map(figure, accuracies), f"{record['total']['rows']:,}"
     counts, rows = Counter(record["predictions"]), len(record["predictions"])
-    classes = ", ".join(f"{label}: {count}" for label, count in counts.most_common(4)) + ", ..." * (
-        len(counts) > 4
-    )
-    return *start, rows, figure(sum(record["confidence"]) / rows), classes
+    classes = ", ".join(f"{label}: {count}" for label, count in counts.most_common(4))
+    return *start, rows, figure(sum(record["confidence"]) / rows), classes + ", ..." * (len(counts) > 4)

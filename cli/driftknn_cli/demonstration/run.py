@@ -20,9 +20,8 @@ from driftknn.service.worker import Worker
 from driftknn_cli.connecting import on_signal
 from driftknn_cli.demonstration.view import View
 from driftknn_cli.text import note
-from driftknn_producers.options import SourceOptions
+from driftknn_producers.options import ReplayOptions, SourceOptions
 from driftknn_producers.replay import replay
-from driftknn_producers.replay_options import ReplayOptions
 from driftknn_producers.sources import Source
 
 _PATIENCE_SECONDS = 600

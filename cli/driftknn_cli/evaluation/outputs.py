@@ -50,8 +50,5 @@ def progress_bar(hidden: bool = False) -> Progress:
     """On standard error, if that is a terminal."""
     console = Console(stderr=True)
     return Progress(
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        disable=hidden or not console.is_terminal,
+        console=console, transient=True, redirect_stdout=False, disable=hidden or not console.is_terminal
     )

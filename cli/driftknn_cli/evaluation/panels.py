@@ -89,10 +89,8 @@ def moving_features(recording: Recording) -> list[int]:
     spans = {}
     for column in np.flatnonzero(~recording.categorical & ~np.isnan(recording.low).all(axis=1)).tolist():
         seen = ~np.isnan(recording.low[column])
-        low, high = (
-            recording.low[column, seen] / 2,
-            recording.high[column, seen] / 2,
-        )  # halves cannot overflow
+        # Halved, so that the difference of two huge values cannot overflow.
+        low, high = recording.low[column, seen] / 2, recording.high[column, seen] / 2
         widths = (high - low)[high > low]
         whole = high.max() - low.min()
         spans[column] = round(float((widths / whole).mean()), 2) if len(widths) else 0.0 if whole else 2.0

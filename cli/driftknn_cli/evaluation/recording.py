@@ -25,7 +25,6 @@ class Recording(Watcher):
     """A stretch is a whole number of batches. Every array has one entry for each along its last axis."""
 
     def __init__(self, source: Source, batch_size: int, configurations: int) -> None:
-        assert source.rows is not None
         batches = math.ceil(source.rows / batch_size)
         steady = min(math.ceil(_STEADY_ROWS / batch_size), batches // _FEWEST_STRETCHES)
         self._span = max(math.ceil(batches / MOST_STRETCHES), steady)

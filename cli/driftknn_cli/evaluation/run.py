@@ -74,7 +74,7 @@ class Advancer(Watcher):
 
 def check_length(source: Source, options: SourceOptions) -> None:
     """Refuse a source that ends before there is anything to predict from."""
-    if source.rows is not None and source.rows <= options.batch_size:
+    if source.rows <= options.batch_size:
         limited = ", or raise --limit" * (source.rows == options.limit)
         advice = f"Try --batch-size {max(source.rows // 10, 1)}{limited}." if source.rows > 1 else ""
         raise InputError(

@@ -81,7 +81,6 @@ def real(name: str, file: Path | None, options: SourceOptions, folder: Path) -> 
     """Raises DatasetMissing if there is no `file`, and the catalogue's copy cannot be had."""
     entry = DATASETS[name]
     source = open_source(str(file.absolute()) if file else name, options)
-    assert source.rows is not None
     if len(source.columns) != entry.columns:
         raise InputError(
             f"--file: {file} has {len(source.columns):,} features, and {name} has {entry.columns}."

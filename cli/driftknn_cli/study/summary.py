@@ -67,7 +67,7 @@ class Derived:
     table: str
     caption: str
     keys: tuple[str, ...]
-    rows: dict[tuple[str, ...], tuple[float, float, float]]
+    rows: dict[tuple[str, ...], Sequence[float]]
     """For each value of `keys`: reproduced, paper, refitted."""
 
 
@@ -106,20 +106,20 @@ class Study:
                 "VI",
                 "victories of each policy",
                 ("normalization",),
-                {(p,): _three([wins[p] for wins in policies]) for p in DEPLOYABLE},
+                {(p,): [wins[p] for wins in policies] for p in DEPLOYABLE},
             ),
             Derived(
                 "VII",
                 "victories of each distance",
                 ("distance",),
-                {(d,): _three([wins[d] for wins in distances]) for d in DISTANCES},
+                {(d,): [wins[d] for wins in distances] for d in DISTANCES},
             ),
             Derived(
                 "VIII",
                 "mean accuracy of each distance",
                 ("dataset", "distance"),
                 {
-                    (name, d): _three([distance_mean(side, name, d) for side in sides])
+                    (name, d): [distance_mean(side, name, d) for side in sides]
                     for name in real
                     for d in DISTANCES
                 },
@@ -136,8 +136,3 @@ class Study:
         if self.missing:
             lines.append(f"Missing, and not run: {', '.join(self.missing)}.")
         return lines
-
-
-def _three(figures: Sequence[float]) -> tuple[float, float, float]:
-    ours, paper, refitted = figures
-    return ours, paper, refitted

@@ -40,7 +40,8 @@ def _print_block(block: Block) -> None:
 def _print_means(derived: Derived, datasets: list[str]) -> None:
     _line("", datasets, 13)
     for distance in DISTANCES:
-        _line(distance, [_cell(*derived.rows[name, distance][:2], difference=False) for name in datasets], 13)
+        means = (derived.rows[name, distance] for name in datasets)
+        _line(distance, [_cell(ours, paper, difference=False) for ours, paper, _ in means], 13)
 
 
 def _cell(ours: float, paper: float, difference: bool = True) -> str:

@@ -156,9 +156,7 @@ class _Splitter:
         def source() -> Iterator[str]:
             # The empty line at the end draws a quote that is still open into a second line.
             for line in chain(lines, self._lines, [""]):
-                record.append(
-                    line.removeprefix("\ufeff")
-                )  # joined files have a byte-order mark at each joint
+                record.append(line.removeprefix("\ufeff"))  # each of several joined files may have a BOM
                 yield record[-1]
 
         reader = csv.reader(source(), delimiter=self._delimiter, skipinitialspace=True)
