@@ -19,7 +19,7 @@ from driftknn_cli.text import printable
 if TYPE_CHECKING:
     from driftknn.kafka.connection import Connection
 
-_VARIABLE = "DRIFTKNN_KAFKA_"
+_KAFKA_ENV_PREFIX = "DRIFTKNN_KAFKA_"
 
 
 def kafka_options(command: F) -> F:
@@ -43,11 +43,11 @@ def connect(values: Values) -> "Connection":
 
     properties = dict(_flattened(config_table("kafka")))
     for name, value in os.environ.items():
-        if name.startswith(_VARIABLE):
-            properties[name.removeprefix(_VARIABLE).lower().replace("_", ".")] = value
+        if name.startswith(_KAFKA_ENV_PREFIX):
+            properties[name.removeprefix(_KAFKA_ENV_PREFIX).lower().replace("_", ".")] = value
     for pair in values["kafka"]:
         key, equals, value = pair.partition("=")
-        if not equals:  # not shown, since it may be a secret
+        if not equals:  # the message leaves out the argument, which may be a secret
             raise InputError("--kafka takes KEY=VALUE, such as security.protocol=SASL_SSL")
         properties[key.strip()] = value
     provider = _import_provider(values["token_provider"]) if values["token_provider"] else None
@@ -59,7 +59,7 @@ def _import_provider(name: str) -> TokenProvider:
         raise InputError(
             "--token-provider takes MODULE:FUNCTION, such as login:token for token() in login.py"
         )
-    sys.path.append(os.getcwd())  # last, so that no file here can replace an installed module
+    sys.path.append(os.getcwd())  # appended last, so that a local file cannot shadow an installed module
     try:
         provider: TokenProvider = pkgutil.resolve_name(name)
     except ModuleNotFoundError as error:
@@ -73,7 +73,7 @@ def _import_provider(name: str) -> TokenProvider:
 
 
 def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """TOML reads an unquoted sasl.password as a table within a table."""
+    """Join nested keys with dots, because TOML reads an unquoted sasl.password as a nested table."""
     for key, value in table.items():
         if isinstance(value, dict):
             yield from _flattened(value, f"{prefix}{key}.")
@@ -95,14 +95,14 @@ def start_log(level: str = "warning", *, timestamps: bool = False) -> None:
 
 
 def on_signal(stop: Callable[[], None] | None) -> None:
-    """SIGTERM or Ctrl-C calls `stop`, or else exits cleanly. A second one ends the process at once."""
+    """On SIGTERM or Ctrl-C, call `stop`, or exit cleanly if it is None. A second signal kills the process."""
 
     def handle(number: int, frame: object) -> None:
         for each in (signal.SIGINT, signal.SIGTERM):
             signal.signal(each, signal.SIG_DFL)
         if stop is None:
             sys.exit()
-        threading.Thread(target=stop).start()  # it may need a lock that the interrupted code holds
+        threading.Thread(target=stop).start()  # in a thread: `stop` may need a lock that this one holds
 
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, handle)

@@ -1,4 +1,4 @@
-"""The entry point. A command's module is imported only when it is wanted, so that `--help` is instant."""
+"""The entry point. A command's module is imported only when needed, so that `--help` is fast."""
 
 import os
 import sys
@@ -48,7 +48,7 @@ def cli() -> None:
 
 
 def main() -> None:
-    """Exit with 2 for a user's mistake, and with 1 when Kafka lets us down."""
+    """Run the command. The exit code is 2 for a user's mistake, and 1 for a failure of Kafka."""
     # Nothing here calls BLAS, whose idle threads would only cost start-up time and memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:

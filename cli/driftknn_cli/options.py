@@ -1,4 +1,4 @@
-"""Turn settings models into flags, DRIFTKNN_* variables and keys of a TOML file, which win in that order."""
+"""Turn settings models into flags, DRIFTKNN_* variables and TOML keys, in that order of precedence."""
 
 import difflib
 import itertools
@@ -24,7 +24,7 @@ Values = Mapping[str, Any]
 TABLES = ("kafka", "streams")
 """The tables of a config file. Its other keys are options."""
 
-_SIMPLE: dict[object, click.ParamType[Any]] = {
+_CLICK_TYPES: dict[object, click.ParamType[Any]] = {
     str: click.STRING,
     int: click.INT,
     float: click.FLOAT,
@@ -33,7 +33,7 @@ _SIMPLE: dict[object, click.ParamType[Any]] = {
 
 
 class CommaList(click.ParamType[tuple[Any, ...]]):
-    """Several values with commas between, or an array in the config file."""
+    """A comma-separated list, or an array in the config file."""
 
     name = "list"
     envvar_list_splitter = ","
@@ -55,20 +55,20 @@ class CommaList(click.ParamType[tuple[Any, ...]]):
 
 class _Option(click.Option):
     def get_help_extra(self, ctx: click.Context) -> click.types.OptionHelpExtra:
-        return {}  # the help text names the default, and a value from the config file may be a secret
+        return {}  # hide click's default, which may be a secret from the config file; the help text has ours
 
 
-def _joined(
+def _join_lists(
     ctx: click.Context, param: click.Parameter, lists: tuple[tuple[Any, ...], ...]
 ) -> tuple[Any, ...] | None:
     return tuple(dict.fromkeys(itertools.chain(*lists))) or None
 
 
 def option(flag: str, *more: str, **attributes: Any) -> Callable[[F], F]:
-    """`click.option`, with the variable that goes with the flag. The lists of a repeated flag add up."""
+    """A `click.option` that also reads its DRIFTKNN_* variable. Repeating a list flag extends the list."""
     variable = "DRIFTKNN_" + flag.split("/")[0].removeprefix("--").replace("-", "_").upper()
     if isinstance(attributes.get("type"), CommaList):
-        attributes |= {"multiple": True, "callback": _joined}
+        attributes |= {"multiple": True, "callback": _join_lists}
     return click.option(flag, *more, cls=_Option, envvar=variable, **attributes)
 
 
@@ -78,7 +78,7 @@ def _click_type(annotation: Any) -> click.ParamType[Any]:
         return _click_type(next(argument for argument in arguments if argument is not NoneType))
     if origin is Literal:
         return click.Choice(arguments, case_sensitive=False)
-    return CommaList(_click_type(arguments[0])) if origin is tuple else _SIMPLE[annotation]
+    return CommaList(_click_type(arguments[0])) if origin is tuple else _CLICK_TYPES[annotation]
 
 
 def _declare(name: str, field: FieldInfo, grid: bool) -> Callable[[F], F]:
@@ -97,7 +97,7 @@ def _declare(name: str, field: FieldInfo, grid: bool) -> Callable[[F], F]:
 def options_of(
     model: type[BaseModel], *, grid: bool = False, without: Collection[str] = ()
 ) -> Callable[[F], F]:
-    """Give a command an option for each field. One that is not given arrives as None."""
+    """Add an option for each field of `model`; an unset one is None. With `grid`, each takes a list."""
 
     def decorate(command: F) -> F:
         for name, field in reversed(model.model_fields.items()):
@@ -134,7 +134,7 @@ def model_grid(values: Values) -> list[ModelSettings]:
 
 
 def idle_notes(values: Values, grid: Sequence[ModelSettings] = ()) -> list[str]:
-    """A note for each model option that was set and does nothing in `grid`, by default the options' own."""
+    """A note for each given model option that has no effect in `grid` (default: the grid of `values`)."""
     return [f"--{text}" for text in without_effect(given(ModelSettings, values), grid or model_grid(values))]
 
 
@@ -143,8 +143,8 @@ def config_table(name: str) -> dict[str, Any]:
     return dict(click.get_current_context().meta.get(f"driftknn.{name}", {}))
 
 
-def _every_key() -> set[str]:
-    """One file serves every command, so a key is a mistake only if none of them knows it."""
+def _all_config_keys() -> set[str]:
+    """The config keys of all commands. They share one file, so a key is an error only if none knows it."""
     from driftknn_cli.main import COMMANDS
 
     commands = (getattr(import_module(f"driftknn_cli.commands.{name}"), name) for name in COMMANDS)
@@ -152,7 +152,7 @@ def _every_key() -> set[str]:
 
 
 def _keys(command: click.Command) -> dict[str, click.Option]:
-    """From each key, which is spelled as its flag is, to the parameter that it sets."""
+    """Map each config key of a command to its option. The key of --batch-size is batch_size."""
     options = (param for param in command.params if isinstance(param, click.Option))
     return {param.opts[0].removeprefix("--").replace("-", "_"): param for param in options}
 
@@ -172,10 +172,10 @@ def _load_config(ctx: click.Context, param: click.Parameter, path: Path | None) 
                 raise InputError(f"{path}: {key} must be a table, which starts with [{key}]")
             ctx.meta[f"driftknn.{key}"] = value
         elif key in ours and not isinstance(value, dict):
-            # As text, a value meets the same checks as a flag: 2.5 is refused as a k, and not cut to 2.
+            # Pass values as text, so that click checks them like flags: k = 2.5 is refused, not truncated.
             texts = list(map(str, value if isinstance(value, list) else [value]))
             defaults[str(ours[key].name)] = texts if ours[key].multiple else ",".join(texts)
-        elif key not in (known := _every_key()) or isinstance(value, dict):
+        elif key not in (known := _all_config_keys()) or isinstance(value, dict):
             hints = difflib.get_close_matches(key, (known - {key}) | set(TABLES), 1)
             raise InputError(
                 f"{path}: unknown key {written!r}" + "".join(f"; is it {hint!r}?" for hint in hints)

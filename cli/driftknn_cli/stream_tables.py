@@ -7,7 +7,7 @@ from driftknn.core.errors import InputError
 from driftknn.core.settings import ModelSettings
 from driftknn_cli.options import Values, config_table
 
-_ABOVE_THE_FILE = (ParameterSource.COMMANDLINE, ParameterSource.ENVIRONMENT)
+_OVERRIDES_CONFIG = (ParameterSource.COMMANDLINE, ParameterSource.ENVIRONMENT)
 
 
 def stream_tables() -> dict[str, dict[str, object]]:
@@ -16,9 +16,9 @@ def stream_tables() -> dict[str, dict[str, object]]:
 
 
 def for_stream(name: str, values: Values) -> Values:
-    """The options, with the stream's table over the rest of the file, but under flags and variables."""
+    """The options for one stream. Its table overrides the rest of the file, but not flags or variables."""
     source, table = click.get_current_context().get_parameter_source, stream_tables().get(name, {})
-    return {**values, **{key: value for key, value in table.items() if source(key) not in _ABOVE_THE_FILE}}
+    return {**values, **{key: value for key, value in table.items() if source(key) not in _OVERRIDES_CONFIG}}
 
 
 def _checked(name: str, table: object) -> dict[str, object]:

@@ -6,7 +6,7 @@ from driftknn_cli.stream_tables import for_stream
 
 
 def named_streams(base: str, values: Values) -> dict[str, dict[str, object]]:
-    """Each stream's name and the settings to pin. Whatever varies in the grid is added to the name."""
+    """Map each stream's name to the settings to pin. A name is `base` plus the settings that vary."""
     values = for_stream(base, values)
     pinned = given(ModelSettings, values)
     varying = [name for name, value in pinned.items() if isinstance(value, tuple) and len(value) > 1]

@@ -10,7 +10,7 @@ LEAK_WARNING = "`full` scales by statistics of the whole stream: it leaks the fu
 
 
 def printable(value: object) -> str:
-    """Users' text, with whatever a terminal would act on spelled out."""
+    """Escape the control characters in a user's text, which a terminal would otherwise act on."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(value))
 
 
@@ -26,5 +26,5 @@ def note(*lines: str) -> None:
         click.echo(printable(line), err=True)
 
 
-def figure(value: float | None) -> str:
+def format_metric(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"

@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from driftknn_producers import files, sea
-from driftknn_producers.download import DatasetMissing, Download, locate, obtain
+from driftknn_producers.download import DatasetMissing, Download, locate, locate_or_download
 from driftknn_producers.options import SourceOptions
 from driftknn_producers.table import Table
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """One entry. `columns` counts the features; `download` is None for a generated stream."""
+    """A catalogue entry. `columns` counts the features; `download` is None for a generated stream."""
 
     name: str
     rows: int
@@ -148,8 +148,8 @@ DATASETS = {
 }
 
 
-def at_hand(dataset: Dataset, data_dir: Path | None = None) -> bool:
-    """Whether the dataset opens without a download: it is generated, or a sound copy is on this machine."""
+def is_available(dataset: Dataset, data_dir: Path | None = None) -> bool:
+    """Whether the dataset needs no download: it is generated, or a local copy has the right checksum."""
     try:
         return dataset.download is None or locate(dataset.download, data_dir) is not None
     except DatasetMissing:
@@ -158,11 +158,11 @@ def at_hand(dataset: Dataset, data_dir: Path | None = None) -> bool:
 
 def fetch(dataset: Dataset, data_dir: Path | None = None, *, offline: bool = False) -> Path | None:
     """The dataset's file, downloaded if need be; None for a generated stream. Raises DatasetMissing."""
-    return obtain(dataset.name, dataset.download, data_dir, offline) if dataset.download else None
+    return locate_or_download(dataset.name, dataset.download, data_dir, offline) if dataset.download else None
 
 
 def load(dataset: Dataset, options: SourceOptions) -> Table:
-    """Read a dataset that is not generated. Its form is known, so the options for that do not apply."""
+    """Read a dataset's file. The catalogue knows its format, so the user's format options are ignored."""
     path = fetch(dataset, options.data_dir, offline=options.offline)
     assert path is not None
     chosen = options.model_dump(include={"target", "drop", "limit", "missing", "categorical"})

@@ -1,4 +1,4 @@
-"""Finding a dataset's file on this machine, or downloading it. No copy is used before its checksum fits."""
+"""Find a dataset's file on this machine, or download it. Every copy's checksum is verified first."""
 
 import gzip
 import hashlib
@@ -14,12 +14,12 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, Trans
 
 from driftknn.core.errors import InputError
 
-# Seconds to connect, and of silence after that. The first is short, so that being offline is found quickly.
+# The connect and read timeouts, in seconds. The first is short, so that an offline machine fails quickly.
 _TIMEOUT = (4, 30)
 
 
 class DatasetMissing(InputError):
-    """A dataset is not at hand and cannot be downloaded. The message says which file to put where."""
+    """A dataset has no local copy and cannot be downloaded. The message says which file to put where."""
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,11 @@ class Download:
     url: str
     sha256: str
     extracted: tuple[str, str] | None = None
-    """A gzip file that can stand in for the download, and the SHA-256 of its unpacked content."""
+    """The name of a gzip file accepted in place of the download, and the SHA-256 of its unpacked content."""
 
 
 def locate(download: Download, data_dir: Path | None) -> Path | None:
-    """A sound copy in `data_dir` or the cache. Raises DatasetMissing if the user's own is the wrong file."""
+    """A verified copy in `data_dir` or the cache. Failing that, a bad copy in `data_dir` is an error."""
     copies = [(download.file, download.sha256), *([download.extracted] if download.extracted else [])]
     wrong = []
     for folder in filter(None, (data_dir, _cache())):
@@ -52,8 +52,8 @@ def locate(download: Download, data_dir: Path | None) -> Path | None:
     return None
 
 
-def obtain(name: str, download: Download, data_dir: Path | None, offline: bool) -> Path:
-    """The file, downloaded to `data_dir` if that can be written to, and else to the cache."""
+def locate_or_download(name: str, download: Download, data_dir: Path | None, offline: bool) -> Path:
+    """The local copy, or else a download: into `data_dir` if that is writable, otherwise into the cache."""
     if found := locate(download, data_dir):
         return found
     data_dir = data_dir and data_dir.expanduser()
@@ -66,7 +66,7 @@ def obtain(name: str, download: Download, data_dir: Path | None, offline: bool) 
         raise DatasetMissing(f"{name} is not on this machine, and --offline is set. {remedy}")
     try:
         return _retrieve(name, download, folder)
-    except OSError as error:  # requests raises these too
+    except OSError as error:  # the exceptions of the requests library are OSErrors too
         raise DatasetMissing(f"{name} could not be downloaded ({_cause(error)}). {remedy}") from error
     except ValueError as error:
         raise DatasetMissing(f"{name} was downloaded, but its checksum differs. {remedy}") from error
@@ -90,24 +90,24 @@ def _sha256(path: Path, unpack: bool) -> str | None:
 
 
 def _cause(error: BaseException) -> str:
-    """The innermost error, which is the short one: requests wraps it in three more."""
+    """The message of the innermost exception. The three that requests wraps it in are much longer."""
     while inner := error.__cause__ or error.__context__:
         error = inner
     return getattr(error, "strerror", None) or str(error)
 
 
 def _retrieve(name: str, download: Download, folder: Path) -> Path:
-    import pooch  # it brings in requests, which only a download needs
+    import pooch  # imported here because it loads requests, which only a download needs
 
     pooch.get_logger().setLevel("WARNING")
     folder.mkdir(parents=True, exist_ok=True)
-    with closing(_Bar(name)) as bar:
+    with closing(_ProgressBar(name)) as bar:
         downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 16, timeout=_TIMEOUT)
         checksum = f"sha256:{download.sha256}"
         return Path(pooch.retrieve(download.url, checksum, download.file, folder, downloader=downloader))
 
 
-class _Bar:
+class _ProgressBar:
     """The part of tqdm's interface that pooch calls, drawn by rich once the first bytes arrive."""
 
     def __init__(self, name: str) -> None:
@@ -121,7 +121,7 @@ class _Bar:
         self._progress.update(self._task, total=self.total or None, advance=size)
 
     def reset(self) -> None:
-        if self.total:  # pooch resets the bar only to fill it with the total
+        if self.total:  # pooch calls this at the end, and then reports the whole size again
             self._progress.update(self._task, completed=0)
 
     def close(self) -> None:

@@ -29,7 +29,7 @@ def batches_of(source: Source) -> Iterator[Labelled]:
 
 
 def events_of(batches: Iterable[Labelled], delay: int) -> Iterator[Event]:
-    """What a worker would be sent. Batches are numbered from 0, and streams may share the events."""
+    """The events that a replay would send, with batches numbered from 0. Several streams may share them."""
     for kind, number, batch in delayed(batches, delay):
         yield NewBatch(number, batch.rows) if kind == "batch" else NewLabels(batch.labels, number)
 
@@ -41,12 +41,15 @@ def new_stream(settings: ModelSettings, full: Full | None = None, limits: Limits
 
 
 def whole_stream(batches: Iterable[Labelled], scaler: Scaler) -> Full:
-    """The statistics that `full` needs. Rows go to a temporary file, and come back a column at a time."""
+    """Fit `scaler` on the whole stream, for the `full` policy.
+
+    The rows go to a temporary file and are read back one column at a time, to bound the memory used.
+    """
     with tempfile.TemporaryFile() as spool:
         sizes, columns, width = [], None, 0
         for rows, _ in batches:
             values, columns, width = rows.values, rows.columns, rows.values.shape[1]
-            if scaler == "minmax":  # the extremes say it all
+            if scaler == "minmax":  # min-max scaling needs only each batch's minimum and maximum
                 values = scalers.summarize(values)[scalers.LOW : scalers.HIGH + 1]
             spool.write(values.T.tobytes())
             sizes.append(len(values))

@@ -18,7 +18,7 @@ class SourceOptions(BaseModel):
     )
     drop: tuple[str, ...] = Field(default=(), description="Columns to leave out, by name or number.")
     batch_size: int = Field(default=1000, ge=1, description="Rows in a batch.")
-    label_delay: int = Field(default=1, ge=1, description="Batches by which labels trail their rows.")
+    label_delay: int = Field(default=1, ge=1, description="How many batches late the labels arrive.")
     limit: int | None = Field(default=None, ge=1, description="Stop after this many rows.")
     seed: int = Field(default=0, ge=0, description="The seed of a generated stream.")
     data_dir: Path | None = Field(
@@ -26,7 +26,7 @@ class SourceOptions(BaseModel):
     )
     offline: bool = Field(default=False, description="Never download a dataset.")
     format: Format | None = Field(
-        default=None, description="The file's format (default: told from its name and content)."
+        default=None, description="The file's format (default: detected from its name and content)."
     )
     member: str | None = Field(default=None, description="The file to read from a zip that holds several.")
     charset: str = Field(default="utf-8", description="The file's text encoding, such as cp1252 or utf-16.")
@@ -43,7 +43,7 @@ class SourceOptions(BaseModel):
         default=None, ge=0, description="Lines above the table, such as a title (default: detected)."
     )
     missing: tuple[str, ...] = Field(
-        default=(), description="Values that mean a missing cell, beside empty, ?, NA, NaN and null."
+        default=(), description="Values that mean a missing cell, in addition to empty, ?, NA, NaN and null."
     )
     categorical: tuple[str, ...] = Field(
         default=(), description="Columns whose values are categories or classes, whatever they look like."
@@ -60,12 +60,12 @@ class ReplayOptions(BaseModel):
         default=None,
         gt=0,
         allow_inf_nan=False,
-        description="Rows a second (default: as fast as they are taken).",
+        description="Rows to send per second (default: no limit).",
     )
-    loop: bool = Field(default=False, description="Start again at the end, until stopped.")
-    reset: bool = Field(default=False, description="First forget all that the stream has learned.")
+    loop: bool = Field(default=False, description="Repeat the source until stopped.")
+    reset: bool = Field(default=False, description="Reset the stream before sending any rows.")
     encoding: Literal["arrow", "json"] | None = Field(
-        default=None, description="How batches are written (default: arrow, but json for tiny ones)."
+        default=None, description="The encoding of batches (default: arrow, or json for tiny batches)."
     )
     timeout: float = Field(
         default=30, gt=0, le=86_400, description="Seconds to wait for Kafka before failing."

@@ -21,9 +21,10 @@ def replay(
     stop: threading.Event,
     on_rows: Callable[[int], None],
 ) -> None:
-    """Send the same rows to each of `streams`, which maps a name to the settings to pin.
+    """Send the same rows to each of `streams`, which maps a stream's name to the settings to pin on it.
 
-    Returns once Kafka has confirmed everything. If `stop` is set, the labels still owed are sent first.
+    Returns once Kafka has confirmed every message. Setting `stop` ends the replay early, after the labels of
+    the batches already sent.
     """
     for stream, settings in streams.items():
         statistics = _statistics(source, ModelSettings().updated(settings))
@@ -49,7 +50,7 @@ def _paced(source: Source, options: ReplayOptions, stop: threading.Event) -> Ite
             if stop.wait(min(max(due - time.monotonic(), 0), threading.TIMEOUT_MAX)):
                 return
             yield chunk
-            if options.rate:  # after a stall, catch up by one second at most
+            if options.rate:  # after a stall, send at most one second's worth of rows in a burst
                 due = max(due, time.monotonic() - 1) + len(chunk.labels) / options.rate
         if not options.loop:
             return
@@ -58,7 +59,7 @@ def _paced(source: Source, options: ReplayOptions, stop: threading.Event) -> Ite
 def _statistics(source: Source, settings: ModelSettings) -> dict[str, object] | None:
     if not settings.leaks_future:
         return None
-    from driftknn_producers import offline  # loads the compiler, which no other replay needs
+    from driftknn_producers import offline  # imported here because it loads Numba, which is slow
 
     full = offline.whole_stream(offline.batches_of(source), settings.scaler)
     center, scale = full.scaling.tolist()

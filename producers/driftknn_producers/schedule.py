@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 def delayed(batches: Iterable[T], delay: int) -> Iterator[tuple[Literal["batch", "labels"], int, T]]:
-    """Each batch twice, with its number: the labels of batch t come just before batch t + `delay`."""
+    """Yield (kind, number, batch). The labels of batch t come just before batch t + `delay`."""
     unlabelled: deque[tuple[int, T]] = deque()
     for number, batch in enumerate(batches):
         if len(unlabelled) == delay:

@@ -16,12 +16,12 @@ DRIFTING_FEATURE = {"sea": None, "sea-f1": "f1", "sea-f3": "f3"}
 _TARGET = "class"
 _THRESHOLD = 8.0
 _STAGE_ROWS = 10_000
-# A longer stream goes round these again: growing for ever would overflow, and stopping would end the drift.
+# A longer stream repeats these factors: an ever larger one would overflow, and a fixed one would not drift.
 _STAGE_FACTORS = (1.0, 10.0, 100.0, 1000.0)
 
 
 def generate(name: str, options: SourceOptions) -> Table:
-    """The stream `name`. Its rows depend on the seed alone, and a shorter stream is a longer one's start."""
+    """Generate the stream `name`. Its rows depend only on the seed; a limit just changes their number."""
     names = (*FEATURES, _TARGET)
     for flag, values in (("--target", [options.target or _TARGET]), ("--categorical", options.categorical)):
         if any(find_column(flag, value, names) != _TARGET for value in values):

@@ -25,26 +25,26 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Source:
-    """A stream that has been checked to its end, so reading it does not stop half way."""
+    """Rows that were all validated when the source was opened, so that a replay cannot fail half way."""
 
     name: str
     columns: tuple[str, ...]
     """The features' names; the target is not among them."""
     rows: int
     notes: tuple[str, ...]
-    """What was decided about the file that its user should be told, one line each."""
+    """One line for each guess made in reading the file, to be shown to the user."""
     _blocks: Callable[[], Iterator[pa.RecordBatch]] = field(repr=False)
     _batch_size: int
 
     def chunks(self) -> Iterator[Chunk]:
-        """The rows from the start, `batch_size` at a time but for the last. Every call is independent."""
+        """The rows in chunks of the batch size; the last may be shorter. Each call starts afresh."""
         features = list(range(len(self.columns)))
         for batch in _rebatch(self._blocks(), self._batch_size):
             yield Chunk(batch.select(features), batch.column(len(features)).to_pylist())
 
 
 def open_source(source: str, options: SourceOptions) -> Source:
-    """Open a catalogue name, a path, or "-" for standard input. Every mistake is an InputError."""
+    """Open a catalogue name, a path, or "-" for standard input. Bad data or options raise InputError."""
     name, table = _load(source, options)
     return Source(name, table.columns, table.rows, table.notes, table.blocks, options.batch_size)
 

@@ -1,4 +1,4 @@
-"""What every kind of source comes down to, and how options name its columns."""
+"""The table that every kind of source is loaded into, and the lookup of columns named in options."""
 
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
@@ -9,12 +9,12 @@ import pyarrow as pa
 from driftknn.core.errors import InputError
 
 TARGET_NAMES = {"class", "label", "target"}
-"""What people call the column of classes."""
+"""The usual names of a target column."""
 
 
 @dataclass(frozen=True)
 class Table:
-    """Checked rows. `blocks()` starts again each time; a block is the features, then the target."""
+    """Validated rows. Each call of `blocks` starts at the first row. The target is a block's last column."""
 
     columns: tuple[str, ...]
     rows: int
@@ -23,35 +23,35 @@ class Table:
 
 
 def quoted(text: str) -> str:
-    """A user's text for a message: short, on one line, and with no control character."""
+    """Quote a user's text for a message: shortened, on one line, and with control characters escaped."""
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
 def listed(names: Sequence[str]) -> str:
-    """Some names for a message. The last is always shown, as it is the usual target."""
+    """Quote names for a message. A long list is cut, but keeps its last name, which is usually the target."""
     if len(names) > 12:
         return f"{', '.join(map(quoted, names[:8]))}, ... {quoted(names[-1])} ({len(names):,} in all)"
     return ", ".join(map(quoted, names))
 
 
-def folded(name: str) -> str:
-    """A name without what people do not see or do not mean: case, spacing and the form of accents."""
+def normalized_name(name: str) -> str:
+    """A name for comparison, with its case, spacing and Unicode form normalized."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def matching(wanted: str, names: Sequence[str]) -> list[str]:
+def matching_columns(wanted: str, names: Sequence[str]) -> list[str]:
     """The columns that `wanted` can mean: by exact name, else in any case, else by number from 1."""
     if wanted in names:
         return [wanted]
-    alike = [name for name in names if folded(name) == folded(wanted)]
+    alike = [name for name in names if normalized_name(name) == normalized_name(wanted)]
     if not alike and wanted.isdecimal() and len(wanted) < 9 and 1 <= int(wanted) <= len(names):
         return [names[int(wanted) - 1]]
     return alike
 
 
 def find_column(flag: str, wanted: str, names: Sequence[str]) -> str:
-    """The one column that the value of `flag` means."""
-    found = matching(wanted, names)
+    """The column that `wanted`, the value of the option `flag`, names. There must be exactly one."""
+    found = matching_columns(wanted, names)
     if not found:
         raise InputError(f"{flag} {quoted(wanted)} is not a column. The columns are {listed(names)}.")
     if len(found) > 1:

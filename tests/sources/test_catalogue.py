@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from driftknn_producers import catalogue
-from driftknn_producers.catalogue import DATASETS, at_hand, fetch
+from driftknn_producers.catalogue import DATASETS, fetch, is_available
 from driftknn_producers.download import DatasetMissing
 from driftknn_producers.options import SourceOptions
 from driftknn_producers.sources import open_source
@@ -77,14 +77,14 @@ def publish(server, monkeypatch):
 
 def test_a_download_shows_progress_and_is_made_once(publish, server, read_all, cache, capsys):
     dataset = publish("electricity", ELECTRICITY)
-    assert not at_hand(dataset)
+    assert not is_available(dataset)
     table = read_all("electricity", offline=False)
     assert (table.features["vicprice"], table.labels) == ([None, 7], ["UP", "DOWN"])
     printed = capsys.readouterr()
     assert "Downloading electricity" in printed.err
     assert f"{len(ELECTRICITY)}/{len(ELECTRICITY)} bytes" in printed.err
     assert printed.out == ""
-    assert at_hand(dataset)
+    assert is_available(dataset)
     assert fetch(dataset) == cache / "elec2.data"
     assert server.requests == 1
 
@@ -129,7 +129,7 @@ def test_a_damaged_cache_is_mended_but_the_users_file_is_left_alone(publish, tmp
     for folder in (tmp_path, cache):
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "elec2.data").write_bytes(ELECTRICITY[:19])
-    assert not at_hand(dataset, tmp_path)
+    assert not is_available(dataset, tmp_path)
     with pytest.raises(DatasetMissing, match="is not the published file"):
         fetch(dataset, tmp_path)
     assert fetch(dataset).read_bytes() == ELECTRICITY
@@ -193,4 +193,4 @@ def test_the_start_of_a_dataset_opens_by_path_and_never_by_name(
     assert len(features) == DATASETS[name].columns
     assert sum(isinstance(cells[0], str) for cells in features.values()) == categories
     (tmp_path / prefixes[0].name).symlink_to(prefixes[0])
-    assert not at_hand(DATASETS[name], tmp_path)
+    assert not is_available(DATASETS[name], tmp_path)

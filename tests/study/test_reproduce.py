@@ -124,6 +124,6 @@ def test_a_second_run_removes_the_first_ones_files_and_no_others(driftknn, poker
     assert driftknn(*common, "--datasets", "poker", "--file", poker).code == 0
     (out / "figure-4.png").write_text("mine")
     ran = driftknn(*common, "--tables", "III", "--datasets", "sea-f1", "--datasets", "gas")
-    assert "Not run, as they are in none of the chosen --tables: gas." in ran.err
+    assert "Skipped datasets that are in none of the chosen --tables: gas." in ran.err
     assert {path.name for path in out.glob("[ft]*")} == {"figure-3.png", "figure-4.png"}
     assert (out / "figure-4.png").read_text() == "mine"

@@ -1,1 +1,1 @@
-"""One module a command, each with a function of the same name."""
+"""One module for each command, holding a function of the same name."""

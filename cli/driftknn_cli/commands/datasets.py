@@ -14,7 +14,7 @@ from driftknn_producers.options import SourceOptions
 @json_option
 @config_option
 def datasets(names: tuple[str, ...], as_json: bool, **values: Any) -> None:
-    """List the catalogue. `datasets fetch NAME...` downloads those that are named, or `all`."""
+    """List the catalogue. `datasets fetch NAME...` downloads the named datasets, or `all` of them."""
     from rich.console import Console
     from rich.table import Table
 
@@ -37,13 +37,13 @@ def datasets(names: tuple[str, ...], as_json: bool, **values: Any) -> None:
         column.justify = "right"
     table.columns[0].no_wrap = True
     for dataset in chosen:
-        at_hand = catalogue.at_hand(dataset, options.data_dir)
+        available = catalogue.is_available(dataset, options.data_dir)
         if as_json:
             fields = ("name", "rows", "columns", "classes", "licence", "credit", "description")
-            print_json({field: getattr(dataset, field) for field in fields} | {"at_hand": at_hand})
+            print_json({field: getattr(dataset, field) for field in fields} | {"at_hand": available})
         sizes = (f"{size:,}" for size in (dataset.rows, dataset.columns, dataset.classes))
         table.add_row(
-            dataset.name, *sizes, "yes" if at_hand else "no", f"{dataset.licence}; {dataset.credit}"
+            dataset.name, *sizes, "yes" if available else "no", f"{dataset.licence}; {dataset.credit}"
         )
     if not as_json:
         Console(markup=False).print(table)

@@ -26,7 +26,7 @@ from driftknn_producers.options import ReplayOptions, SourceOptions
 def demo(source: str, keep_running: bool, as_json: bool, **values: Any) -> None:
     """Stream SOURCE (default: sea-f1) through an embedded broker and a worker, and watch the accuracy.
 
-    SOURCE is a dataset's name or a file. Comma lists in model options run side by side.
+    SOURCE is a dataset's name or a file. Comma lists in model options run a stream for each combination.
     """
     options, source_options = build(ReplayOptions, values), build(SourceOptions, values)
     settings = WorkerSettings(build(ServiceSettings, values), build(Limits, values))

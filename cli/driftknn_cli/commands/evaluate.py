@@ -34,23 +34,23 @@ def evaluate(
     grid, options, limits = configurations(values), build(SourceOptions, values), build(Limits, values)
     if predictions and len(grid) > 1:
         raise InputError(f"--predictions takes one configuration, and the options make {len(grid)}.")
-    _check_apart({"SOURCE": Path(source), "--predictions": predictions, "--report": report})
+    _check_output_paths({"SOURCE": Path(source), "--predictions": predictions, "--report": report})
 
-    from driftknn_cli.evaluation.outputs import progress_bar, tidy_on_sigterm, written
+    from driftknn_cli.evaluation.outputs import atomic_write, interrupt_on_sigterm, progress_bar
     from driftknn_cli.evaluation.predictions import PredictionWriter
     from driftknn_cli.evaluation.ranking import Ranking
     from driftknn_cli.evaluation.recording import Recording
-    from driftknn_cli.evaluation.run import Advancer, Watcher, check_length, run
+    from driftknn_cli.evaluation.run import ProgressWatcher, Watcher, check_length, run
     from driftknn_cli.evaluation.terminal import print_ranking
     from driftknn_producers.sources import open_source
 
-    tidy_on_sigterm()
+    interrupt_on_sigterm()
     with ExitStack() as files:
         watchers: list[Watcher] = []
         if predictions:
-            file = files.enter_context(written("--predictions", predictions))
+            file = files.enter_context(atomic_write("--predictions", predictions))
             watchers.append(PredictionWriter(file, options.batch_size))
-        page = files.enter_context(written("--report", report)) if report else None
+        page = files.enter_context(atomic_write("--report", report)) if report else None
         opened = open_source(source, options)
         note(*opened.notes, *idle_notes(values, grid))
         check_length(opened, options)
@@ -58,7 +58,7 @@ def evaluate(
             watchers.append(recording)
         with progress_bar() as progress:
             task = progress.add_task("Running", total=opened.rows)
-            watchers.append(Advancer(lambda rows: progress.advance(task, rows)))
+            watchers.append(ProgressWatcher(lambda rows: progress.advance(task, rows)))
             ranking = Ranking(run(opened, grid, options.label_delay, limits.max_classes, watchers))
         if as_json:
             for outcome in ranking.outcomes:
@@ -76,8 +76,8 @@ def evaluate(
     note(*(f"Wrote {path}" for path in (predictions, report) if path))
 
 
-def _check_apart(paths: dict[str, Path | None]) -> None:
-    """Refuse to write over the source or the ranking, or one output over the other."""
+def _check_output_paths(paths: dict[str, Path | None]) -> None:
+    """Refuse an output path that is the source, standard output or the other output."""
     seen: dict[Path, str] = {}
     for name, path in paths.items():
         if name != "SOURCE" and path == Path("-"):

@@ -28,7 +28,7 @@ _SENDERS_LIMITS = {"max_message_bytes", "max_decoded_bytes", "max_rows", "max_co
 def replay(source: str, as_json: bool, **values: Any) -> None:
     """Send SOURCE, a dataset's name or a file, to Kafka: batches first, and their labels later.
 
-    Model options are pinned on the stream. Comma lists in them feed one stream for each combination.
+    Model options override the worker's for this stream. Comma lists feed one stream for each combination.
     """
     options, source_options, limits = (
         build(ReplayOptions, values),
@@ -76,6 +76,6 @@ def replay(source: str, as_json: bool, **values: Any) -> None:
     if not as_json:
         note("`driftknn tail scores` shows results, and `driftknn tail dead-letter` what a worker refused.")
         if not options.reset:
-            note("If the stream already existed, it keeps its window and settings; --reset clears them.")
+            note("An existing stream keeps its window and pinned settings; --reset clears them.")
     if stop.is_set() and not options.loop:
         raise click.ClickException("stopped before the end of the source")

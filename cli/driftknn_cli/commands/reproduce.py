@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _DATASETS = ("sea", *paper.SYNTHETIC, *paper.REAL)
 
 
-class _Copy(click.ParamType[tuple[str, Path]]):
+class _DatasetFile(click.ParamType[tuple[str, Path]]):
     name = "NAME=PATH"
     envvar_list_splitter = ","
 
@@ -37,14 +37,14 @@ class _Copy(click.ParamType[tuple[str, Path]]):
     type=CommaList(click.Choice(tuple(paper.TABLES), case_sensitive=False)),
     metavar="III,IV,V",
     default=["all"],
-    help="The tables to run. VI to VIII follow from V. [default: all]",
+    help="The tables to run. VI to VIII are computed from V. [default: all]",
 )
 @option(
     "--datasets",
     type=CommaList(click.Choice(_DATASETS, case_sensitive=False)),
     metavar="NAME,...",
     default=["all"],
-    help=f"Among {', '.join(paper.SYNTHETIC + paper.REAL)}; sea is both of its drifts. [default: all]",
+    help=f"Any of sea-f1, sea-f3, sea (both of those), {', '.join(paper.REAL)}. [default: all]",
 )
 @option(
     "--trials",
@@ -53,7 +53,9 @@ class _Copy(click.ParamType[tuple[str, Path]]):
     default=paper.TRIALS,
     help=f"How many SEA streams are averaged, up to 1,000. [default: {paper.TRIALS}]",
 )
-@option("--file", "files", type=_Copy(), multiple=True, help="Your own copy of a dataset. May be repeated.")
+@option(
+    "--file", "files", type=_DatasetFile(), multiple=True, help="Your own copy of a dataset. May be repeated."
+)
 @option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
@@ -61,7 +63,7 @@ class _Copy(click.ParamType[tuple[str, Path]]):
     default="reproduction",
     help="The folder for the report, the CSV files and the figures. [default: reproduction]",
 )
-@option("--jobs", type=click.IntRange(min=1), metavar="INTEGER", help="Processes. [default: one a core]")
+@option("--jobs", type=click.IntRange(min=1), metavar="INTEGER", help="Processes. [default: one per core]")
 @options_of(SourceOptions, without=SourceOptions.model_fields.keys() - {"data_dir", "offline"})
 @json_option
 @config_option
@@ -92,14 +94,14 @@ def reproduce(
         raise InputError("--out cannot be -: the results are several files. Give a folder's name.")
     covered = {*names, *(["sea"] if set(names) & set(paper.SYNTHETIC) else [])}
     if len(datasets) < len(_DATASETS) and (skipped := sorted(set(datasets) - covered)):
-        note(f"Not run, as they are in none of the chosen --tables: {', '.join(skipped)}.")
+        note(f"Skipped datasets that are in none of the chosen --tables: {', '.join(skipped)}.")
     if len(tables) < len(paper.TABLES) and (empty := sorted(set(tables) - {table for table, _ in blocks})):
-        note(f"Not run, as they hold none of the chosen --datasets: {', '.join(empty)}.")
+        note(f"Skipped tables that hold none of the chosen --datasets: {', '.join(empty)}.")
     for name in copies.keys() - names:
         note(f"--file {name} is not used: --tables or --datasets leaves it out.")
 
     from driftknn.core.search.threads import usable_cpus
-    from driftknn_cli.evaluation.outputs import progress_bar, tidy_on_sigterm
+    from driftknn_cli.evaluation.outputs import interrupt_on_sigterm, progress_bar
     from driftknn_cli.study.outputs import check_folder, write_all
     from driftknn_cli.study.run import rows_to_run, run
     from driftknn_cli.study.summary import Study
@@ -107,11 +109,11 @@ def reproduce(
 
     out, results = out.expanduser(), []
     check_folder(out)
-    tidy_on_sigterm()
+    interrupt_on_sigterm()
     with TemporaryDirectory(prefix="driftknn-") as folder:
         ready, missing = _prepare(names, trials, copies, build(SourceOptions, values), Path(folder))
         cells = [cell for table, name in blocks if name in ready for cell in paper.cells(table, name)]
-        # JSON lines on the same screen would tear the bar, and they show the progress themselves.
+        # Hide the bar if JSON lines go to the terminal: they would garble it, and they show progress too.
         with progress_bar(hidden=as_json and sys.stdout.isatty()) as progress:
             task = progress.add_task("Running", total=rows_to_run(cells, ready))
             running = run(cells, ready, jobs or usable_cpus(), lambda rows: progress.advance(task, rows))
@@ -124,7 +126,7 @@ def reproduce(
     study = Study(results, ready, missing)
     report = write_all(study, out)
     if as_json:
-        note(LEAK_WARNING, *study.verdict())
+        note(LEAK_WARNING, *study.summary_lines())
     else:
         print_study(study)
     note(f"Wrote {report}, with CSV files and figures beside it.")
@@ -133,12 +135,12 @@ def reproduce(
 def _prepare(
     names: list[str], trials: int, copies: dict[str, Path], options: SourceOptions, folder: Path
 ) -> tuple[dict[str, "Dataset"], list[str]]:
-    """The datasets that can be run, and the names of the rest."""
+    """Store the datasets in `folder`. Returns those that are ready, and the names of the missing ones."""
     from driftknn_cli.study import prepare
     from driftknn_producers.download import DatasetMissing
 
     ready, causes = {}, {}
-    # The user's copies come first, so that a mistake in one is told at once.
+    # Read the user's copies first, so that an error in one is reported before any long download.
     for name in sorted(names, key=lambda name: name not in copies):
         try:
             if name in paper.SYNTHETIC:

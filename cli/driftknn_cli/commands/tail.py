@@ -11,7 +11,7 @@ import click
 
 from driftknn_cli.connecting import connect, kafka_options, on_signal, start_log
 from driftknn_cli.options import config_option, json_option, option
-from driftknn_cli.text import figure, print_json, printable
+from driftknn_cli.text import format_metric, print_json, printable
 
 # For each topic, the format of a line and the titles of its columns.
 _TABLES = {
@@ -27,9 +27,9 @@ _TABLES = {
 @click.command()
 @click.argument("topic", type=click.Choice(list(_TABLES), case_sensitive=False))
 @kafka_options
-@option("--stream", help="Only this stream's records.")
+@option("--stream", help="Show only this stream's records.")
 @option("--follow/--no-follow", default=True, help="Wait for more, or stop at the end. [default: follow]")
-@option("--from-end", is_flag=True, help="Leave out what was published before now.")
+@option("--from-end", is_flag=True, help="Show only records published from now on.")
 @option("--count", type=click.IntRange(min=1), help="Stop after this many records.")
 @option(
     "--timeout",
@@ -56,27 +56,27 @@ def tail(topic: Literal["predictions", "scores", "dead-letter"], as_json: bool, 
         timeout=values["timeout"],
     )
     with reader, _until_the_pipe_closes():
-        layout, titles = _TABLES[topic]
+        line_format, titles = _TABLES[topic]
         if not as_json:
-            click.echo(layout.format(*titles))
+            click.echo(line_format.format(*titles))
         for record in itertools.islice(reader, values["count"]):
             if as_json:
-                print_json(_without_bytes(record) if topic == "dead-letter" else record)
+                print_json(_with_base64(record) if topic == "dead-letter" else record)
             else:
                 leak = "  (leaks the future)" if record.get("model", record).get("leaks_future") else ""
-                click.echo(layout.format(*map(printable, _cells(record))) + leak)
+                click.echo(line_format.format(*map(printable, _cells(record))) + leak)
 
 
 @contextmanager
 def _until_the_pipe_closes() -> Iterator[None]:
-    """`tail | head` is no failure."""
+    """Exit quietly when the reader closes the pipe, as in `driftknn tail scores | head`."""
     try:
         yield
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _without_bytes(letter: dict[str, Any]) -> dict[str, Any]:
+def _with_base64(letter: dict[str, Any]) -> dict[str, Any]:
     encoded = {name: letter.pop(name) for name in ("key", "value")}
     return letter | {
         f"{name}_base64": None if raw is None else base64.b64encode(raw).decode()
@@ -91,7 +91,8 @@ def _cells(record: dict[str, Any]) -> tuple[object, ...]:
     if record["type"] == "score":
         quality = record["quality"]
         accuracies = [part["accuracy"] for part in (record, quality["recent"], quality["lifetime"])]
-        return *start, record["rows"], *map(figure, accuracies), f"{record['total']['rows']:,}"
+        return *start, record["rows"], *map(format_metric, accuracies), f"{record['total']['rows']:,}"
     counts, rows = Counter(record["predictions"]), len(record["predictions"])
     classes = ", ".join(f"{label}: {count}" for label, count in counts.most_common(4))
-    return *start, rows, figure(sum(record["confidence"]) / rows), classes + ", ..." * (len(counts) > 4)
+    more = ", ..." if len(counts) > 4 else ""
+    return *start, rows, format_metric(sum(record["confidence"]) / rows), classes + more

@@ -11,40 +11,41 @@ from rich.table import Table
 from rich.text import Text
 
 from driftknn.core.settings import ModelSettings
-from driftknn_cli.text import figure, note, print_json, printable
+from driftknn_cli.text import format_metric, note, print_json, printable
 
 _BARS, _ASCII_BARS = "▁▂▃▄▅▆▇█", "_.-:=+*#"
-_MOST_BARS = 48
+_MAX_BARS = 48
 
 
 @dataclass
 class _Progress:
-    """A stream's last score, and its accuracy over time in a bounded number of bars."""
+    """A stream's last score, and its accuracy over time. When the bars run out, neighbours are merged."""
 
     last: dict[str, Any] | None = None
-    bars: list[list[int]] = field(default_factory=list)  # scores, rows and correct
-    scores_a_bar: int = 1
+    bars: list[list[int]] = field(default_factory=list)  # each is [scores, rows, correct rows]
+    scores_per_bar: int = 1
 
     def add(self, score: dict[str, Any]) -> None:
         self.last = score
-        if not self.bars or self.bars[-1][0] == self.scores_a_bar:
-            if len(self.bars) == _MOST_BARS:
+        if not self.bars or self.bars[-1][0] == self.scores_per_bar:
+            if len(self.bars) == _MAX_BARS:
                 pairs = zip(self.bars[::2], self.bars[1::2], strict=True)
                 self.bars = [[one + two for one, two in zip(*pair, strict=True)] for pair in pairs]
-                self.scores_a_bar *= 2
+                self.scores_per_bar *= 2
             self.bars.append([0, 0, 0])
         for index, amount in enumerate((1, score["rows"], score["correct"])):
             self.bars[-1][index] += amount
 
     def chart(self, bars: str) -> str:
-        shares = [correct / max(rows, 1) for _, rows, correct in self.bars]
-        low, high = min(shares), max(shares)
-        line = "".join(bars[round((share - low) / ((high - low) or 1) * (len(bars) - 1))] for share in shares)
+        accuracies = [correct / max(rows, 1) for _, rows, correct in self.bars]
+        low, high = min(accuracies), max(accuracies)
+        levels = (round((each - low) / ((high - low) or 1) * (len(bars) - 1)) for each in accuracies)
+        line = "".join(bars[level] for level in levels)
         return f"{line}  {low:.2f} to {high:.2f}"
 
 
 class View:
-    """Redraws itself on a terminal. Elsewhere it logs a line every few seconds."""
+    """The demo's progress: redrawn in place on a terminal, and otherwise logged every two seconds."""
 
     def __init__(self, models: Mapping[str, ModelSettings], total_rows: int | None, *, paced: bool) -> None:
         self._models, self._total, self._paced = models, total_rows, paced
@@ -75,8 +76,8 @@ class View:
         if self._live.is_started:
             self._live.update(self._render(self._console), refresh=True)
         else:
-            lines = [self._line(name) for name in self._streams]
-            note(f"{self._headline()}; accuracy {', '.join(figure(line['accuracy']) for line in lines)}")
+            accuracies = ", ".join(format_metric(self._stats(name)["accuracy"]) for name in self._streams)
+            note(f"{self._headline()}; accuracy {accuracies}")
 
     def stop_clock(self) -> None:
         self._ended = time.monotonic()
@@ -84,7 +85,7 @@ class View:
     def summarize(self, as_json: bool) -> None:
         if as_json:
             for name in self._streams:
-                print_json(self._line(name))
+                print_json(self._stats(name))
         else:
             console = Console()
             console.print(self._render(console))
@@ -92,7 +93,7 @@ class View:
     def _rate(self, rows: int) -> int:
         return round(rows / ((self._ended or time.monotonic()) - self._began))
 
-    def _line(self, name: str) -> dict[str, Any]:
+    def _stats(self, name: str) -> dict[str, Any]:
         last = self._streams[name].last
         rows, correct = (last["total"]["rows"], last["total"]["correct"]) if last else (0, 0)
         return {
@@ -106,7 +107,7 @@ class View:
         }
 
     def _headline(self) -> str:
-        scored = sum(self._line(name)["rows"] for name in self._streams)
+        scored = sum(self._stats(name)["rows"] for name in self._streams)
         sent = f"{self._sent:,}" + (f" of {self._total:,}" if self._total not in (None, self._sent) else "")
         pace = " (held back by --rate)" if self._paced else ""
         return f"{sent} rows sent, {scored:,} scored, {self._rate(scored):,} rows/s{pace}"
@@ -114,28 +115,25 @@ class View:
     def _render(self, console: Console) -> RenderableType:
         parts: list[RenderableType] = [Text(self._headline(), "bold")]
         for name, progress in self._streams.items():
-            line = self._line(name)
+            stats = self._stats(name)
             model = (
                 "auto"
-                if line["auto"]
-                else f"{line['distance']} {line['k']}NN, normalization {line['normalization']}"
+                if stats["auto"]
+                else f"{stats['distance']} {stats['k']}NN, normalization {stats['normalization']}"
             )
-            leak = Text(" (leaks the future)" * line["leaks_future"], "red")
+            leak = Text(" (leaks the future)" * stats["leaks_future"], "red")
             parts.append(Text.assemble("\n", (printable(name), "bold cyan"), f"  {model}", leak))
             if not progress.last:
-                parts.append(Text("  nothing scored yet: the first labels are learned"))
+                parts.append(Text("  nothing scored yet: the first batch is only learned from"))
                 continue
-            whole, table = line["quality"]["lifetime"], Table.grid(padding=(0, 2), pad_edge=True)
-            recent = line["quality"]["recent"]["accuracy"]
-            table.add_row(
-                "accuracy", Text.assemble((figure(line["accuracy"]), "bold"), f"  (recent {figure(recent)})")
-            )
-            table.add_row(
-                "baselines", f"majority {figure(whole['majority'])}, no change {figure(whole['no_change'])}"
-            )
-            table.add_row(
-                "over time",
-                Text(progress.chart(_ASCII_BARS if console.options.ascii_only else _BARS), "green"),
-            )
+            accuracy = format_metric(stats["accuracy"])
+            recent = format_metric(stats["quality"]["recent"]["accuracy"])
+            majority, no_change = (stats["quality"]["lifetime"][key] for key in ("majority", "no_change"))
+            chart = progress.chart(_ASCII_BARS if console.options.ascii_only else _BARS)
+            baselines = f"majority {format_metric(majority)}, no change {format_metric(no_change)}"
+            table = Table.grid(padding=(0, 2), pad_edge=True)
+            table.add_row("accuracy", Text.assemble((accuracy, "bold"), f"  (recent {recent})"))
+            table.add_row("baselines", baselines)
+            table.add_row("over time", Text(chart, "green"))
             parts.append(table)
         return Group(*parts)

@@ -11,7 +11,7 @@ _ALWAYS_SHOWN = ("distance", "normalization")
 
 
 def configurations(values: Values) -> list[ModelSettings]:
-    """The grid without those that cannot differ. `--auto` stands alone, or is added to what else is given."""
+    """The grid, without equivalent configurations. `--auto` is one more, or the only one if given alone."""
     others = given(ModelSettings, values).keys() - {"auto", "training"}
     grid = model_grid({**values, "auto": None}) if others or not values.get("auto") else []
     if values.get("auto"):
@@ -23,30 +23,30 @@ def configurations(values: Values) -> list[ModelSettings]:
 
 
 def effective(settings: ModelSettings) -> dict[str, object]:
-    """The settings that have a bearing on this configuration's predictions."""
+    """The settings that affect this configuration's predictions."""
     if settings.auto:
         return {"auto": True, "training": settings.training}
     return settings.model_dump(exclude={*idle(settings), "auto", "explain"})
 
 
 def details(settings: ModelSettings, grid: Sequence[ModelSettings]) -> str:
-    """What tells `settings` from the rest of the grid, beyond its distance and normalization."""
-    everyone = [effective(each) for each in grid]
+    """The settings that distinguish this configuration in the grid, besides distance and normalization."""
+    all_settings = [effective(each) for each in grid]
     return " ".join(
-        str(value) if name in ("scaler", "training") else f"{name}={_typed(value)}"
+        str(value) if name in ("scaler", "training") else f"{name}={_format_value(value)}"
         for name, value in effective(settings).items()
-        if name not in _ALWAYS_SHOWN and any(other.get(name, value) != value for other in everyone)
+        if name not in _ALWAYS_SHOWN and any(other.get(name, value) != value for other in all_settings)
     )
 
 
 def shared(grid: Sequence[ModelSettings]) -> str:
-    """The settings that no title shows, since they are the same wherever they have a bearing."""
+    """The settings that titles leave out, because all configurations that use them have the same value."""
     values: dict[str, set[object]] = {}
     for settings in grid:
         for name, value in effective(settings).items():
             values.setdefault(name, set()).add(value)
     return ", ".join(
-        f"{name}={_typed(*found)}"
+        f"{name}={_format_value(*found)}"
         for name, found in values.items()
         if len(found) == 1 and name not in (*_ALWAYS_SHOWN, "auto")
     )
@@ -59,12 +59,12 @@ def title(settings: ModelSettings, grid: Sequence[ModelSettings]) -> str:
 
 def worker_command(settings: ModelSettings) -> str:
     flags = (
-        f"--{name}" if value is True else f"--{name} {_typed(value)}"
+        f"--{name}" if value is True else f"--{name} {_format_value(value)}"
         for name, value in effective(settings).items()
         if name in _ALWAYS_SHOWN or value != _DEFAULTS[name]
     )
     return " ".join(("driftknn worker", *flags))
 
 
-def _typed(value: object) -> str:
+def _format_value(value: object) -> str:
     return str(value).removesuffix(".0")

@@ -1,4 +1,4 @@
-"""Files that a long run writes, and the bar that shows how far it is."""
+"""The output files and the progress bar of a long run."""
 
 import os
 import signal
@@ -15,39 +15,39 @@ from driftknn.core.errors import InputError
 
 
 @contextmanager
-def written(flag: str, path: Path) -> Iterator[TextIO]:
-    """Open `path` before the work starts. An older file gives way only once the new one is whole."""
+def atomic_write(flag: str, path: Path) -> Iterator[TextIO]:
+    """Write to a temporary file that replaces `path` on success. An unwritable path fails at once."""
     path = path.expanduser()
     if path.is_dir():
         raise InputError(f"{flag}: {path} is a folder. Give a file's name.")
-    # A pipe or a device has nothing to lose, and must not be replaced.
+    # A pipe or a device is written directly: it has no old content to protect, and must not be replaced.
     direct = path.exists() and not path.is_file()
     target = path.resolve()
-    draft = path if direct else target.with_name(f".driftknn-{os.getpid()}-{target.name[-100:]}")
+    temporary = path if direct else target.with_name(f".driftknn-{os.getpid()}-{target.name[-100:]}")
     try:
         if not direct and target.exists():
             target.open("a").close()
-        file = draft.open("w", encoding="utf-8", errors="backslashreplace", newline="")
+        file = temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="")
     except OSError as error:
         raise InputError(f"{flag}: cannot write {path}: {error.strerror}") from None
     try:
         with file:
             yield file
         if not direct:
-            draft.replace(target)
+            temporary.replace(target)
     finally:
         if not direct:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
 
 
-def tidy_on_sigterm() -> None:
-    """Until the command ends, SIGTERM is taken as Ctrl-C, which removes drafts and temporary files."""
+def interrupt_on_sigterm() -> None:
+    """Treat SIGTERM as Ctrl-C until the command ends, so that temporary files are still removed."""
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, before))
 
 
 def progress_bar(hidden: bool = False) -> Progress:
-    """On standard error, if that is a terminal."""
+    """A progress bar on standard error, shown only if that is a terminal."""
     console = Console(stderr=True)
     return Progress(
         console=console, transient=True, redirect_stdout=False, disable=hidden or not console.is_terminal

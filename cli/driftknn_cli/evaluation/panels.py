@@ -12,8 +12,8 @@ from driftknn_cli.evaluation.ranking import Ranking
 from driftknn_cli.evaluation.recording import Recording
 from driftknn_cli.evaluation.run import Outcome
 
-MOST_CLASSES = 12
-MOST_FEATURES = 12
+MAX_CLASSES = 12
+MAX_FEATURES = 12
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class HeatMap:
     high: float
 
     def shade(self, outcome: Outcome) -> float:
-        """From 0 to 1. Differences of under a hundredth are not blown up to the whole scale."""
+        """The cell's shade, 0 to 1. The scale spans at least 0.01, so that tiny differences look tiny."""
         return 1 - (self.high - outcome.accuracy) / max(self.high - self.low, 0.01)
 
 
@@ -46,28 +46,28 @@ def heat_map(ranking: Ranking) -> HeatMap | None:
 
 class ClassRow(NamedTuple):
     name: Name | None
-    """None gathers the classes past MOST_CLASSES."""
+    """None for the row that sums all classes beyond the MAX_CLASSES commonest."""
     counts: list[int]
     recall: float | None
     precision: float | None
 
 
 def confusion(pairs: Counter[tuple[Name | None, Name]]) -> list[ClassRow]:
-    """A row for each label, commonest first, and the same classes as columns."""
-    known = [(label, guess, count) for (label, guess), count in pairs.items() if label is not None]
+    """The confusion matrix: a row for each true class, commonest first, with columns in the same order."""
+    known = [(label, prediction, count) for (label, prediction), count in pairs.items() if label is not None]
     actual, claimed = Counter[Name](), Counter[Name]()
-    for label, guess, count in known:
+    for label, prediction, count in known:
         actual[label] += count
-        claimed[guess] += count
+        claimed[prediction] += count
     classes = sorted(dict.fromkeys([*actual, *claimed]), key=lambda name: -actual[name])
-    places = {name: min(place, MOST_CLASSES) for place, name in enumerate(classes)}
-    size = min(len(classes), MOST_CLASSES + 1)
+    indices = {name: min(index, MAX_CLASSES) for index, name in enumerate(classes)}
+    size = min(len(classes), MAX_CLASSES + 1)
     matrix = [[0] * size for _ in range(size)]
-    for label, guess, count in known:
-        matrix[places[label]][places[guess]] += count
+    for label, prediction, count in known:
+        matrix[indices[label]][indices[prediction]] += count
     rows = [
         ClassRow(
-            name, counts, _share(pairs[name, name], actual[name]), _share(pairs[name, name], claimed[name])
+            name, counts, _ratio(pairs[name, name], actual[name]), _ratio(pairs[name, name], claimed[name])
         )
         for name, counts in zip(classes, matrix, strict=False)
     ]
@@ -76,15 +76,15 @@ def confusion(pairs: Counter[tuple[Name | None, Name]]) -> list[ClassRow]:
     return rows
 
 
-def _share(part: int, whole: int) -> float | None:
+def _ratio(part: int, whole: int) -> float | None:
     return part / whole if whole else None
 
 
-def moving_features(recording: Recording) -> list[int]:
-    """The numeric columns, those whose range moves most first.
+def features_by_drift(recording: Recording) -> list[int]:
+    """The indices of the numeric columns, those whose range drifts most first.
 
-    That is judged by how little of the column's whole range an average stretch covers. A rare flag is
-    mostly constant and would lead by that measure, so only the stretches in which a column varies count.
+    The less of a column's whole range an average stretch covers, the more it drifts. Stretches in which the
+    column is constant are left out, or a flag that is rarely set would rank first.
     """
     spans = {}
     for column in np.flatnonzero(~recording.categorical & ~np.isnan(recording.low).all(axis=1)).tolist():

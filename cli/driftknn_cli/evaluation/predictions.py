@@ -9,13 +9,13 @@ from driftknn.core.events import Predicted
 from driftknn.core.types import Name
 from driftknn_cli.evaluation.run import Watcher
 
-# A spreadsheet runs a cell that starts like these. A sign alone, or before a plain number, runs nothing.
+# A spreadsheet evaluates a cell that matches _FORMULA. Signs alone, or a signed number, are harmless.
 _FORMULA = re.compile(r"\s*[=@+-]|[\t\r\n]")
 _HARMLESS = re.compile(r"[+-]+|[+-](\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?%?")
 
 
 def cell(value: Name | None) -> Name | None:
-    """A label for a CSV file: an apostrophe goes before one that a spreadsheet would take for a formula."""
+    """Prefix an apostrophe to a label that a spreadsheet would evaluate as a formula."""
     if isinstance(value, str) and _FORMULA.match(value) and not _HARMLESS.fullmatch(value):
         return "'" + value
     return value

@@ -1,4 +1,4 @@
-"""The outcomes in order, and what follows from them, for the terminal and the report alike."""
+"""The configurations ranked by accuracy, and the recommendation. The terminal and the report share it."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from driftknn_cli.evaluation import grid
 from driftknn_cli.evaluation.run import Outcome
 
 BASELINES = {"majority": "majority", "no_change": "no-change"}
-"""From each baseline's key in the quality figures to its name."""
+"""Maps each baseline's key in a score's `quality` to the name that is shown."""
 
 
 class Ranking:
@@ -31,8 +31,8 @@ class Ranking:
     def shared(self) -> str:
         return grid.shared(self._grid)
 
-    def place(self, outcome: Outcome) -> int | None:
-        """Equals share a place, and one that leaks has none."""
+    def rank(self, outcome: Outcome) -> int | None:
+        """The rank, from 1. Ties share a rank, and a configuration that leaks the future has none."""
         if outcome.settings.leaks_future:
             return None
         return 1 + sum(other.correct > outcome.correct for other in self.deployable)
@@ -41,7 +41,7 @@ class Ranking:
         return grid.worker_command(self.winner.settings) if self.winner else None
 
     def warning(self) -> str | None:
-        """Why the winner, if there is one, may not be worth deploying."""
+        """A warning if no configuration can be deployed, or if the best does not beat the baselines."""
         if self.winner is None:
             return (
                 "Nothing is recommended: every configuration leaks the future. Try another --normalization."
@@ -51,5 +51,5 @@ class Ranking:
             return None
         return (
             f"The best configuration ({self.winner.accuracy:.4f}) does not beat the {name} baseline "
-            f"({baseline:.4f}), which looks at no feature."
+            f"({baseline:.4f}), which ignores the features."
         )

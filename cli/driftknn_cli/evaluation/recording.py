@@ -1,4 +1,4 @@
-"""What a report needs of a run. The stream is cut into stretches, so a longer one takes no more memory."""
+"""Record a run for its report, in a bounded number of stretches so that memory does not grow with it."""
 
 import math
 from collections import Counter, defaultdict
@@ -15,34 +15,34 @@ from driftknn_cli.evaluation.run import Watcher
 from driftknn_producers.offline import Labelled
 from driftknn_producers.sources import Source
 
-MOST_STRETCHES = 100
-_FEWEST_STRETCHES = 10
-_STEADY_ROWS = 100
+MAX_STRETCHES = 100
+_MIN_STRETCHES = 10
+_MIN_STRETCH_ROWS = 100
 """An accuracy over fewer rows than this is mostly noise."""
 
 
 class Recording(Watcher):
-    """A stretch is a whole number of batches. Every array has one entry for each along its last axis."""
+    """A stretch is a run of consecutive batches. An array over time has the stretches on its last axis."""
 
     def __init__(self, source: Source, batch_size: int, configurations: int) -> None:
         batches = math.ceil(source.rows / batch_size)
-        steady = min(math.ceil(_STEADY_ROWS / batch_size), batches // _FEWEST_STRETCHES)
-        self._span = max(math.ceil(batches / MOST_STRETCHES), steady)
-        count = math.ceil(batches / self._span)
-        self.stretch_rows = self._span * batch_size
+        min_batches = min(math.ceil(_MIN_STRETCH_ROWS / batch_size), batches // _MIN_STRETCHES)
+        self._batches_per_stretch = max(math.ceil(batches / MAX_STRETCHES), min_batches)
+        count = math.ceil(batches / self._batches_per_stretch)
+        self.stretch_rows = self._batches_per_stretch * batch_size
         self.edges: Floats = np.minimum(np.arange(count + 1.0) * self.stretch_rows, source.rows)
-        """The first row of each stretch, and then the end."""
+        """The first row of each stretch, followed by the total number of rows."""
         self.low, self.high = np.full((2, len(source.columns), count), np.nan)
         self.categorical = np.zeros(len(source.columns), np.bool_)
         self.confusion: list[Counter[tuple[Name | None, Name]]] = [Counter() for _ in range(configurations)]
-        """For each configuration, how often each label met each prediction."""
+        """For each configuration, the count of each (label, prediction) pair."""
         self._scored, self._predicted = np.zeros((2, count))
         self._correct = np.zeros((configurations, count))
         self._baselines = {key: np.full(count, np.nan) for key in BASELINES}
         self._weights: defaultdict[str, Floats] = defaultdict(lambda: np.zeros(count))
 
     def read(self, number: int, batch: Labelled) -> None:
-        at, values = number // self._span, batch.rows.values
+        at, values = number // self._batches_per_stretch, batch.rows.values
         self.low[:, at] = np.fmin(self.low[:, at], np.fmin.reduce(values))
         self.high[:, at] = np.fmax(self.high[:, at], np.fmax.reduce(values))
         self.categorical |= [kind == TEXT for kind in batch.rows.kinds]
@@ -51,26 +51,27 @@ class Recording(Watcher):
         self, configuration: int, number: int, result: Predicted, labels: Sequence[Name | None]
     ) -> None:
         if leaders := cast(list[dict[str, Any]], result.model.get("leaders")):
-            self._predicted[number // self._span] += len(labels)
+            at = number // self._batches_per_stretch
+            self._predicted[at] += len(labels)
             for leader in leaders:
-                self._weights[leader["name"]][number // self._span] += leader["weight"] * len(labels)
+                self._weights[leader["name"]][at] += leader["weight"] * len(labels)
 
     def scored(self, configuration: int, number: int, result: Scored) -> None:
-        at = number // self._span
+        at = number // self._batches_per_stretch
         self._correct[configuration, at] += result.correct
         self.confusion[configuration].update(zip(result.labels, result.predictions, strict=True))
         if configuration == 0:
             self._scored[at] += result.rows
             lifetime = result.quality.describe()["lifetime"]
-            for key, right_so_far in self._baselines.items():
-                right_so_far[at] = round(cast(float, lifetime[key]) * result.total_rows)
+            for key, correct_so_far in self._baselines.items():
+                correct_so_far[at] = round(cast(float, lifetime[key]) * result.total_rows)
 
     @property
     def middles(self) -> Floats:
         return (self.edges[:-1] + self.edges[1:]) / 2
 
     def accuracy(self, configuration: int) -> Floats:
-        """NaN where no row was scored."""
+        """The accuracy in each stretch, or NaN where no row was scored."""
         return _ratio(self._correct[configuration], self._scored)
 
     def baselines(self) -> dict[str, Floats]:
@@ -80,7 +81,7 @@ class Recording(Watcher):
         }
 
     def weights(self) -> dict[str, tuple[float, Floats]]:
-        """Each leader of `--auto`, heaviest first: its mean weight overall, and in each stretch."""
+        """For each leading candidate of `--auto`, heaviest first: its mean weight overall and per stretch."""
         heaviest = sorted(self._weights.items(), key=lambda item: -item[1].sum())
         return {
             name: (sums.sum() / self._predicted.sum(), _ratio(sums, self._predicted))

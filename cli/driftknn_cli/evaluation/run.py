@@ -18,16 +18,16 @@ from driftknn_producers.sources import Source
 
 @dataclass(frozen=True)
 class Outcome:
-    """How one configuration did."""
+    """The result of evaluating one configuration."""
 
     settings: ModelSettings
     model: dict[str, Any]
-    """The settings as outputs report them, with the leaders at the end if the stream tuned itself."""
+    """The `model` field of a prediction: the settings, and with `--auto` the final leading candidates."""
     rows: int
     correct: int
     quality: dict[str, Any]
     seconds: float
-    """Spent in the engine, so without reading the source or compiling."""
+    """The time spent in the engine, which excludes reading the source and compiling."""
 
     @property
     def accuracy(self) -> float:
@@ -48,7 +48,7 @@ class Outcome:
 
 
 class Watcher:
-    """Sees a run go by. Batches are numbered from 0, and configurations by their place in the grid."""
+    """Hooks that `run` calls. Batches are numbered from 0, and configurations by their index in the grid."""
 
     def read(self, number: int, batch: Labelled) -> None:
         pass
@@ -56,14 +56,14 @@ class Watcher:
     def predicted(
         self, configuration: int, number: int, result: Predicted, labels: Sequence[Name | None]
     ) -> None:
-        """`labels` are the batch's own, which the stream has yet to be told."""
+        """`labels` are the batch's true labels, which the stream has not received yet."""
 
     def scored(self, configuration: int, number: int, result: Scored) -> None:
         pass
 
 
-class Advancer(Watcher):
-    """Tells `advance` of each batch's size."""
+class ProgressWatcher(Watcher):
+    """Calls `advance` with the number of rows in each batch that is read."""
 
     def __init__(self, advance: Callable[[int], None]) -> None:
         self._advance = advance
@@ -73,13 +73,13 @@ class Advancer(Watcher):
 
 
 def check_length(source: Source, options: SourceOptions) -> None:
-    """Refuse a source that ends before there is anything to predict from."""
+    """Refuse a source of only one batch: the first batch is only learned from, so nothing would be scored."""
     if source.rows <= options.batch_size:
         limited = ", or raise --limit" * (source.rows == options.limit)
         advice = f"Try --batch-size {max(source.rows // 10, 1)}{limited}." if source.rows > 1 else ""
         raise InputError(
             f"nothing to score: the first batch is only learned from, and with --batch-size "
-            f"{options.batch_size} it takes every row of the {source.rows:,}. {advice}".strip()
+            f"{options.batch_size} it holds all {source.rows:,} rows. {advice}".strip()
         )
 
 
@@ -87,7 +87,7 @@ def run(
     source: Source, grid: Sequence[ModelSettings], delay: int, max_classes: int, watchers: Sequence[Watcher]
 ) -> list[Outcome]:
     """The outcome of each configuration, in the grid's order."""
-    # The rows that wait are bounded by the delay, and their labels are sure to come.
+    # Waiting rows need no memory limit here: every batch's labels come within `delay` batches.
     limits = IN_PROCESS.model_copy(update={"max_waiting_bytes": 1 << 62, "max_classes": max_classes})
     scalers = {settings.scaler for settings in grid if settings.leaks_future}
     full = {scaler: whole_stream(batches_of(source), scaler) for scaler in scalers}

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 
 from driftknn_cli.evaluation.ranking import Ranking
-from driftknn_cli.text import LEAK_WARNING, figure, printable
+from driftknn_cli.text import LEAK_WARNING, format_metric, printable
 
 WIDTH = 80
 
@@ -21,34 +21,34 @@ def print_ranking(source: str, ranking: Ranking) -> None:
     for outcome in ranking.ranked:
         lifetime, leaks = outcome.quality["lifetime"], outcome.settings.leaks_future
         table.add_row(
-            str(ranking.place(outcome) or "-"),
+            str(ranking.rank(outcome) or "-"),
             ranking.title(outcome) + " (leaks)" * leaks,
             f"{outcome.accuracy:.4f}",
-            figure(lifetime["kappa"]),
-            figure(lifetime["macro_f1"]),
+            format_metric(lifetime["kappa"]),
+            format_metric(lifetime["macro_f1"]),
             f"{outcome.rows_per_second:,.0f}",
             style="bold" if outcome is ranking.winner else "dim" if leaks else None,
         )
     for name, accuracy in ranking.baselines.items():
         table.add_row("", f"{name} baseline", f"{accuracy:.4f}", style="italic")
-    say(f"{source}: {ranking.rows:,} rows scored")
+    print_wrapped(f"{source}: {ranking.rows:,} rows scored")
     click.echo()
     Console(markup=False, emoji=False, highlight=False, width=WIDTH).print(table)
     click.echo()
     for outcome in ranking.ranked:
         if leaders := outcome.model.get("leaders"):
-            say(f"At the end, {ranking.title(outcome)} gave the most weight to:")
+            print_wrapped(f"At the end, {ranking.title(outcome)} gave the most weight to:")
             for leader in leaders:
                 click.echo(f"{leader['weight']:6.0%} {leader['name']}")
     if len(ranking.deployable) < len(ranking.ranked):
-        say(LEAK_WARNING)
+        print_wrapped(LEAK_WARNING)
     if warning := ranking.warning():
-        say(f"Warning: {warning}")
+        print_wrapped(f"Warning: {warning}")
     if command := ranking.command():
-        say("To deploy the best:" if len(ranking.ranked) > 1 else "To deploy it:")
-        # One line however long, so that it can be pasted.
+        print_wrapped("To deploy the best:" if len(ranking.ranked) > 1 else "To deploy it:")
+        # The command is not wrapped, so that it can be pasted.
         click.echo(f"  {command}")
 
 
-def say(text: str) -> None:
+def print_wrapped(text: str) -> None:
     click.echo(textwrap.fill(printable(text), WIDTH, break_on_hyphens=False))

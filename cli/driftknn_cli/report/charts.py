@@ -21,11 +21,11 @@ from driftknn_cli.text import printable
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#8c6d31", "#7f7f7f", "#d55e00")
 SOFTWARE = "driftknn"
-"""Stands in each saved picture."""
+"""Written into each PNG's metadata, so that a later run can recognize its own files."""
 _GREY = "#59636e"
 _WIDTH = 10
 _LARGEST = 1e150
-"""Axes overflow near the largest floats, so values are drawn no further out than this."""
+"""Values are clipped to this, because Matplotlib's axes overflow near the largest floats."""
 _STYLE = {
     "text.parse_math": False,  # a column may well be called "$ in, $ out"
     "svg.hashsalt": "driftknn",
@@ -71,7 +71,7 @@ def save(chart: Figure, path: Path) -> None:
 
 
 def short(value: float, _: object = None) -> str:
-    """A number for an axis or a caption."""
+    """Format a number for an axis or a caption."""
     return (f"{value:z,.7g}" if 1 <= abs(value) < 1e7 else f"{value:z.4g}").replace("-", "\N{MINUS SIGN}")
 
 
@@ -79,7 +79,7 @@ def short(value: float, _: object = None) -> str:
 def accuracy_over_time(rows: Floats, lines: Mapping[str, Floats], baselines: Mapping[str, Floats]) -> Figure:
     chart = Figure((_WIDTH, 3.9))
     axes = chart.subplots()
-    looks = [
+    styles = [
         *zip(lines, lines.values(), COLOURS, itertools.repeat("-"), "osD^", strict=False),
         *zip(
             (f"{name} baseline" for name in baselines),
@@ -90,37 +90,37 @@ def accuracy_over_time(rows: Floats, lines: Mapping[str, Floats], baselines: Map
             strict=True,
         ),
     ]
-    for place, (name, line, colour, dashes, marker) in enumerate(looks):
+    for index, (name, line, colour, dashes, marker) in enumerate(styles):
         x, y = _known(rows, line)
-        # Lines often coincide. The first lies below and is wider, and each has its markers at other rows.
-        step = min(2 * len(looks), max(1, len(x) // 3))
-        size = 5 if step >= len(looks) else max(4, 9 - 1.5 * place)
-        marked = slice(place * max(1, step // len(looks)) % step, None, step)
-        width = 1.1 if place else 2.6
+        # Lines often coincide, so the first is drawn wider and underneath, and the markers are staggered.
+        step = min(2 * len(styles), max(1, len(x) // 3))
+        size = 5 if step >= len(styles) else max(4, 9 - 1.5 * index)
+        marked = slice(index * max(1, step // len(styles)) % step, None, step)
+        width = 1.1 if index else 2.6
         axes.plot(x, y, label=name, color=colour, ls=dashes, lw=width, marker=marker, ms=size, markevery=[])
         axes.plot(x[marked], y[marked], marker, color=colour, ms=size, zorder=3)
     axes.set(xlabel="row", ylabel="accuracy", xlim=(0, None))
     axes.set_ylim(max(axes.get_ylim()[0], -0.01), min(axes.get_ylim()[1], 1.01))
-    _count_rows(axes, 8)
+    _format_row_axis(axes, 8)
     chart.legend(loc="outside lower center", ncols=3 if max(map(len, lines)) < 36 else 2)
     return chart
 
 
 @_styled()
 def shares(edges: Floats, weights: Sequence[Floats]) -> Figure:
-    """Stacked weights, constant between `edges`. The page names them, by COLOURS in order."""
+    """A stacked chart of weights, constant between `edges`. The page has the legend, in COLOURS' order."""
     chart = Figure((_WIDTH, 2.6))
     axes = chart.subplots()
     steps = [np.repeat(np.nan_to_num(line), 2) for line in weights]
     axes.stackplot(np.repeat(edges, 2)[1:-1], *steps, colors=COLOURS)
     axes.set(xlabel="row", ylabel="weight", xlim=(0, edges[-1]))
-    _count_rows(axes, 8)
+    _format_row_axis(axes, 8)
     return chart
 
 
 @_styled()
 def band(edges: Floats, low: Floats, high: Floats) -> Figure:
-    """One feature's least and greatest value in each stretch. The page gives its name."""
+    """One feature's minimum and maximum in each stretch. The page shows the feature's name."""
     chart = Figure((_WIDTH / 3, 1.7))
     axes = chart.subplots()
     rows = np.repeat(edges, 2)[1:-1]
@@ -129,20 +129,20 @@ def band(edges: Floats, low: Floats, high: Floats) -> Figure:
     axes.plot(rows, low, rows, high, color=COLOURS[0], linewidth=1)
     axes.set_xlim(0, edges[-1])
     axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    _count_rows(axes, 3)
+    _format_row_axis(axes, 3)
     axes.yaxis.set_major_formatter(FuncFormatter(short))
     return chart
 
 
 @_styled()
 def accuracy_panels(panels: Mapping[str, Mapping[str, tuple[Floats, Floats]]]) -> Figure:
-    """Panels two abreast, each with the same named lines of batches and accuracies."""
+    """A chart with two panels per row. Each maps the same line names to (batches, accuracies)."""
     chart = Figure((_WIDTH, 0.6 + 2.6 * len(panels) / 2))
     grid = chart.subplots(len(panels) // 2, 2, sharex=True, sharey=True, squeeze=False)
     for axes, (title, lines) in zip(grid.flat, panels.items(), strict=True):
         # Several distances often coincide, and dashes let the ones below show through.
-        looks = zip(COLOURS, itertools.cycle(("-", "-", "-", "-", "--", ":", "-.", "-")), strict=False)
-        for (name, line), (colour, dashes) in zip(lines.items(), looks, strict=True):
+        styles = zip(COLOURS, itertools.cycle(("-", "-", "-", "-", "--", ":", "-.", "-")), strict=False)
+        for (name, line), (colour, dashes) in zip(lines.items(), styles, strict=True):
             axes.plot(*line, dashes, label=name, color=colour, linewidth=2 if name == "canberra" else 1.2)
         axes.set(title=title, xlabel="batch", ylabel="accuracy")
         axes.label_outer()
@@ -157,8 +157,8 @@ def box_plots(panels: Mapping[str, Sequence[Floats]]) -> Figure:
     columns = min(len(panels), 3 if len(panels) > 4 or len(panels) == 3 else 2)
     rows = math.ceil(len(panels) / columns)
     chart = Figure((_WIDTH, 2.9 * rows))
-    for place, (title, parts) in enumerate(panels.items(), 1):
-        axes = chart.add_subplot(rows, columns, place)
+    for index, (title, parts) in enumerate(panels.items(), 1):
+        axes = chart.add_subplot(rows, columns, index)
         drawn = axes.boxplot(
             [part.clip(-_LARGEST, _LARGEST) for part in parts],
             patch_artist=True,
@@ -166,7 +166,7 @@ def box_plots(panels: Mapping[str, Sequence[Floats]]) -> Figure:
             medianprops={"color": COLOURS[-1], "linewidth": 1.5},
             flierprops={"marker": ".", "markersize": 2, "markeredgecolor": _GREY},
         )
-        for outliers in drawn["fliers"]:  # thousands would overlap, and only make the page heavy
+        for outliers in drawn["fliers"]:  # draw at most 100: more would overlap and only enlarge the page
             values = np.sort(outliers.get_ydata())
             if len(values) > 100:
                 values = values[np.unique(values.searchsorted(np.linspace(values[0], values[-1], 100)))]
@@ -180,6 +180,6 @@ def _known(rows: Floats, line: Floats) -> tuple[Floats, Floats]:
     return rows[~np.isnan(line)], line[~np.isnan(line)]
 
 
-def _count_rows(axes: Axes, ticks: int) -> None:
+def _format_row_axis(axes: Axes, ticks: int) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(ticks, integer=True, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter("{x:,.0f}")

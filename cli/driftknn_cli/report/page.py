@@ -1,11 +1,11 @@
-"""Fill a template. Every value is escaped, and the page loads nothing and runs nothing."""
+"""Render an HTML template. Every value is escaped, and the page has no scripts or external resources."""
 
 from importlib.metadata import version
 
 import jinja2
 
 from driftknn_cli.report import charts
-from driftknn_cli.text import LEAK_WARNING, figure, printable
+from driftknn_cli.text import LEAK_WARNING, format_metric, printable
 
 
 def render(template: str, **values: object) -> str:
@@ -18,7 +18,7 @@ def render(template: str, **values: object) -> str:
     )
     environment.filters |= {
         "text": printable,
-        "figure": figure,
+        "metric": format_metric,
         "whole": "{:,.0f}".format,
         "signed": lambda value: f"{value:+z.3f}".replace("-", "\N{MINUS SIGN}"),
         "short": charts.short,

@@ -1,4 +1,4 @@
-"""The files of a study. Its CSV files hold no text from the data, so no cell can pass for a formula."""
+"""Write a study's files. The CSV files hold no text from the data, so formulas need no escaping."""
 
 import csv
 from collections.abc import Mapping, Sequence
@@ -6,14 +6,14 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from driftknn.core.errors import InputError
-from driftknn_cli.evaluation.outputs import written
+from driftknn_cli.evaluation.outputs import atomic_write
 from driftknn_cli.report import charts
 from driftknn_cli.study.report import figures, render
 from driftknn_cli.study.summary import Study
 
 
 def check_folder(folder: Path) -> None:
-    """Find out before the work that its results could not be kept."""
+    """Fail before the study runs if its results could not be written to `folder`."""
     try:
         nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         TemporaryFile(dir=nearest).close()
@@ -22,7 +22,7 @@ def check_folder(folder: Path) -> None:
 
 
 def write_all(study: Study, folder: Path) -> Path:
-    """Returns the report's path."""
+    """Write the CSV files, the figures and the report, and return the report's path."""
     folder.mkdir(parents=True, exist_ok=True)
     _remove_earlier(folder)
     _write_csv(folder / "cells.csv", [result.describe() for result in study.results])
@@ -43,13 +43,13 @@ def write_all(study: Study, folder: Path) -> Path:
     drawn = figures(study)
     for figure in drawn:
         charts.save(figure.chart, folder / f"figure-{figure.number}.png")
-    with written("--out", report := folder / "report.html") as file:
+    with atomic_write("--out", report := folder / "report.html") as file:
         file.write(render(study, drawn))
     return report
 
 
 def _remove_earlier(folder: Path) -> None:
-    """Remove the files that not every run writes. They are known by their content as well as their name."""
+    """Remove an earlier run's figures and tables. Their content is checked, to spare the user's own files."""
     marks = {
         "figure-[0-9].png": b"Software\0" + charts.SOFTWARE.encode(),
         "table-V*I.csv": b",paper,refitted\r\n",
@@ -61,7 +61,7 @@ def _remove_earlier(folder: Path) -> None:
 
 
 def _write_csv(path: Path, records: Sequence[Mapping[str, object]]) -> None:
-    with written("--out", path) as file:
+    with atomic_write("--out", path) as file:
         writer = csv.DictWriter(file, list(records[0]))
         writer.writeheader()
         writer.writerows(records)

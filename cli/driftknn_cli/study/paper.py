@@ -39,7 +39,7 @@ class Cell(NamedTuple):
     normalization: Normalization
 
     def settings(self) -> ModelSettings:
-        """Spelled out in full, so that the study does not move if a default does."""
+        """The paper's settings. All are explicit, so that a changed default cannot change the study."""
         return ModelSettings(
             distance=self.distance,
             p=1.5,
@@ -52,9 +52,10 @@ class Cell(NamedTuple):
         )
 
     def refitted(self) -> ModelSettings | None:
-        """With the spread taken from each window, if there is a spread and the window ever changes.
+        """The settings with the spread refitted on each window, or None if that would change nothing.
 
-        That undoes any scaling of the columns, so one run without a policy stands for all four.
+        Refitting undoes any scaling of the columns, so one run without normalization serves all four
+        policies.
         """
         if self.distance not in ("mahalanobis", "seuclidean") or self.settings().training == "frozen":
             return None

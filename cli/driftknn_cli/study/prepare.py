@@ -1,4 +1,4 @@
-"""Read each dataset once, fill its gaps as the paper does, and leave it on disk for every process."""
+"""Read each dataset once, impute missing cells as the paper does, and store it on disk for the pool."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,18 +17,18 @@ from driftknn_producers.options import SourceOptions
 from driftknn_producers.sources import Source, open_source
 
 PARTS = 10
-"""Figure 5 cuts a stream into this many."""
+"""The number of equal parts into which Figure 5 cuts a stream."""
 _NO_LABEL = -1
 
 
 @dataclass(frozen=True)
 class Stored:
-    """A stream in a file of float64 rows, each its features and then its class's number."""
+    """A stream stored as a file of float64 rows. Each row holds the features and then the class's code."""
 
     path: Path
     kinds: str
     means: Floats
-    """What fills each column's gaps. NaN for a category, which is left to the engine."""
+    """Each column's mean, imputed for missing cells. NaN for a categorical column, which is not imputed."""
     full: Full | None = None
 
     def batches(self) -> Iterator[Labelled]:
@@ -43,7 +43,7 @@ class Stored:
 
 @dataclass(frozen=True)
 class Widest:
-    """The feature with the largest standard deviation, in PARTS stretches of the stream."""
+    """The feature with the largest standard deviation, with its values cut into PARTS parts."""
 
     name: str
     parts: list[Floats]
@@ -69,7 +69,7 @@ class Dataset:
 
 
 def synthetic(name: str, trials: int, folder: Path) -> Dataset:
-    """Trial t is `driftknn evaluate NAME --seed t`, counting from 0."""
+    """Generate and store the SEA trials. Trial t, from 0, is `driftknn evaluate NAME --seed t`."""
     stored = [
         _store(open_source(name, SourceOptions(seed=seed, batch_size=BATCH_SIZE)), folder / f"{name}-{seed}")
         for seed in range(trials)
@@ -78,7 +78,7 @@ def synthetic(name: str, trials: int, folder: Path) -> Dataset:
 
 
 def real(name: str, file: Path | None, options: SourceOptions, folder: Path) -> Dataset:
-    """Raises DatasetMissing if there is no `file`, and the catalogue's copy cannot be had."""
+    """Store `file`, or else the catalogue's copy. Raises DatasetMissing if that cannot be obtained."""
     entry = DATASETS[name]
     source = open_source(str(file.absolute()) if file else name, options)
     if len(source.columns) != entry.columns:

@@ -20,14 +20,14 @@ _PANELS: dict[str, tuple[str, Normalization]] = {
 _DRIFTS = {3: ("sea-f1", "the informative feature f1"), 4: ("sea-f3", "the noise feature f3")}
 
 
-class Numbered(NamedTuple):
+class NumberedFigure(NamedTuple):
     number: int
     caption: str
     chart: Figure
 
 
-def figures(study: Study) -> list[Numbered]:
-    """Those of the paper's figures, and of their panels, that the cells run allow."""
+def figures(study: Study) -> list[NumberedFigure]:
+    """Draw the paper's figures, leaving out each panel or figure whose cells were not run."""
     curves = {result.cell: np.array(result.curve, float) for result in study.results}
     drawn = []
     for number, (name, feature) in _DRIFTS.items():
@@ -42,7 +42,7 @@ def figures(study: Study) -> list[Numbered]:
         }
         if panels:
             caption = f"Accuracy per batch on SEA. At batches 10, 20 and 30, {feature} grows tenfold."
-            drawn.append(Numbered(number, caption, charts.accuracy_panels(panels)))
+            drawn.append(NumberedFigure(number, caption, charts.accuracy_panels(panels)))
     boxes = {
         f"{name}: {each.widest.name}": each.widest.parts
         for name, each in study.datasets.items()
@@ -50,9 +50,9 @@ def figures(study: Study) -> list[Numbered]:
     }
     if boxes:
         caption = f"The feature with the largest standard deviation, in {PARTS} equal parts of each stream."
-        drawn.append(Numbered(5, caption, charts.box_plots(boxes)))
+        drawn.append(NumberedFigure(5, caption, charts.box_plots(boxes)))
     return drawn
 
 
-def render(study: Study, drawn: list[Numbered]) -> str:
+def render(study: Study, drawn: list[NumberedFigure]) -> str:
     return page.render("study.html", study=study, paper=paper, figures=drawn)

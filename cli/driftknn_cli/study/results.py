@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from driftknn_cli.study.paper import TOLERANCE, Cell, published
 
 Curve = list[tuple[int, int, int]]
-"""For each scored batch: its number from 0, its rows and how many were right."""
+"""For each scored batch: (batch number from 0, rows, correct predictions)."""
 
 
 def accuracy_of(curve: Curve) -> float:
@@ -19,7 +19,7 @@ class Result:
     curve: Curve
     """Summed over the trials, which are equally long."""
     refitted: float | None = None
-    """The accuracy with the spread taken from each window, where that can differ."""
+    """The accuracy with the spread refitted on each window, or None if that would change nothing."""
 
     @property
     def accuracy(self) -> float:

@@ -34,8 +34,8 @@ def rows_to_run(cells: Sequence[Cell], datasets: Mapping[str, Dataset]) -> int:
 def run(
     cells: Sequence[Cell], datasets: Mapping[str, Dataset], jobs: int, advance: Callable[[int], None]
 ) -> Generator[Result, None, None]:
-    """The cells' results in order, each as soon as it is known. `advance` is told of the rows done."""
-    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_helper)
+    """Yield the cells' results in order, as they finish. `advance` gets each finished trial's row count."""
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _init_pool_process)
     queued: dict[tuple[str, ModelSettings], list[Future[Curve]]] = {}
 
     @cache
@@ -65,14 +65,14 @@ def _runs(cells: Sequence[Cell]) -> list[tuple[str, ModelSettings]]:
     return list(dict.fromkeys(wanted))
 
 
-def _start_helper() -> None:
-    """Take one core, leave Ctrl-C to the parent, and end with it even if it is killed."""
+def _init_pool_process() -> None:
+    """Make a pool process use one thread, ignore Ctrl-C, and exit when the parent ends or is killed."""
     set_threads(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_follow_parent, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
-def _follow_parent() -> None:
+def _exit_with_parent() -> None:
     parent = multiprocessing.parent_process()
     assert parent is not None
     parent.join()

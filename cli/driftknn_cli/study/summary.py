@@ -1,4 +1,4 @@
-"""A finished study: its cells in blocks, and the paper's Tables VI to VIII worked out from them."""
+"""A finished study: its results grouped by table and dataset, and Tables VI to VIII computed from them."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -36,18 +36,18 @@ def distance_victories(accuracies: Accuracies, datasets: Sequence[str]) -> Count
 
 
 def distance_mean(accuracies: Accuracies, dataset: str, distance: Distance) -> float:
-    """One figure of Table VIII."""
+    """One cell of Table VIII: a distance's mean accuracy over the deployable policies."""
     return fmean(accuracies[Cell("V", dataset, distance, policy)] for policy in DEPLOYABLE)
 
 
 def _best(scores: Mapping[T, float]) -> list[T]:
-    """As in the paper, all that are equal to three decimals win."""
+    """The keys with the top score. As in the paper, scores that are equal to three decimals tie."""
     top = round(max(scores.values()), 3)
     return [name for name, score in scores.items() if round(score, 3) == top]
 
 
 @dataclass(frozen=True)
-class Block:
+class DatasetTable:
     """One dataset's part of a table: a row for each distance, a column for each policy."""
 
     table: str
@@ -61,7 +61,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Derived:
+class DerivedTable:
     """One of Tables VI to VIII. `refitted` is with the spread taken from each window."""
 
     table: str
@@ -85,15 +85,17 @@ class Study:
     def agreeing(self) -> int:
         return sum(result.agrees for result in self.results)
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[DatasetTable]:
         found = {result.cell: result for result in self.results}
         return [
-            Block(table, name, {d: [found[Cell(table, name, d, p)] for p in POLICIES] for d in DISTANCES})
+            DatasetTable(
+                table, name, {d: [found[Cell(table, name, d, p)] for p in POLICIES] for d in DISTANCES}
+            )
             for table, name in dict.fromkeys((cell.table, cell.dataset) for cell in found)
         ]
 
-    def derived(self) -> list[Derived]:
-        """The paper's side is counted again over the datasets that ran, so that like meets like."""
+    def derived(self) -> list[DerivedTable]:
+        """Tables VI to VIII. The paper's are recomputed over only the datasets that ran, to be comparable."""
         if not (real := self.real):
             return []
         ours = {result.cell: result.accuracy for result in self.results}
@@ -102,19 +104,19 @@ class Study:
         policies = [policy_victories(side, real) for side in sides]
         distances = [distance_victories(side, real) for side in sides]
         return [
-            Derived(
+            DerivedTable(
                 "VI",
                 "victories of each policy",
                 ("normalization",),
                 {(p,): [wins[p] for wins in policies] for p in DEPLOYABLE},
             ),
-            Derived(
+            DerivedTable(
                 "VII",
                 "victories of each distance",
                 ("distance",),
                 {(d,): [wins[d] for wins in distances] for d in DISTANCES},
             ),
-            Derived(
+            DerivedTable(
                 "VIII",
                 "mean accuracy of each distance",
                 ("dataset", "distance"),
@@ -126,7 +128,7 @@ class Study:
             ),
         ]
 
-    def verdict(self) -> list[str]:
+    def summary_lines(self) -> list[str]:
         lines = [f"{self.agreeing} of {len(self.results)} cells are within {TOLERANCE} of the paper."]
         lines += [
             f"{name}: {each.rows:,} rows from {each.origin()}."

@@ -2,21 +2,21 @@
 
 import click
 
-from driftknn_cli.evaluation.terminal import say
+from driftknn_cli.evaluation.terminal import print_wrapped
 from driftknn_cli.study.paper import CAPTIONS, DISTANCES, POLICIES, TOLERANCE
-from driftknn_cli.study.summary import Block, Derived, Study
+from driftknn_cli.study.summary import DatasetTable, DerivedTable, Study
 from driftknn_cli.text import LEAK_WARNING
 
 _NAME, _CELL = 12, 17
 
 
 def print_study(study: Study) -> None:
-    say(f"A cell is our accuracy, the paper's, and the difference; * if that is over {TOLERANCE}.")
+    print_wrapped(f"Each cell: our accuracy, the paper's, and the difference (* if over {TOLERANCE}).")
     for block in study.blocks():
         _print_block(block)
     for derived in study.derived():
         click.echo()
-        say(f"Table {derived.table}: {derived.caption}, on {', '.join(study.real)}, without full")
+        print_wrapped(f"Table {derived.table}: {derived.caption}, on {', '.join(study.real)}, without full")
         if derived.table == "VIII":
             _print_means(derived, study.real)
         else:
@@ -24,20 +24,20 @@ def print_study(study: Study) -> None:
             for (name,), (ours, paper, _) in derived.rows.items():
                 _line(name, [str(ours), str(paper)], 7)
     click.echo()
-    for line in (LEAK_WARNING, *study.verdict()):
-        say(line)
+    for line in (LEAK_WARNING, *study.summary_lines()):
+        print_wrapped(line)
 
 
-def _print_block(block: Block) -> None:
+def _print_block(block: DatasetTable) -> None:
     click.echo()
-    say(f"Table {block.table}, {block.dataset} ({CAPTIONS[block.table]})")
+    print_wrapped(f"Table {block.table}, {block.dataset} ({CAPTIONS[block.table]})")
     _line("", [policy + " (leaks)" * (policy == "full") for policy in POLICIES], _CELL)
     for distance, results in block.rows.items():
         _line(distance, [_cell(result.accuracy, result.paper) for result in results], _CELL)
     _line("mean", [_cell(*pair) for pair in block.means()], _CELL)
 
 
-def _print_means(derived: Derived, datasets: list[str]) -> None:
+def _print_means(derived: DerivedTable, datasets: list[str]) -> None:
     _line("", datasets, 13)
     for distance in DISTANCES:
         means = (derived.rows[name, distance] for name in datasets)

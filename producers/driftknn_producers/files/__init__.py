@@ -1,7 +1,7 @@
-"""Users' files. A file is read once, checked and typed, and kept in a temporary file from then on.
+"""Read a user's file once: validate it, infer its types, and keep the rows in a temporary file.
 
-`unpack` takes off compression, a reader for each format cuts the content into blocks of cells, and `typed`
-decides what each column is. Faults are raised without the file's name, which `load` adds.
+`unpack` decompresses the file, the format's reader splits it into blocks of cells, and `inference` decides
+each column's type. They raise errors without the file's name, which `load` adds.
 """
 
 import re
@@ -11,9 +11,9 @@ from pathlib import Path
 
 from driftknn.core.errors import InputError
 from driftknn_producers.files import arff, delimited, jsonl, libsvm, parquet
+from driftknn_producers.files.inference import infer_types
 from driftknn_producers.files.lines import Lines
-from driftknn_producers.files.reading import Block, Reading
-from driftknn_producers.files.typed import type_columns
+from driftknn_producers.files.raw import Block, RawTable
 from driftknn_producers.files.unpack import READ_ERRORS, Content, unpack
 from driftknn_producers.options import Format, SourceOptions
 from driftknn_producers.table import Table
@@ -54,42 +54,42 @@ def load(
                 for content in contents:
                     yield from _read(content, options, names).blocks
 
-            return type_columns(replace(first, blocks=blocks()), options)
+            return infer_types(replace(first, blocks=blocks()), options)
     except InputError as error:
         raise InputError(f"{shown}: {error}") from error
     except READ_ERRORS as error:
         raise InputError(f"{shown} cannot be read: {getattr(error, 'strerror', None) or error}") from error
 
 
-def _read(content: Content, options: SourceOptions, names: Sequence[str]) -> Reading:
+def _read(content: Content, options: SourceOptions, names: Sequence[str]) -> RawTable:
     if options.format == "parquet" or (options.format is None and content.start.startswith(b"PAR1")):
         return parquet.read(content.seekable(), options)
     lines = Lines(content.text(options.charset), options.charset, options.limit)
     match options.format or _format(content.name, lines):
         case "arff":
-            reading = arff.read(lines, options)
+            raw = arff.read(lines, options)
         case "libsvm":
-            reading = libsvm.read(lines)
+            raw = libsvm.read(lines)
         case "jsonl":
-            reading = jsonl.read(lines, options)
+            raw = jsonl.read(lines, options)
         case "parquet":
             raise InputError("it is not a Parquet file. If it is text, name its --format.")
         case form:
-            reading = delimited.read(lines, options, names, tabs=form == "tsv")
-    return replace(reading, blocks=map(lines.count, reading.blocks))
+            raw = delimited.read(lines, options, names, tabs=form == "tsv")
+    return replace(raw, blocks=map(lines.count, raw.blocks))
 
 
 def _format(name: str, lines: Lines) -> Format:
-    """Content goes before the name, as .data, .dat and .txt are used for everything."""
+    """Detect the format. The content outranks the extension, since .data, .dat and .txt can hold anything."""
     extension = name.removeprefix(bare_name(name)).lower().lstrip(".").partition(".")[0]
     if _FORMATS.get(extension) == "parquet":
         return "parquet"
     head = [line.strip() for line in lines.peek() if line.strip()]
-    said = [line for line in head if not line.startswith(("%", "#"))]
-    if said and said[0].lower().startswith(("@relation", "@attribute")):
+    uncommented = [line for line in head if not line.startswith(("%", "#"))]
+    if uncommented and uncommented[0].lower().startswith(("@relation", "@attribute")):
         return "arff"
-    if said and jsonl.ROW_START.match(said[0]):
+    if uncommented and jsonl.ROW_START.match(uncommented[0]):
         return "jsonl"
-    if sum(bool(libsvm.ROW_START.match(line)) for line in said) > len(said) / 2:
+    if sum(bool(libsvm.ROW_START.match(line)) for line in uncommented) > len(uncommented) / 2:
         return "libsvm"
     return _FORMATS.get(extension, "csv")

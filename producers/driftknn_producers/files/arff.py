@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 from driftknn.core.errors import InputError
 from driftknn_producers.files.lines import Lines
 from driftknn_producers.files.numbers import BLANKS, cleaned, is_number
-from driftknn_producers.files.reading import (
+from driftknn_producers.files.raw import (
     BLOCK_CELLS,
     Block,
     Kind,
-    Reading,
+    RawTable,
     check_cells,
     check_width,
     from_rows,
@@ -45,10 +45,10 @@ class _Attribute:
     """The values that a nominal attribute declares."""
 
 
-def read(lines: Lines, options: SourceOptions) -> Reading:
+def read(lines: Lines, options: SourceOptions) -> RawTable:
     attributes = _header(lines)
     kinds = {attribute.name: attribute.kind for attribute in attributes if attribute.kind}
-    return Reading(_blocks(lines, attributes, options.missing), kinds=kinds)
+    return RawTable(_blocks(lines, attributes, options.missing), kinds=kinds)
 
 
 def _header(lines: Lines) -> list[_Attribute]:
@@ -82,9 +82,11 @@ def _attribute(name: str, declared: str, lines: Lines) -> _Attribute:
         if not values or None in values or not any(values):
             raise InputError(f"{where}: its list of values is empty, or a brace or a quote is not closed.")
         known = tuple(filter(None, values))
-        # Nominal numbers are read as they would be from any other format. With two there is no order to mind.
-        kind: Kind = "category" if not all(map(is_number, known)) else "coded" if len(known) > 2 else "number"
-        return _Attribute(name, kind, known)
+        if not all(map(is_number, known)):
+            return _Attribute(name, "category", known)
+        # Nominal values that are all numbers are read as numbers, as in other formats. That imposes an order
+        # on them, which matters only with more than two values: "numeric_nominal" gets the user a note.
+        return _Attribute(name, "numeric_nominal" if len(known) > 2 else "number", known)
     word = re.split(r"\W", declared, maxsplit=1)[0].lower()
     if word not in _KINDS:
         raise InputError(f"{where}: the type {quoted(declared)} is not numeric, nominal, string or date.")
@@ -98,7 +100,7 @@ def _unquoted(text: str) -> str:
 
 
 def _cells(line: str) -> list[str | None]:
-    """The values of a dense row. The last is None if its quotes are broken."""
+    """The values of a dense row. If a value's quotes are malformed, the list ends there with None."""
     cells: list[str | None] = []
     position = 0
     while cell := _CELL.match(line, position):

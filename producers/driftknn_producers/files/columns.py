@@ -1,4 +1,4 @@
-"""What a column is, judged over the whole file: numbers, a category, or a doubt for the user to settle."""
+"""Infer from the whole file whether a feature is numeric or categorical, or refuse it as ambiguous."""
 
 import re
 import shlex
@@ -13,16 +13,16 @@ from driftknn.core.errors import InputError
 from driftknn_producers.files.numbers import (
     BLANKS,
     MISSING,
-    Notation,
+    NumberParser,
     categories,
     is_missing_number,
     is_number,
 )
-from driftknn_producers.files.reading import FOOTER, SECOND_HEADER, Block, Kind
-from driftknn_producers.table import folded, listed, quoted
+from driftknn_producers.files.raw import FOOTER, SECOND_HEADER, Block, Kind
+from driftknn_producers.table import listed, normalized_name, quoted
 
 MAX_CATEGORIES = 10_000
-"""More values than this are taken for ids or free text, unless the user or the file says otherwise."""
+"""A text column with more distinct values is refused as ids or free text, unless declared categorical."""
 
 _MANY_CATEGORIES = 1000
 _MANY_NUMBERS = 20
@@ -43,10 +43,10 @@ _DATE = re.compile(
     r"|(19|20)\d{6}[t_ -]\d{2,6}z?",
     re.IGNORECASE,
 )
-# One number with text around it: any, one with a fraction, and one that its unit follows.
-_NUMBERED = re.compile(r"\D{0,12}\d[\d.,' ]{0,30}\D{0,12}")
-_FRACTION = re.compile(r"\D{0,12}\d[\d.,' ]{0,30}[.,]\d+\D{0,12}")
-_MEASURE = re.compile(r"\W{0,4}\d[\d.,' ]{0,30}\D{1,12}")
+# A number inside text: any number (A17), a number with a fraction (USD 1.50), a number and a unit (3 kg).
+_NUMBER_IN_TEXT = re.compile(r"\D{0,12}\d[\d.,' ]{0,30}\D{0,12}")
+_FRACTION_IN_TEXT = re.compile(r"\D{0,12}\d[\d.,' ]{0,30}[.,]\d+\D{0,12}")
+_NUMBER_WITH_UNIT = re.compile(r"\W{0,4}\d[\d.,' ]{0,30}\D{1,12}")
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$")
 
 
@@ -66,31 +66,31 @@ def as_text(cells: pa.Array, name: str) -> pa.Array:
         ) from error
 
 
-class Tally:
+class ValueCounts:
     """How often each value of a column occurs."""
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
 
     def add(self, cells: pa.Array) -> list[str]:
-        """Count some cells, and return the values that are new, in the order of their rows."""
+        """Count `cells`, and return the values not seen before, in order of first appearance."""
         counted = pc.value_counts(cells.drop_null())
         values = counted.field("values").to_pylist()
         new = [value for value in values if value not in self.counts]
         self.counts.update(dict(zip(values, counted.field("counts").to_pylist(), strict=True)))
         return new
 
-    def cells(self, test: Callable[[str], object] = bool) -> int:
+    def total(self, test: Callable[[str], object] = bool) -> int:
         return sum(count for value, count in self.counts.items() if test(value))
 
     def mostly_dates(self) -> bool:
-        return self.cells(_DATE.fullmatch) > self.cells() / 2
+        return self.total(_DATE.fullmatch) > self.total() / 2
 
-    def lookalikes(self, column: str) -> list[str]:
-        """A note on values such as UP and up, which may be one value typed in two ways, or may be two."""
+    def lookalike_notes(self, column: str) -> list[str]:
+        """A note on the first values that differ only as UP and up do, since they may be typing errors."""
         spellings: dict[str, list[str]] = {}
         for value in self.counts:
-            spellings.setdefault(folded(value).rstrip("."), []).append(value)
+            spellings.setdefault(normalized_name(value).rstrip("."), []).append(value)
         alike = [group for group in spellings.values() if len(group) > 1]
         return [
             f"In column {quoted(column)}, {listed(group)} look alike but are kept apart."
@@ -102,21 +102,21 @@ class Tally:
 
 
 class Feature:
-    """One feature column. Its first values give it a kind, and the rest of the file has to bear that out."""
+    """One feature column. Its first values decide its kind, and the rest of the file must agree with it."""
 
-    def __init__(self, name: str, notation: Notation, declared: Kind | None, forced: bool) -> None:
-        if declared == "date" and not forced:
+    def __init__(self, name: str, parser: NumberParser, declared: Kind | None, categorical: bool) -> None:
+        if declared == "date" and not categorical:
             raise self._refusal(name, "holds dates or times")
         self.name = name
-        self.kind: Kind | None = "category" if forced else declared
-        self._notation = notation
-        self._missing = (*(BLANKS if self.kind == "category" else MISSING), *notation.missing)
-        self._tally = Tally()
-        self._first_word: tuple[Block, int] | None = None
+        self.kind: Kind | None = "category" if categorical else declared
+        self._parser = parser
+        self._missing = (*(BLANKS if self.kind == "category" else MISSING), *parser.missing)
+        self._values = ValueCounts()
+        self._first_text: tuple[Block, int] | None = None
         self._runs = 0
-        self._latest: str | None = None
-        self._known = 0
-        self._last = -np.inf
+        self._last_category: str | None = None
+        self._number_count = 0
+        self._previous = -np.inf
         self._rising = True
 
     @property
@@ -124,132 +124,135 @@ class Feature:
         return pa.string() if self.kind == "category" else pa.float64()
 
     def convert(self, block: Block) -> pa.Array:
-        """This column of a block: as numbers, or as text if it is a category or may yet prove one."""
+        """This column of a block: as numbers, or as text if it is categorical or its kind is not known."""
         cells = block.columns[self.name]
         if self.kind != "category" and (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)):
             return self._numbers(cells.cast(pa.float64(), safe=False), block)
         cells = as_text(cells, self.name)
         if self.kind != "category":
-            numbers, stray = self._notation.parse(cells)
-            if stray is None:
+            numbers, bad_row = self._parser.parse(cells)
+            if bad_row is None:
                 numbers = self._numbers(numbers, block)
                 return numbers if self.kind else categories(cells, self._missing)
             if self.kind:
-                raise self._stray(block, stray)
-            self.kind, self._first_word = "category", (block, stray)
+                raise self._stray(block, bad_row)
+            self.kind, self._first_text = "category", (block, bad_row)
         cells = categories(cells, self._missing)
-        if len(self._tally.counts) <= MAX_CATEGORIES:
-            self._tally.add(cells)
-        if self._first_word:
+        if len(self._values.counts) <= MAX_CATEGORIES:
+            self._values.add(cells)
+        if self._first_text:
             self._count_runs(cells.drop_null())
-            if len(self._tally.counts) > MAX_CATEGORIES:
+            if len(self._values.counts) > MAX_CATEGORIES:
                 self.finish()
         return cells
 
-    def counted(self) -> str:
-        """A category's name, with the number of its values."""
-        distinct = len(self._tally.counts)
+    def summary(self) -> str:
+        """The column's name and its number of categories, for a note."""
+        distinct = len(self._values.counts)
         count = f"over {MAX_CATEGORIES:,}" if distinct > MAX_CATEGORIES else f"{distinct:,}"
         return f"{quoted(self.name)} ({count} value{'s' * (distinct != 1)})"
 
-    def final(self, kept: pa.Array) -> pa.Array:
-        """What `convert` returned, in the column's final type. Another type held only missing cells."""
+    def to_final_type(self, kept: pa.Array) -> pa.Array:
+        """Give a result of `convert` the column's final type. If the types differ, every cell is missing."""
         return kept if kept.type == self.type else pa.nulls(len(kept), self.type)
 
     def finish(self) -> list[str]:
-        """Refuse a column that only looks like a category; or return what the user should be told of it."""
+        """Return the notes on this column. Raises if its text is really numbers, dates or ids."""
         name, drop = quoted(self.name), flag("drop", self.name)
         named_id = _ID_NAME.search(self.name)
         if self.kind is None:
-            return [f"Column {name} is empty, so it plays no part."]
-        counting = self._rising and self._known >= 20
-        if self.kind != "category" and (named_id or counting or folded(self.name) in ("date", "timestamp")):
+            return [f"Column {name} is empty, so it has no effect on predictions."]
+        counts_up = self._rising and self._number_count >= 20
+        named_time = normalized_name(self.name) in ("date", "timestamp")
+        if self.kind != "category" and (named_id or named_time or counts_up):
             return [
                 f"Column {name} looks like an id or a time, and is used as a number; {drop} leaves it out."
             ]
-        return self._judge_text(self._first_word, bool(named_id)) if self._first_word else []
+        return self._check_text(self._first_text, bool(named_id)) if self._first_text else []
 
-    def _judge_text(self, first_word: tuple[Block, int], named_id: bool) -> list[str]:
-        """Numbers, dates and ids in a form that is not understood all arrive here, as text."""
-        name, drop, tally = quoted(self.name), flag("drop", self.name), self._tally
-        if tally.mostly_dates():
-            raise self._refusal(self.name, f"holds dates or times, such as {tally.example()}")
-        values = [value for value in tally.counts if not is_missing_number(value)]
+    def _check_text(self, first_text: tuple[Block, int], named_id: bool) -> list[str]:
+        """Check that a text column holds categories, and not dates, ids or numbers in an unknown form."""
+        name, drop, seen = quoted(self.name), flag("drop", self.name), self._values
+        if seen.mostly_dates():
+            raise self._refusal(self.name, f"holds dates or times, such as {seen.example()}")
+        values = [value for value in seen.counts if not is_missing_number(value)]
         numbers = {value for value in values if is_number(value)}
-        cells, distinct = tally.cells(), len(tally.counts)
-        if 2 * tally.cells(numbers.__contains__) >= cells or 2 * len(numbers) > len(values):
-            raise self._stray(*first_word)
-        # Few rows say little: 10 flights can well go to 10 airports.
+        cells, distinct = seen.total(), len(seen.counts)
+        if 2 * seen.total(numbers.__contains__) >= cells or 2 * len(numbers) > len(values):
+            raise self._stray(*first_text)
+        # A short file needs a higher share of distinct values: 10 flights may well go to 10 airports.
         share = 0.5 if named_id else 0.9 if cells >= 50 else 0.99 if cells >= 20 else 1
-        scattered = distinct > min(MAX_CATEGORIES, share * cells)
+        mostly_unique = distinct > min(MAX_CATEGORIES, share * cells)
         numbered, fractions, measures = (
             2 * sum(bool(form.fullmatch(value)) for value in values) > len(values) > 4
-            for form in (_NUMBERED, _FRACTION, _MEASURE)
+            for form in (_NUMBER_IN_TEXT, _FRACTION_IN_TEXT, _NUMBER_WITH_UNIT)
         )
-        dressed = f"numbers that carry units or other text, such as {tally.example()}"
-        if (fractions and distinct > _MANY_NUMBERS) or (scattered and (fractions or measures)):
+        with_units = f"numbers that carry units or other text, such as {seen.example()}"
+        if (fractions and distinct > _MANY_NUMBERS) or (mostly_unique and (fractions or measures)):
             raise InputError(
-                f"column {name} holds {dressed}. Save them as plain numbers, leave the column out with "
+                f"column {name} holds {with_units}. Save them as plain numbers, leave the column out with "
                 f"{drop}, or give {flag('categorical', self.name)} to use it as a category."
             )
-        if scattered:
-            found = f"{distinct:,} different values in {cells:,} rows, such as {tally.example()}"
+        if mostly_unique:
+            found = f"{distinct:,} different values in {cells:,} rows, such as {seen.example()}"
             raise self._refusal(self.name, f"looks like an id or free text: {found}")
-        notes = tally.lookalikes(self.name)
+        notes = seen.lookalike_notes(self.name)
         if named_id or distinct > min(_MANY_CATEGORIES, max(4, cells / 2)):
             notes.append(f"Column {name} is used as {distinct:,} categories; if it is an id, give {drop}.")
         elif distinct >= _MANY_RUNS and self._runs <= 1.1 * distinct:
             notes.append(
-                f"Column {name} looks like an id or a time, as its values, such as {tally.example()}, come "
+                f"Column {name} looks like an id or a time, as its values, such as {seen.example()}, come "
                 f"in runs and do not return. It is used as categories; {drop} leaves it out."
             )
         elif fractions or measures or (numbered and distinct > _MANY_NUMBERS):
             notes.append(
-                f"Column {name} is used as categories, as it holds {dressed}. Save amounts as plain "
+                f"Column {name} is used as categories, as it holds {with_units}. Save amounts as plain "
                 f"numbers; leave an id out with {drop}; {flag('categorical', self.name)} confirms a category."
             )
         return notes
 
     def _count_runs(self, known: pa.Array) -> None:
+        """Count runs of equal values. A column with about one run per value is probably an id or a time."""
         if len(known):
             changes = pc.not_equal(known[1:], known[:-1]).true_count
-            self._runs += changes + (known[0].as_py() != self._latest)
-            self._latest = known[-1].as_py()
+            self._runs += changes + (known[0].as_py() != self._last_category)
+            self._last_category = known[-1].as_py()
 
     def _numbers(self, numbers: pa.Array, block: Block) -> pa.Array:
         values = numbers.to_numpy(zero_copy_only=False)
-        if self._notation.missing:
-            values = np.where(np.isin(values, self._notation.missing_values()), np.nan, values)
+        if self._parser.missing:
+            values = np.where(np.isin(values, self._parser.missing_values()), np.nan, values)
         finite = np.isfinite(values)
         if not finite.all():
             if len(infinite := np.flatnonzero(np.isinf(values))):
                 cell = str(block.columns[self.name][infinite[0]].as_py()).strip()
                 raise InputError(
-                    f"{block.place(infinite[0], self.name)}: {quoted(cell)} is infinite, so it has no "
-                    f"distance. Correct it, or give {flag('missing', cell)} to read it as missing."
+                    f"{block.place(infinite[0], self.name)}: {quoted(cell)} is infinite, so no distance "
+                    f"can be computed. Correct it, or give {flag('missing', cell)} to read it as missing."
                 )
             numbers, values = pa.array(values, mask=~finite), values[finite]
         if len(values):
             self.kind = self.kind or "number"
-            self._known += len(values)
+            self._number_count += len(values)
             if self._rising:
-                rising = values[0] > self._last and (values[1:] > values[:-1]).all()
-                self._rising, self._last = bool(rising and (values % 1 == 0).all()), values[-1]
+                rising = values[0] > self._previous and (values[1:] > values[:-1]).all()
+                self._rising, self._previous = bool(rising and (values % 1 == 0).all()), values[-1]
         return numbers
 
     def _stray(self, block: Block, row: int) -> InputError:
-        """The fault of a word among numbers, which may lie with its whole line."""
+        """The error for text in a numeric column. It blames the whole line if that is a header or footer."""
         place, cell = block.place(row, self.name), str(block.columns[self.name][row].as_py()).strip()
         hint = ""
         if block.unit == "line":
             line = [str(cells[row].as_py() or "").strip() for cells in block.columns.values()]
-            if 2 * len(set(map(folded, line)) & set(map(folded, block.columns))) > len(line):
+            names_in_line = set(map(normalized_name, line)) & set(map(normalized_name, block.columns))
+            if 2 * len(names_in_line) > len(line):
                 return InputError(f"line {block.places[row]} is {SECOND_HEADER}")
             if len(line) > 2 and sum(map(bool, line)) == 1:
                 return InputError(f"{place}: {quoted(cell)} is not a number, and stands alone. {FOOTER}")
             hint = f" {FOOTER}" * (row >= len(block.places) - 3)
         if is_number(cell):
-            mark = self._notation.mark or "point"
+            mark = self._parser.mark or "point"
             return InputError(
                 f"{place}: {quoted(cell)} does not fit the decimal {mark} of the other numbers. Correct it, "
                 f"name the mark with --decimal, or give {flag('categorical', self.name)}."

@@ -1,4 +1,4 @@
-"""CSV and its relatives. Arrow splits the regular blocks; Python's csv module takes the rest, row by row."""
+"""CSV and other delimited text. Arrow parses simple blocks quickly, and Python's csv module the rest."""
 
 import csv
 import re
@@ -11,39 +11,32 @@ import pyarrow.csv
 
 from driftknn.core.errors import InputError
 from driftknn_producers.files.columns import flag
-from driftknn_producers.files.layout import Layout, are_row_names, spaced, survey
 from driftknn_producers.files.lines import Lines
 from driftknn_producers.files.numbers import is_number
-from driftknn_producers.files.reading import (
-    SECOND_HEADER,
-    Block,
-    Reading,
-    check_cells,
-    check_width,
-    from_rows,
-)
+from driftknn_producers.files.raw import SECOND_HEADER, Block, RawTable, check_cells, check_width, from_rows
+from driftknn_producers.files.sniffer import CsvStructure, are_row_names, collapse_spaces, sniff
 from driftknn_producers.options import SourceOptions
 from driftknn_producers.table import quoted
 
 _COMMENT = re.compile(r"#($|[\s#])")
 
 
-def read(lines: Lines, options: SourceOptions, names: Sequence[str], tabs: bool) -> Reading:
-    """`names` stand in for the header of a file that has none."""
+def read(lines: Lines, options: SourceOptions, names: Sequence[str], tabs: bool) -> RawTable:
+    """Read delimited text. `names` are the column names to use for a file without a header."""
     _skip(lines, options.skip_lines or 0)
-    layout = survey(lines.peek(), options, tabs)
-    top = layout.header or layout.body[0]
-    _skip(lines, (top.last if layout.header else top.first - 1) - lines.number)
+    structure = sniff(lines.peek(), options, tabs)
+    top = structure.header or structure.body[0]
+    _skip(lines, (top.last if structure.header else top.first - 1) - lines.number)
     notes = []
-    if layout.titles:
-        title = layout.titles[0]
+    if structure.titles:
+        title = structure.titles[0]
         text = quoted(next(filter(None, title.cells)))
-        notes.append(f"The table starts at line {top.first}; what is above it, from {text}, is passed over.")
-    names = names or _names(layout, notes)
+        notes.append(f"The table starts at line {top.first}; the lines above it, from {text}, are skipped.")
+    names = names or _names(structure, notes)
     check_width(len(names), f"line {top.first}")
-    blocks = _Splitter(lines, layout, names).blocks()
-    if _starts_unnamed(layout, options):
-        if are_row_names([row.cells[0] for row in layout.body if row.cells[0]]):
+    blocks = _BlockParser(lines, structure, names).blocks()
+    if _starts_unnamed(structure, options):
+        if are_row_names([row.cells[0] for row in structure.body if row.cells[0]]):
             notes.append(
                 "The first column has no name, so it is left out as a row index. Name it to keep it."
             )
@@ -53,7 +46,7 @@ def read(lines: Lines, options: SourceOptions, names: Sequence[str], tabs: bool)
                 f"The first column has no name, but does not look like a row index, so it is used as "
                 f"{quoted(names[0])}; {flag('drop', names[0])} leaves it out."
             )
-    return Reading(blocks, notes, decimal="either" if layout.delimiter == ";" else "likely point")
+    return RawTable(blocks, notes, decimal="either" if structure.delimiter == ";" else "likely point")
 
 
 def _skip(lines: Lines, count: int) -> None:
@@ -61,23 +54,23 @@ def _skip(lines: Lines, count: int) -> None:
         pass
 
 
-def _starts_unnamed(layout: Layout, options: SourceOptions) -> bool:
-    """Whether the first column is named by neither the header nor an option, as an index or a margin is."""
-    if not layout.header or layout.header.cells[0] not in ("", "Unnamed: 0"):
+def _starts_unnamed(structure: CsvStructure, options: SourceOptions) -> bool:
+    """Whether neither the header nor an option names the first column, which may then be a row index."""
+    if not structure.header or structure.header.cells[0] not in ("", "Unnamed: 0"):
         return False
     return not {options.target, *options.drop, *options.categorical} & {"1", "c1", "Unnamed: 0"}
 
 
-def _names(layout: Layout, notes: list[str]) -> list[str]:
-    if layout.header is None:
-        top = layout.body[0]
-        reaches = sorted(row.reach for row in layout.body)
-        width = max(min(len(top.cells), reaches[-1]), reaches[len(reaches) // 2])
+def _names(structure: CsvStructure, notes: list[str]) -> list[str]:
+    if structure.header is None:
+        top = structure.body[0]
+        used_widths = sorted(row.used_width for row in structure.body)
+        width = max(min(len(top.cells), used_widths[-1]), used_widths[len(used_widths) // 2])
         empty = ", and the empty cells after them are left out" if len(top.cells) > width else ""
         notes.append(f"There is no header, so the columns are named c1 to c{width}{empty}.")
         return [f"c{index}" for index in range(1, width + 1)]
-    cells = layout.header.cells
-    width = max(row.reach for row in (layout.header, *layout.body))
+    cells = structure.header.cells
+    width = max(row.used_width for row in (structure.header, *structure.body))
     names: dict[str, None] = {}
     for index, cell in enumerate(cells[:width], 1):
         name = written = (re.sub(r"^# ", "", cell) if index == 1 else cell) or f"c{index}"
@@ -91,24 +84,24 @@ def _names(layout: Layout, notes: list[str]) -> list[str]:
     return list(names)
 
 
-class _Splitter:
-    def __init__(self, lines: Lines, layout: Layout, names: Sequence[str]) -> None:
+class _BlockParser:
+    def __init__(self, lines: Lines, structure: CsvStructure, names: Sequence[str]) -> None:
         self._lines = lines
         self._names = names
-        self._delimiter = layout.delimiter
-        header = layout.header.cells[: len(names)] if layout.header else []
-        # Joined files repeat their header. One made of numbers could just as well be a row of data.
+        self._delimiter = structure.delimiter
+        header = structure.header.cells[: len(names)] if structure.header else []
+        # Joined files repeat their header, which is skipped. A header of numbers is not: it could be data.
         self._header = None if all(map(is_number, filter(None, header))) else header
-        self._width = max(len(names), len(layout.body[-1].cells) if layout.body else 0)
+        self._width = max(len(names), len(structure.body[-1].cells) if structure.body else 0)
 
     def blocks(self) -> Iterator[Block]:
         for first, lines in self._lines.blocks():
             if self._delimiter == " ":
-                lines = [spaced(line) for line in lines]
-            yield self._fast(first, lines) or self._careful(first, lines)
+                lines = [collapse_spaces(line) for line in lines]
+            yield self._parse_with_arrow(first, lines) or self._parse_with_csv(first, lines)
 
-    def _fast(self, first: int, lines: list[str]) -> Block | None:
-        """The block, if it has nothing on which Arrow and `_careful` could differ."""
+    def _parse_with_arrow(self, first: int, lines: list[str]) -> Block | None:
+        """Parse a block with Arrow, or return None if the result could differ from `_parse_with_csv`'s."""
         blank = f" \t\n{self._delimiter}"
         places = [number for number, line in enumerate(lines, first) if line.lstrip(blank)]
         if len(places) < len(lines):
@@ -140,7 +133,7 @@ class _Splitter:
             return None
         return table.combine_chunks().to_batches()[0].columns if len(table) == rows else None
 
-    def _careful(self, first: int, lines: list[str]) -> Block:
+    def _parse_with_csv(self, first: int, lines: list[str]) -> Block:
         rows, places = [], []
         for place, cells in self._records(first, lines):
             if self._is_data(cells, place):
@@ -150,11 +143,11 @@ class _Splitter:
         return from_rows(self._names, rows, places)
 
     def _records(self, first: int, lines: list[str]) -> Iterator[tuple[int, list[str]]]:
-        """Rows with their first lines. A quoted cell at the block's end draws on the lines after it."""
+        """Yield each row's line number and cells. A quoted cell may continue into the next block's lines."""
         record: list[str] = []
 
         def source() -> Iterator[str]:
-            # The empty line at the end draws a quote that is still open into a second line.
+            # The added empty line makes a quote left open at the end span two lines, so that it is checked.
             for line in chain(lines, self._lines, [""]):
                 record.append(line.removeprefix("\ufeff"))  # each of several joined files may have a BOM
                 yield record[-1]
@@ -176,7 +169,7 @@ class _Splitter:
             yield first + done, cells
 
     def _well_quoted(self, record: list[str]) -> bool:
-        """Within a line, loose quotes do no harm. Across lines, they would swallow the rows between them."""
+        """Check a row that spans lines strictly, since a stray quote would swallow the rows after it."""
         try:
             next(csv.reader(record, delimiter=self._delimiter, skipinitialspace=True, strict=True))
         except csv.Error:

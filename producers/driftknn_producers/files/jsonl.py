@@ -1,4 +1,4 @@
-"""JSON Lines: an object or an array a line. What is nested becomes columns such as `sensor.x` and `x.1`."""
+"""JSON Lines: one object or array per line. Nested values become columns such as `sensor.x` and `x.1`."""
 
 import json
 import re
@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from driftknn.core.errors import InputError
 from driftknn_producers.files.lines import Lines
-from driftknn_producers.files.reading import BLOCK_CELLS, Block, Reading, check_width
+from driftknn_producers.files.raw import BLOCK_CELLS, Block, RawTable, check_width
 from driftknn_producers.options import SourceOptions
 from driftknn_producers.table import quoted
 
@@ -24,23 +24,23 @@ _decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).d
 _Record = dict[str, str | None]
 
 
-def read(lines: Lines, options: SourceOptions) -> Reading:
-    return Reading(_blocks(lines, needs_last=options.target is None), growing=True)
+def read(lines: Lines, options: SourceOptions) -> RawTable:
+    return RawTable(_blocks(lines, last_is_target=options.target is None), columns_can_grow=True)
 
 
-def _blocks(lines: Lines, needs_last: bool) -> Iterator[Block]:
+def _blocks(lines: Lines, last_is_target: bool) -> Iterator[Block]:
     keys: dict[str, None] = {}
     last = None
     for first, taken in lines.blocks():
         places = [number for number, line in enumerate(taken, first) if line.strip()]
         records = [_record(taken[number - first], number) for number in places]
-        if last is None:  # the fullest row, as the first may have no label yet
+        if last is None:  # take the keys from the row with the most, since the first may lack its label
             fullest: _Record = max(records, key=len, default={})
             keys = dict.fromkeys(fullest)
             last = next(reversed(keys), None)
         for number, record in zip(places, records, strict=True):
             end = next(reversed(record), last)
-            if needs_last and end != last and (last in record or end not in keys):
+            if last_is_target and end != last and (last in record or end not in keys):
                 raise InputError(
                     f"line {number} ends with the key {quoted(str(end))}, and others with "
                     f"{quoted(str(last))}, so there is no last column to take the classes from. "
@@ -78,7 +78,7 @@ def _record(line: str, number: int) -> _Record:
         if not isinstance(value, dict):
             raise InputError(f"line {number} is not one row. JSON Lines has one object on each line.")
         check_width(len(value), f"line {number}")
-        return dict(_flat(value, ""))
+        return dict(_flatten(value, ""))
     except json.JSONDecodeError as error:
         raise InputError(
             f"line {number}, character {min(error.pos + 1, len(line))}: {error.msg.removesuffix(' at')}. "
@@ -88,9 +88,9 @@ def _record(line: str, number: int) -> _Record:
         raise InputError(f"line {number} is nested too deeply.") from error
 
 
-def _flat(value: object, name: str) -> Iterator[tuple[str, str | None]]:
+def _flatten(value: object, name: str) -> Iterator[tuple[str, str | None]]:
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value, 1):
-            yield from _flat(item, f"{name}.{key}" if name else str(key))
+            yield from _flatten(item, f"{name}.{key}" if name else str(key))
     else:
         yield name, value if value is None or isinstance(value, str) else json.dumps(value)

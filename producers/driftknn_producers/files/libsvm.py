@@ -10,16 +10,16 @@ import pyarrow.compute as pc
 from driftknn.core.errors import InputError
 from driftknn.core.types import Ints
 from driftknn_producers.files.lines import Lines
-from driftknn_producers.files.reading import BLOCK_CELLS, Block, Reading, check_width
+from driftknn_producers.files.raw import BLOCK_CELLS, Block, RawTable, check_width
 from driftknn_producers.table import quoted
 
 ROW_START = re.compile(r"[^\s:,]+\s+(qid:\S+\s+)?\d+:[^\s:,;]+(\s+\d+:|\s*(#|$))")
 _LABEL = "label"
 
 
-def read(lines: Lines) -> Reading:
+def read(lines: Lines) -> RawTable:
     """The columns are f1 up to the highest index in the file (from f0 if that occurs), then `label`."""
-    return Reading(_blocks(lines), growing=True, absent=0.0, order=_order)
+    return RawTable(_blocks(lines), columns_can_grow=True, fill_value=0.0, order=_order)
 
 
 def _order(names: list[str]) -> list[str]:
@@ -28,9 +28,9 @@ def _order(names: list[str]) -> list[str]:
 
 def _blocks(lines: Lines) -> Iterator[Block]:
     for first, taken in lines.blocks():
-        said = [(number, line.partition("#")[0].strip()) for number, line in enumerate(taken, first)]
-        if places := [number for number, line in said if line]:
-            yield from _parse([line for _, line in said if line], places)
+        uncommented = [(number, line.partition("#")[0].strip()) for number, line in enumerate(taken, first)]
+        if places := [number for number, line in uncommented if line]:
+            yield from _parse([line for _, line in uncommented if line], places)
 
 
 def _parse(lines: list[str], places: list[int]) -> Iterator[Block]:
@@ -54,7 +54,7 @@ def _parse(lines: list[str], places: list[int]) -> Iterator[Block]:
     low, high = int(indices.min(initial=1)), int(indices.max(initial=0))
     if high:
         check_width(high, f"line {places[rows[indices.argmax()]]}")
-    # Every cell is a position among the values as written, or else the zero that follows them.
+    # `cells` holds indices into `values`. An absent feature points at the zero appended here.
     values = pa.concat_arrays([pc.list_element(halves, 1), pa.array(["0"])])
     step = max(1, BLOCK_CELLS // (high + 1))
     for start in range(0, len(lines), step):

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import IO
 
 from driftknn.core.errors import InputError
-from driftknn_producers.files.reading import Block
+from driftknn_producers.files.raw import Block
 
 BLOCK_CHARS = 1 << 21
-"""Large enough that Arrow's work outweighs Python's, small enough to keep memory flat."""
+"""Large enough that Python's overhead per block is negligible, and small enough to bound the memory used."""
 MAX_LINE_CHARS = 1 << 22
 SAMPLE_LINES = 200
 
@@ -17,50 +17,50 @@ _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
 
 class Lines:
-    """Lines end in "\\n" whatever the file used. `number` is that of the line last taken."""
+    """Reads lines, each ending in "\\n" whatever the file uses. `number` is that of the last line read."""
 
     def __init__(self, text: IO[str], charset: str, limit: int | None) -> None:
         self.number = 0
         self._charset = charset
-        self._wanted = limit
-        self._ahead: list[str] = []
+        self._rows_left = limit
+        self._buffered: list[str] = []
         self._text = text
 
     def peek(self) -> list[str]:
-        """The next lines, without taking them: enough to tell a file's form."""
-        self._ahead = self._gather(SAMPLE_LINES, MAX_LINE_CHARS)
-        self._check(self._ahead[: self._wanted])
-        return list(self._ahead)
+        """The next lines, without consuming them: a sample large enough to detect the file's format."""
+        self._buffered = self._fill_buffer(SAMPLE_LINES, MAX_LINE_CHARS)
+        self._check(self._buffered[: self._rows_left])
+        return list(self._buffered)
 
     def __iter__(self) -> Iterator[str]:
         while taken := self._take(1):
             yield taken[0]
 
     def blocks(self) -> Iterator[tuple[int, list[str]]]:
-        """Blocks of lines, each with the number of its first."""
-        while taken := self._take(self._wanted):
+        """Yield blocks of lines, each with the number of its first line."""
+        while taken := self._take(self._rows_left):
             yield self.number - len(taken) + 1, taken
 
     def count(self, block: Block) -> Block:
-        """Note the rows that a block gave, so that no line past the limit is taken, or blamed."""
-        if self._wanted is not None:
-            self._wanted -= len(block.places)
+        """Count a block's rows towards --limit, so that lines past the limit cannot cause an error."""
+        if self._rows_left is not None:
+            self._rows_left -= len(block.places)
         return block
 
-    def _take(self, most: int | None) -> list[str]:
-        lines = self._gather(most, BLOCK_CHARS)
-        taken = lines[:most]
-        self._ahead = lines[len(taken) :]
+    def _take(self, max_lines: int | None) -> list[str]:
+        lines = self._fill_buffer(max_lines, BLOCK_CHARS)
+        taken = lines[:max_lines]
+        self._buffered = lines[len(taken) :]
         self._check(taken)
         self.number += len(taken)
         return taken
 
-    def _gather(self, count: int | None, chars: int) -> list[str]:
-        """The lines read ahead, and more until there are `count` of them or they hold `chars`."""
-        lines = self._ahead
+    def _fill_buffer(self, count: int | None, chars: int) -> list[str]:
+        """The buffered lines, and more from the file until there are `count` lines or `chars` characters."""
+        lines = self._buffered
         size = sum(map(len, lines))
         try:
-            if count is None and size < chars:  # one large read is twice as fast as a read a line
+            if count is None and size < chars:  # one large read is twice as fast as reading line by line
                 text = self._text.read(chars - size) + self._text.readline(MAX_LINE_CHARS)
                 return lines + io.StringIO(text).readlines()
             while (

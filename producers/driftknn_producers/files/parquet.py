@@ -8,12 +8,12 @@ import pyarrow.compute as pc
 
 from driftknn.core.errors import InputError
 from driftknn_producers.files.columns import flag
-from driftknn_producers.files.reading import BLOCK_CELLS, Block, Reading, check_width
+from driftknn_producers.files.raw import BLOCK_CELLS, Block, RawTable, check_width
 from driftknn_producers.options import SourceOptions
-from driftknn_producers.table import matching, quoted
+from driftknn_producers.table import matching_columns, quoted
 
 
-def read(stream: IO[bytes], options: SourceOptions) -> Reading:
+def read(stream: IO[bytes], options: SourceOptions) -> RawTable:
     import pyarrow.parquet  # slow to load, and the other formats need not wait for it
 
     file = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False)
@@ -21,7 +21,7 @@ def read(stream: IO[bytes], options: SourceOptions) -> Reading:
     check_width(len(schema), "its schema")
     if twice := next((name for name in schema.names if len(schema.get_all_field_indices(name)) > 1), None):
         raise InputError(f"two columns are named {quoted(twice)}.")
-    try:  # pandas stores its index last, where it would be taken for the target
+    try:  # pandas stores its index as the last column, where it would be mistaken for the target
         index = [
             name for name in (schema.pandas_metadata or {}).get("index_columns", []) if name in schema.names
         ]
@@ -29,9 +29,9 @@ def read(stream: IO[bytes], options: SourceOptions) -> Reading:
         raise InputError("its metadata is damaged.") from error
     names = [name for name in index if not name.startswith("__index_level_")]
     names += [name for name in schema.names if name not in index]
-    dropped = {name for value in options.drop for name in matching(value, names)}
+    dropped = {name for value in options.drop for name in matching_columns(value, names)}
     settled = dropped.union(
-        *(matching(value, names) for value in (options.target or "", *options.categorical))
+        *(matching_columns(value, names) for value in (options.target or "", *options.categorical))
     )
     notes = [
         f"Column {quoted(name)} is the index of a pandas frame, and is used as a feature; "
@@ -46,23 +46,23 @@ def read(stream: IO[bytes], options: SourceOptions) -> Reading:
             batch.validate(full=True)  # Arrow does not check on reading that stored text is UTF-8
             columns: dict[str, pa.Array] = {}
             for name in names:
-                columns |= {name: batch[name]} if name in dropped else dict(_flat(name, batch[name]))
+                columns |= {name: batch[name]} if name in dropped else dict(_flatten(name, batch[name]))
             yield Block(columns, range(done + 1, done + 1 + len(batch)), "row")
             done += len(batch)
 
-    return Reading(blocks(), notes, growing=any(pa.types.is_nested(field.type) for field in schema))
+    return RawTable(blocks(), notes, columns_can_grow=any(pa.types.is_nested(field.type) for field in schema))
 
 
-def _flat(name: str, cells: pa.Array) -> Iterator[tuple[str, pa.Array]]:
+def _flatten(name: str, cells: pa.Array) -> Iterator[tuple[str, pa.Array]]:
     if pa.types.is_struct(cells.type):
         for field, child in zip(cells.type, cells.flatten(), strict=True):
-            yield from _flat(f"{name}.{field.name}", child)
+            yield from _flatten(f"{name}.{field.name}", child)
     elif isinstance(cells.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
         lengths = pc.list_value_length(cells)
         longest = pc.max(lengths).as_py() or 0
         check_width(longest, f"column {quoted(name)}")
         for index in range(longest):
             item = pc.list_element(pc.if_else(pc.greater(lengths, index), cells, None), index)
-            yield from _flat(f"{name}.{index + 1}", item)
+            yield from _flatten(f"{name}.{index + 1}", item)
     else:
         yield name, cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells

@@ -13,7 +13,7 @@ _OPTIONS = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 
 
 class Spool:
-    """Each block keeps its own schema. The file has no name, so it goes when the process does."""
+    """Blocks may differ in schema. The file has no name on disk, so it disappears when the process ends."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -38,7 +38,7 @@ class Spool:
         self._spans.append((start, self._end - start))
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
-        # A mapping has no file position, so threads and forked processes can read at the same time.
+        # A memory map has no shared file position, so threads and forked processes can read at once.
         for start, size in self._spans:
             with mmap.mmap(self._file.fileno(), size, offset=start, access=mmap.ACCESS_READ) as mapped:
                 packed = mapped.read()

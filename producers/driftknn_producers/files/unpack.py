@@ -1,4 +1,4 @@
-"""From a path or standard input to the bytes of a table: gzip, bzip2, xz and zip are taken off."""
+"""Open a path or standard input, and remove any layers of gzip, bzip2, xz and zip."""
 
 import bz2
 import codecs
@@ -34,7 +34,7 @@ _WORKBOOK = "it is a spreadsheet workbook. Save the sheet as CSV."
 
 
 class Content:
-    """An open stream of bytes, with the name and the first bytes that tell what it holds."""
+    """An open stream of bytes, with its name and first bytes, from which its format is detected."""
 
     def __init__(self, name: str, stream: Any, stack: ExitStack, on_disk: bool = False) -> None:
         self.name = name
@@ -44,7 +44,7 @@ class Content:
         self._on_disk = on_disk
 
     def text(self, charset: str) -> IO[str]:
-        """The bytes as text. Those that do not decode become surrogates, so that their line can be named."""
+        """The stream as text. Undecodable bytes become surrogates, so that an error can name their line."""
         try:
             encoding = "utf-8-sig" if codecs.lookup(charset).name == "utf-8" else charset
             return self._stack.enter_context(io.TextIOWrapper(self.stream, encoding, "surrogateescape"))
@@ -52,7 +52,7 @@ class Content:
             raise InputError(f"--charset {quoted(charset)} is not a text encoding.") from error
 
     def seekable(self) -> IO[bytes]:
-        """The same bytes for zip and Parquet, which are read from their end."""
+        """A seekable stream of the same bytes, for zip and Parquet, which keep their index at the end."""
         if self._on_disk:
             return self.stream
         copy = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
@@ -63,7 +63,7 @@ class Content:
 
 @contextmanager
 def unpack(path: Path | None, members: Sequence[str]) -> Iterator[Iterator[Content]]:
-    """The content of a file (None: standard input): one, or one for each of a zip's `members`."""
+    """Yield the unpacked file (None is standard input): one Content, or one for each of a zip's `members`."""
     with ExitStack() as stack:
         if path is not None:
             outer = Content(path.name, stack.enter_context(path.open("rb")), stack, path.is_file())
@@ -85,7 +85,7 @@ def _layers(content: Content, members: Sequence[str], stack: ExitStack, left: in
         for name in _choose(archive.namelist(), members):
             try:
                 member = stack.enter_context(archive.open(name))
-            except RuntimeError as error:  # a password, or a method that zipfile lacks
+            except RuntimeError as error:  # the member is encrypted, or zipfile lacks its compression method
                 raise InputError(f"{quoted(name)} cannot be unpacked: {error}") from error
             yield from _layers(Content(PurePosixPath(name).name, member, stack), (), stack, left - 1)
         return

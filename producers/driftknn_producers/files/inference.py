@@ -1,4 +1,4 @@
-"""The one pass over a file: choose its columns, type them, and keep the rows for reading back."""
+"""The single pass over a file: select its columns, infer their types, and spool the rows for reading."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -7,41 +7,49 @@ import pyarrow as pa
 
 from driftknn.core.errors import InputError
 from driftknn_producers.files.columns import Feature, flag
-from driftknn_producers.files.numbers import Notation
-from driftknn_producers.files.reading import Block, Reading, check_width
+from driftknn_producers.files.numbers import NumberParser
+from driftknn_producers.files.raw import Block, RawTable, check_width
 from driftknn_producers.files.spool import Spool
 from driftknn_producers.files.target import Target
 from driftknn_producers.options import SourceOptions
-from driftknn_producers.table import TARGET_NAMES, Table, find_column, folded, listed, matching, quoted
+from driftknn_producers.table import (
+    TARGET_NAMES,
+    Table,
+    find_column,
+    listed,
+    matching_columns,
+    normalized_name,
+    quoted,
+)
 
 _MAX_NOTES = 10
 _MAX_LISTED = 100
 
 
-def type_columns(reading: Reading, options: SourceOptions) -> Table:
-    blocks = _limited(reading.blocks, options.limit)
+def infer_types(raw: RawTable, options: SourceOptions) -> Table:
+    blocks = _limited(raw.blocks, options.limit)
     first = next(blocks, None)
     if first is None:
         raise InputError("it has no rows.")
-    columns = _Columns(reading, options, list(first.columns))
+    columns = _Columns(raw, options, list(first.columns))
     spool, rows = Spool(), 0
     for block in chain([first], blocks):
         spool.append(columns.convert(block))
         rows += len(block.places)
     features, notes = columns.finish()
-    target, absent = columns.target, reading.absent
+    target, fill_value = columns.target, raw.fill_value
     names = [*(feature.name for feature in features), target.name]
 
     def read_back() -> Iterator[pa.RecordBatch]:
         for kept in spool:
-            held = dict(zip(kept.schema.names, kept.columns, strict=True))
+            stored = dict(zip(kept.schema.names, kept.columns, strict=True))
             arrays = [
-                feature.final(held[feature.name])
-                if feature.name in held
-                else pa.repeat(pa.scalar(absent, pa.float64()), len(kept)).cast(feature.type)
+                feature.to_final_type(stored[feature.name])
+                if feature.name in stored
+                else pa.repeat(pa.scalar(fill_value, pa.float64()), len(kept)).cast(feature.type)
                 for feature in features
             ]
-            yield pa.record_batch([*arrays, target.labels(held[target.name])], names=names)
+            yield pa.record_batch([*arrays, target.labels(stored[target.name])], names=names)
 
     return Table(tuple(names[:-1]), rows, notes, read_back)
 
@@ -58,16 +66,16 @@ def _limited(blocks: Iterator[Block], limit: int | None) -> Iterator[Block]:
 
 
 class _Columns:
-    """The columns that the options keep, with what has been seen of each."""
+    """The target and the features that --drop leaves, each with what has been inferred about it so far."""
 
-    def __init__(self, reading: Reading, options: SourceOptions, names: list[str]) -> None:
-        self._reading = reading
+    def __init__(self, raw: RawTable, options: SourceOptions, names: list[str]) -> None:
+        self._raw = raw
         self._options = options
         self._seen: dict[str, None] = {}
         self._features: dict[str, Feature] = {}
-        mark = "point" if reading.decimal == "point" else options.decimal
-        self._notation = Notation(mark, reading.decimal == "likely point", options.missing)
-        if not reading.growing:
+        mark = "point" if raw.decimal == "point" else options.decimal
+        self._parser = NumberParser(mark, raw.decimal == "likely point", options.missing)
+        if not raw.columns_can_grow:
             self._check_names(names)
         dropped = _named(options.drop, names)
         if options.target is not None:
@@ -79,34 +87,34 @@ class _Columns:
         else:
             raise InputError("--drop leaves no column.")
         self._last = names[-1]
-        vouched = target in _named(options.categorical, names) or reading.kinds.get(target) == "category"
-        self.target = Target(target, self._notation, vouched, options.limit)
+        categorical = target in _named(options.categorical, names) or raw.kinds.get(target) == "category"
+        self.target = Target(target, self._parser, categorical, options.limit)
 
     def convert(self, block: Block) -> pa.RecordBatch:
         if block.columns.keys() - self._seen.keys():
-            self._admit(block)
+            self._add_new_columns(block)
         present = [feature for name, feature in self._features.items() if name in block.columns]
         numeric = {each.name: block.columns[each.name] for each in present if each.kind != "category"}
-        if self._notation.mark is None:
-            self._notation.settle(numeric, block)
-        self._notation.watch(numeric)
+        if self._parser.mark is None:
+            self._parser.infer_mark(numeric, block)
+        self._parser.check_guessed_mark(numeric)
         converted = {feature.name: feature.convert(block) for feature in present}
         return pa.record_batch({**converted, self.target.name: self.target.convert(block)})
 
     def finish(self) -> tuple[list[Feature], tuple[str, ...]]:
-        """The features in order, and the notes. Raises what could only be judged at the end of the file."""
-        names = self._reading.order(list(self._seen))
+        """The features in order, and the notes. Raises the errors that only the whole file can reveal."""
+        names = self._raw.order(list(self._seen))
         self._check_names(names)
         features = [self._features[name] for name in names if name in self._features]
         if not features:
             raise InputError(f"it has no feature beside the target, column {quoted(self.target.name)}.")
-        on_target = self._default_target(features) if self._options.target is None else []
-        notes = [*self._reading.notes, *on_target, *self._notation.doubts()]
-        if coded := [feature.name for feature in features if feature.kind == "coded"]:
+        on_target = self._default_target_notes(features) if self._options.target is None else []
+        notes = [*self._raw.notes, *on_target, *self._parser.notes()]
+        if nominal := [feature.name for feature in features if feature.kind == "numeric_nominal"]:
             notes.append(
-                f"Declared nominal but used as numbers, unless --categorical names them: {listed(coded)}."
+                f"Nominal columns used as numbers, unless --categorical names them: {listed(nominal)}."
             )
-        if self._notation.mark == "comma" and not self._options.decimal:
+        if self._parser.mark == "comma" and not self._options.decimal:
             notes.append("Numbers are read with a decimal comma.")
         faults = []
         columns: list[Target | Feature] = [self.target, *features]
@@ -115,36 +123,36 @@ class _Columns:
                 notes += column.finish()
             except InputError as error:
                 faults.append(str(error))
-        if faults:  # all at once, so that a date and an id do not take two runs to find
+        if faults:  # report them together, so that the user does not need one run for each bad column
             raise InputError("\n".join(["\nAlso, ".join(faults[:_MAX_NOTES]), *on_target]))
         if all(feature.kind is None for feature in features):
             raise InputError("every feature is empty.")
         if len(notes) > _MAX_NOTES:
             notes[_MAX_NOTES:] = [f"{len(notes) - _MAX_NOTES} more notes on columns are not shown."]
-        if counted := [feature.counted() for feature in features if feature.kind == "category"]:
-            more = f" and {len(counted) - _MAX_LISTED:,} more" * (len(counted) > _MAX_LISTED)
-            notes.append(f"Used as categories: {', '.join(counted[:_MAX_LISTED])}{more}.")
+        if summaries := [feature.summary() for feature in features if feature.kind == "category"]:
+            more = f" and {len(summaries) - _MAX_LISTED:,} more" * (len(summaries) > _MAX_LISTED)
+            notes.append(f"Used as categories: {', '.join(summaries[:_MAX_LISTED])}{more}.")
         return features, tuple(notes)
 
-    def _default_target(self, features: list[Feature]) -> list[str]:
+    def _default_target_notes(self, features: list[Feature]) -> list[str]:
         taken = f"The target is {quoted(self.target.name)}, the last column"
-        likelier = [feature.name for feature in features if folded(feature.name) in TARGET_NAMES]
-        if likelier and folded(self.target.name) not in TARGET_NAMES:
+        likelier = [feature.name for feature in features if normalized_name(feature.name) in TARGET_NAMES]
+        if likelier and normalized_name(self.target.name) not in TARGET_NAMES:
             return [
                 f"{taken}. If the classes are in {quoted(likelier[0])}, give {flag('target', likelier[0])}."
             ]
         return [] if self.target.name == self._last else [f"{taken} that --drop leaves."]
 
-    def _admit(self, block: Block) -> None:
+    def _add_new_columns(self, block: Block) -> None:
         new = [name for name in block.columns if name not in self._seen]
         self._seen |= dict.fromkeys(new)
         check_width(len(self._seen), f"{block.unit} {block.places[-1]}")
-        names = self._reading.order(list(self._seen))
-        dropped, forced = _named(self._options.drop, names), _named(self._options.categorical, names)
+        names = self._raw.order(list(self._seen))
+        dropped, categorical = _named(self._options.drop, names), _named(self._options.categorical, names)
         for name in new:
             if name != self.target.name and name not in dropped:
-                declared = self._reading.kinds.get(name)
-                self._features[name] = Feature(name, self._notation, declared, name in forced)
+                declared = self._raw.kinds.get(name)
+                self._features[name] = Feature(name, self._parser, declared, name in categorical)
 
     def _check_names(self, names: Sequence[str]) -> None:
         for value in self._options.drop:
@@ -154,4 +162,4 @@ class _Columns:
 
 
 def _named(values: Sequence[str], names: Sequence[str]) -> set[str]:
-    return {name for value in values for name in matching(value, names)}
+    return {name for value in values for name in matching_columns(value, names)}

@@ -1,4 +1,4 @@
-"""What a format's reader hands on: blocks of cells that have no type yet."""
+"""What the reader of every format returns: blocks of cells whose types are yet to be inferred."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,24 +10,24 @@ from driftknn.core.errors import InputError
 from driftknn_producers.table import quoted
 
 MAX_COLUMNS = 20_000
-"""Rows are held dense, so a wider file, or a mistyped sparse index, is refused before it fills memory."""
+"""Rows are stored dense, so a wider file or a mistyped sparse index is refused before it fills memory."""
 BLOCK_CELLS = 1 << 20
-"""The most cells in a block of sparse rows, whose text says little about their size."""
+"""The most cells in a block. A limit on text is not enough, since a short sparse row can be very wide."""
 
 FOOTER = "If the line is a footer or a total, remove it."
 SECOND_HEADER = "a second header, unlike the first. Give joined files the same columns in the same order."
 
-Kind = Literal["number", "coded", "category", "date"]
-"""`coded` is declared a category, but its values are numbers and are read as such."""
+Kind = Literal["number", "numeric_nominal", "category", "date"]
+""""numeric_nominal" is an ARFF nominal attribute whose values are all numbers, and are read as numbers."""
 
 
 @dataclass(frozen=True)
 class Block:
-    """Some rows: a column is an array of strings as written, or of the type that the format stores."""
+    """Consecutive rows. Each column holds strings as written, or the type that the format stores."""
 
     columns: dict[str, pa.Array]
     places: Sequence[int]
-    """For each row, the line on which it starts, counted from 1."""
+    """Each row's position for messages, counted from 1: its first line, or its row number in Parquet."""
     unit: str = "line"
 
     def place(self, row: int, column: str) -> str:
@@ -39,20 +39,20 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Reading:
-    """A file's blocks, and what its format says about them. The first block's last column is the target."""
+class RawTable:
+    """A file's blocks and its format's metadata. The default target is the first block's last column."""
 
     blocks: Iterator[Block]
     notes: list[str] = field(default_factory=list)
     kinds: dict[str, Kind] = field(default_factory=dict)
-    """What the file itself declares a column to be."""
+    """The column types that the file declares."""
     decimal: Literal["point", "likely point", "either"] = "point"
-    growing: bool = False
+    columns_can_grow: bool = False
     """Whether later blocks can bring new columns."""
-    absent: float | None = None
+    fill_value: float | None = None
     """The value of a column in the blocks that lack it."""
     order: Callable[[list[str]], list[str]] = list
-    """Puts the columns of a growing file in their final order."""
+    """Puts the columns in their final order, when later blocks have added some."""
 
 
 def check_width(columns: int, where: str) -> None:
@@ -61,7 +61,7 @@ def check_width(columns: int, where: str) -> None:
 
 
 def check_cells(cells: Sequence[str | None], names: Sequence[str], line: int) -> None:
-    """Refuse a row that is too short or too long. Empty cells past the end do no harm."""
+    """Refuse a row that is too short or too long. Extra cells are allowed if they are empty."""
     if len(cells) < len(names):
         fault = f"column {quoted(names[len(cells)])}: the row ends after {len(cells)} of {len(names)} cells"
         raise InputError(f"line {line}, {fault}. If the line is a footer or was cut off, remove it.")
