@@ -202,6 +202,11 @@ def test_a_cell_of_several_lines_may_hold_as_many_commas_as_a_row(read):
     assert read(f'x,address,y\n1,"{address}",a\n2,5" pipe,b\n').features["address"] == [address, '5" pipe']
 
 
+def test_a_quoted_cell_may_be_longer_than_the_csv_module_allows(read):
+    text = f'{CLEAN}1,2,"{"x" * (csv.field_size_limit() + 1)}",UP\n'
+    assert read(text, drop=("city",)).labels == [*LABELS, "UP"]
+
+
 def test_a_file_cut_inside_a_quote(refusal):
     assert "line 22, column 'class': a quote is opened" in refusal(f'{CLEAN}1,2,Oslo,"DO')
 

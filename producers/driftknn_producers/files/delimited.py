@@ -107,7 +107,7 @@ class _BlockParser:
         if len(places) < len(lines):
             lines = [lines[number - first] for number in places]
         text = "".join(lines)
-        if not lines or "\ufeff" in text or '"' in text:
+        if not lines or "\ufeff" in text or ('"' in text and not self._plainly_quoted(text)):
             return None
         columns = self._arrow_columns(text.encode(), len(lines))
         if columns is None or any(
@@ -118,6 +118,13 @@ class _BlockParser:
         if self._header and pc.any(pc.is_in(firsts, pa.array(self._header))).as_py():
             return None
         return Block(dict(zip(self._names, columns, strict=False)), places)
+
+    def _plainly_quoted(self, text: str) -> bool:
+        """Whether quotes only enclose whole cells within a line, and no row is just empty quotes."""
+        mark = re.escape(self._delimiter)
+        cell = rf'(?:"(?:[^"\n]|"")*"|[^"\n{mark}]*)'
+        whole_cells = pc.match_substring_regex(text, rf"\A{cell}(?:[\n{mark}]{cell})*\z").as_py()
+        return bool(whole_cells) and not pc.match_substring_regex(text, rf'(?m)^[" {mark}]+$').as_py()
 
     def _arrow_columns(self, text: bytes, rows: int) -> list[pa.Array] | None:
         """Columns of strings from Arrow's parser, or None unless each line is one row of the usual width."""
