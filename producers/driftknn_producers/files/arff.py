@@ -10,16 +10,14 @@ import pyarrow.compute as pc
 from driftknn.core.errors import InputError
 from driftknn_producers.files.lines import Lines
 from driftknn_producers.files.numbers import BLANKS, cleaned, is_number
-from driftknn_producers.files.reading import (
+from driftknn_producers.files.raw import (
     BLOCK_CELLS,
     Block,
     Kind,
-    Reading,
+    RawTable,
     check_cells,
     check_width,
     from_rows,
-    plainly_quoted,
-    split_fast,
 )
 from driftknn_producers.options import SourceOptions
 from driftknn_producers.table import listed, quoted
@@ -47,10 +45,10 @@ class _Attribute:
     """The values that a nominal attribute declares."""
 
 
-def read(lines: Lines, options: SourceOptions) -> Reading:
+def read(lines: Lines, options: SourceOptions) -> RawTable:
     attributes = _header(lines)
     kinds = {attribute.name: attribute.kind for attribute in attributes if attribute.kind}
-    return Reading(_blocks(lines, attributes, options.missing), kinds=kinds)
+    return RawTable(_blocks(lines, attributes, options.missing), kinds=kinds)
 
 
 def _header(lines: Lines) -> list[_Attribute]:
@@ -84,9 +82,11 @@ def _attribute(name: str, declared: str, lines: Lines) -> _Attribute:
         if not values or None in values or not any(values):
             raise InputError(f"{where}: its list of values is empty, or a brace or a quote is not closed.")
         known = tuple(filter(None, values))
-        # Nominal numbers are read as they would be from any other format. With two there is no order to mind.
-        kind: Kind = "category" if not all(map(is_number, known)) else "coded" if len(known) > 2 else "number"
-        return _Attribute(name, kind, known)
+        if not all(map(is_number, known)):
+            return _Attribute(name, "category", known)
+        # Nominal values that are all numbers are read as numbers, as in other formats. That imposes an order
+        # on them, which matters only with more than two values: "numeric_nominal" gets the user a note.
+        return _Attribute(name, "numeric_nominal" if len(known) > 2 else "number", known)
     word = re.split(r"\W", declared, maxsplit=1)[0].lower()
     if word not in _KINDS:
         raise InputError(f"{where}: the type {quoted(declared)} is not numeric, nominal, string or date.")
@@ -100,7 +100,7 @@ def _unquoted(text: str) -> str:
 
 
 def _cells(line: str) -> list[str | None]:
-    """The values of a dense row. The last is None if its quotes are broken."""
+    """The values of a dense row. If a value's quotes are malformed, the list ends there with None."""
     cells: list[str | None] = []
     position = 0
     while cell := _CELL.match(line, position):
@@ -112,30 +112,17 @@ def _cells(line: str) -> list[str | None]:
 
 
 def _blocks(lines: Lines, attributes: list[_Attribute], missing: tuple[str, ...]) -> Iterator[Block]:
-    names = [attribute.name for attribute in attributes]
-    step = max(1, BLOCK_CELLS // len(names))
+    step = max(1, BLOCK_CELLS // len(attributes))
     for first, taken in lines.blocks():
         rows = [(number, line.strip()) for number, line in enumerate(taken, first)]
         rows = [(number, line) for number, line in rows if line.strip(", \t") and not line.startswith("%")]
         for start in range(0, len(rows), step):
-            part = rows[start : start + step]
-            block = _fast(part, names) or _careful(part, attributes)
+            block = _parse_rows(rows[start : start + step], attributes)
             _check_nominal(block, attributes, missing)
             yield block
 
 
-def _fast(rows: list[tuple[int, str]], names: list[str]) -> Block | None:
-    lines = [line.removesuffix(",") + "\n" for _, line in rows]  # MOA ends each row with a comma
-    text = "".join(lines)
-    if any(mark in text for mark in ('"', "{", "%", "\\", "''")):
-        return None
-    if "'" in text and not plainly_quoted(text, ",", "'"):
-        return None
-    columns = split_fast(lines, len(names), quote_char="'")
-    return Block(dict(zip(names, columns, strict=True)), [number for number, _ in rows]) if columns else None
-
-
-def _careful(rows: list[tuple[int, str]], attributes: list[_Attribute]) -> Block:
+def _parse_rows(rows: list[tuple[int, str]], attributes: list[_Attribute]) -> Block:
     names = [attribute.name for attribute in attributes]
     # What a sparse row leaves out is zero, which for a nominal attribute means its first value.
     zeros = [one.values[0] if one.values else "0" if one.kind == "number" else None for one in attributes]
