@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftknn.core.events import Event, NewBatch, NewLabels
+from driftknn.core.events import Configure, Event, NewBatch, NewLabels
 from driftknn.core.rows import Rows
 from driftknn.core.scaling import scalers
-from driftknn.core.scaling.fixed_statistics import Full
+from driftknn.core.scaling.fixed_statistics import FullStatistics
+from driftknn.core.scaling.statistics import column_extremes
 from driftknn.core.settings import IN_PROCESS, Limits, ModelSettings, Scaler
 from driftknn.core.stream import Stream
 from driftknn.core.types import Floats, Name
@@ -34,13 +35,15 @@ def events_of(batches: Iterable[Labelled], delay: int) -> Iterator[Event]:
         yield NewBatch(number, batch.rows) if kind == "batch" else NewLabels(batch.labels, number)
 
 
-def new_stream(settings: ModelSettings, full: Full | None = None, limits: Limits = IN_PROCESS) -> Stream:
+def new_stream(
+    settings: ModelSettings, full: FullStatistics | None = None, limits: Limits = IN_PROCESS
+) -> Stream:
     stream = Stream(settings, limits)
-    stream.pin({}, full)
+    stream.handle(Configure({}, full))
     return stream
 
 
-def whole_stream(batches: Iterable[Labelled], scaler: Scaler) -> Full:
+def whole_stream(batches: Iterable[Labelled], scaler: Scaler) -> FullStatistics:
     """Fit `scaler` on the whole stream, for the `full` policy.
 
     The rows go to a temporary file and are read back one column at a time, to bound the memory used.
@@ -50,7 +53,7 @@ def whole_stream(batches: Iterable[Labelled], scaler: Scaler) -> Full:
         for rows, _ in batches:
             values, columns, width = rows.values, rows.columns, rows.values.shape[1]
             if scaler == "minmax":  # min-max scaling needs only each batch's minimum and maximum
-                values = scalers.summarize(values)[scalers.LOW : scalers.HIGH + 1]
+                values = column_extremes(values)
             spool.write(values.T.tobytes())
             sizes.append(len(values))
 
@@ -62,6 +65,6 @@ def whole_stream(batches: Iterable[Labelled], scaler: Scaler) -> Full:
                 start += size
             return cells
 
-        return Full(
+        return FullStatistics(
             scaler, np.hstack([scalers.fit(column(index), scaler) for index in range(width)]), columns
         )

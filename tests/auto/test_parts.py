@@ -5,14 +5,16 @@ import math
 import numpy as np
 import pytest
 
-from driftknn.core.memory.batch import NONE
-from driftknn.core.model.auto import ballots, columns, trials
-from driftknn.core.model.auto.extras import extend
-from driftknn.core.model.auto.growth import growth
+from driftknn.core.memory.batch import LABEL
+from driftknn.core.model.auto import column_weights, rules, trials
+from driftknn.core.model.auto.added_columns import add_columns
+from driftknn.core.model.auto.approx_exp import approx_exp
+from driftknn.core.model.vote import add_votes, no_votes
+from driftknn.core.types import NONE
 
 
 def plain_shares(ages, distances, labels, length, rule, classes):
-    k, part = ballots.RULES[rule]
+    k, part = rules.RULES[rule]
     recent = [place for place, age in enumerate(ages) if age < length // part]
     if not recent:
         return np.eye(classes)[labels[ages[0]]]
@@ -20,57 +22,59 @@ def plain_shares(ages, distances, labels, length, rule, classes):
     shares = np.zeros(classes)
     for place in recent[:k]:
         if rule == 0:
-            say = 1.0 if distances[place] == least else (least / distances[place]) ** 8
+            weight = 1.0 if distances[place] == least else (least / distances[place]) ** 8
         else:
-            say = 0.02 + (1.0 if edge == least else ((edge - distances[place]) / (edge - least)) ** 0.5)
-        shares[labels[ages[place]]] += say
+            weight = 0.02 + (1.0 if edge == least else ((edge - distances[place]) / (edge - least)) ** 0.5)
+        shares[labels[ages[place]]] += weight
     return shares / shares.sum()
 
 
-@pytest.mark.parametrize("depth", [1, 2, 7, ballots.DEPTH])
+@pytest.mark.parametrize("depth", [1, 2, 7, rules.DEPTH])
 @pytest.mark.parametrize("levels", [1, 3, 10**6])
 def test_votes_and_records_equal_the_plain_rules(depth, levels):
     random, rows, classes, length = np.random.default_rng(depth), 60, 5, 1000
     ages, labels = random.integers(length, size=(rows, depth)), random.integers(classes, size=length)
     distances = np.sort(random.integers(levels, size=(rows, depth))).astype(float)
-    trust, rules = random.random(len(ballots.RULES)), range(len(ballots.RULES))
+    weights, records = random.random(len(rules.RULES)), np.zeros((length, 4), np.int64)
+    records[::-1, LABEL] = labels
     shares = np.array(
         [
-            [plain_shares(*row, labels, length, rule, classes) for rule in rules]
+            [plain_shares(*row, labels, length, rule, classes) for rule in range(len(rules.RULES))]
             for row in zip(ages, distances, strict=True)
         ]
     )
-    box = ballots.empty_box(rows, classes, 2)
+    tally = no_votes(rows, classes, 2 * depth)
+    blended, _ = rules.blended_weights(ages, distances, length, weights)
     for _ in range(2):
-        ballots.cast(ages, distances, length, trust, labels, classes, np.arange(rows), *box)
+        add_votes(tally, np.arange(rows), length - 1 - ages, blended, records, classes, False)
     votes, lines = np.zeros((rows, classes)), np.arange(rows)[:, None]
-    np.add.at(votes, (lines, box.codes), box.votes)
-    clarity = (1.001 - distances[:, :1] / np.maximum(distances[:, -1:], 1)) ** 2
-    np.testing.assert_allclose(votes, 2 * clarity * (trust @ shares), atol=1e-12)
-    np.testing.assert_array_equal(box.votes[:, :2], np.sort(votes)[:, :-3:-1])
+    np.add.at(votes, (lines, tally.codes), tally.weights)
+    contrast = (1.001 - distances[:, :1] / np.maximum(distances[:, -1:], 1)) ** 2
+    np.testing.assert_allclose(votes, 2 * contrast * (weights @ shares), atol=1e-12)
+    np.testing.assert_array_equal(tally.weights[:, :2], np.sort(votes)[:, :-3:-1])
 
-    marks = ballots.record(ages, distances, length, labels, np.tile([3, 1], (rows, 1)))
+    marks = rules.shares(ages, distances, length, records, np.tile([3, 1], (rows, 1)))
     for half, code in ((marks >> 4, 3), (marks & 15, 1)):
         np.testing.assert_allclose(half / 15, shares[:, :, code], atol=1 / 30 + 1e-9)
 
 
-def test_trust_goes_to_the_candidate_that_is_right_however_the_labels_are_split():
-    random, candidates = np.random.default_rng(0), trials.BYTES - 12
+def test_weight_goes_to_the_candidate_that_is_right_however_the_labels_are_split():
+    random, candidates = np.random.default_rng(0), 42
     tried, _ = trials.choose(5, 7000)
     truth = random.integers(2, size=7000)
     first = random.integers(16, size=(len(tried), candidates))
     first[:, 9] = 15 * (truth[tried] == 0)
     lines = trials.pack(tried, np.tile([0, 1], (len(tried), 1)), [(first << 4 | 15 - first).astype(np.uint8)])
 
-    def trust_after(messages, codes):
-        trust, noise = np.full(candidates, 1 / candidates), np.zeros(candidates + 2)
+    def weights_after(messages, codes):
+        weights, losses = np.full(candidates, 1 / candidates), (np.zeros(2), np.zeros(candidates))
         for rows in np.array_split(np.arange(7000), messages):
-            trials.judge(trust, noise, lines, rows, codes[rows])
-        return trust
+            trials.score(weights, *losses, lines, rows, codes[rows])
+        return weights
 
-    assert trust_after(1, truth)[9] > 0.9
-    np.testing.assert_array_equal(trust_after(1, truth), trust_after(300, truth))
-    assert (trust_after(1, np.full(7000, NONE)) == 1 / candidates).all()
+    assert weights_after(1, truth)[9] > 0.9
+    np.testing.assert_array_equal(weights_after(1, truth), weights_after(300, truth))
+    assert (weights_after(1, np.full(7000, NONE)) == 1 / candidates).all()
 
 
 @pytest.mark.parametrize("period", [1, 2, 7, 10, 24])
@@ -81,32 +85,32 @@ def test_a_seventh_of_the_rows_are_trials_at_every_phase_of_a_period(period):
     assert tried[tried < 500].tolist() == [batch for batch in range(500) if len(trials.choose(batch, 1)[0])]
 
 
-def test_added_columns_hold_the_age_and_the_leaning():
+def test_added_columns_hold_the_age_and_the_target_encoding():
     random = np.random.default_rng(0)
     rows = random.integers(1, 40, (500, 2)) * 1024.0  # all in one slot of the hash table
     queries, labels = np.array([rows[0], [5.0, 5.0]]), (random.random(500) < 0.3).astype(np.int64)
-    wide_queries, wide_rows = extend(queries, rows, 1000, labels, np.array([1]))
+    wide_queries, wide_rows = add_columns(queries, rows, 1000, labels, np.array([1]))
     np.testing.assert_array_equal(wide_rows[:, :2], rows)
     np.testing.assert_allclose(wide_rows[:, 2], 1 + np.arange(500)[::-1] / 1000)
     alike = rows[:, 1] == rows[:, 1, None]
-    leanings = 8 * (alike @ ((labels == 0) - (labels == 0).mean())) / (alike.sum(axis=1) + 10)
-    np.testing.assert_allclose(wide_rows[:, 3], leanings, atol=1e-12)
-    np.testing.assert_allclose(wide_queries[:, 2:], [[1, leanings[0]], [1, 0]])
+    encodings = 8 * (alike @ ((labels == 0) - (labels == 0).mean())) / (alike.sum(axis=1) + 10)
+    np.testing.assert_allclose(wide_rows[:, 3], encodings, atol=1e-12)
+    np.testing.assert_allclose(wide_queries[:, 2:], [[1, encodings[0]], [1, 0]])
 
 
 @pytest.mark.parametrize("canberra", [False, True])
-def test_gains_sum_each_columns_differences_by_their_pulls(canberra):
+def test_gains_sum_each_columns_differences_by_their_slopes(canberra):
     random = np.random.default_rng(0)
     probes, rows = random.integers(-3, 4, (20, 3)) * 1.0, random.integers(-3, 4, (50, 3)) * 1.0
-    neighbours, pulls = random.integers(50, size=(20, 6)), random.normal(size=(20, 6))
+    neighbours, slopes = random.integers(50, size=(20, 6)), random.normal(size=(20, 6))
     units, one, other = np.array([0.5, 9.0, 1.0]), probes[:, None], rows[neighbours]
     gaps = abs(one - other) / np.maximum(abs(one) + abs(other), 1) if canberra else abs(one - other) * units
     gaps[..., 2] = (one != other)[..., 2]
-    found = columns._gains(probes, rows, neighbours, pulls, units, np.arange(3) == 2, canberra)
-    expected = [np.einsum("pn,pnc->c", each, gaps.clip(max=16)) for each in (pulls, abs(pulls))]
+    found = column_weights._gains(probes, rows, neighbours, slopes, units, np.arange(3) == 2, canberra)
+    expected = [np.einsum("pn,pnc->c", each, gaps.clip(max=16)) for each in (slopes, abs(slopes))]
     np.testing.assert_allclose(found, expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("rate", [-50, -1, -0.01, 0, 0.3, 1, 50])
-def test_growth_is_near_the_clipped_exponential(rate):
-    assert growth(float(rate)) == pytest.approx(math.exp(np.clip(rate, -1, 1)), rel=0.07)
+def test_approx_exp_is_near_the_clipped_exponential(rate):
+    assert approx_exp(float(rate)) == pytest.approx(math.exp(np.clip(rate, -1, 1)), rel=0.07)

@@ -7,12 +7,23 @@ import pytest
 
 from driftknn.core import search
 from driftknn.core.events import Configure, NewLabels
-from driftknn.core.model import auto
-from driftknn.core.model.auto import views
+from driftknn.core.model.auto import predictor, views
 from driftknn.wire.state.changelog import Changelog
 from driftknn.wire.state.partition import PartitionState
 from tests.auto.running import events, mixed, predicted, run
 from tests.core.driving import batch, published, saved, stream_with
+
+
+def learned(stream):
+    state = stream.config.predictor.save()
+    arrays = [state[name] for name in ("weights", "loss_scale", "loss_runs", "column_weights")]
+    return [*arrays, np.array([state["adapted_at"]])]
+
+
+def restored(topic):
+    log = Changelog("s", stream_with(auto=True))
+    log.load(PartitionState(0, {key: value for key, value in topic.items() if value}).streams["s"])
+    return log
 
 
 @pytest.mark.parametrize(("size", "delay"), [(300, 1), (300, 3), (25, 2)])
@@ -42,9 +53,57 @@ def test_a_stream_restored_after_every_message_gives_the_same_bytes():
     for event in sent:
         assert published(log.stream.handle(event)) == published(steady.handle(event))
         log.write(topic)
-        log = Changelog("s", stream_with(auto=True))
-        log.load(PartitionState(0, {key: value for key, value in topic.items() if value}).streams["s"])
-    assert steady.model.history.window.start > 0
+        log = restored(topic)
+    assert steady.history.window.start > 0
+
+
+NEW_VIEW = views.View("manhattan", "current", "robust", 2000, views.VIEWS[1].learning)
+
+
+@pytest.mark.parametrize(
+    "later_views",
+    [(NEW_VIEW, *views.VIEWS), views.VIEWS[1:], views.VIEWS[::-1]],
+    ids=["added", "removed", "reordered"],
+)
+def test_a_stream_carries_on_in_a_release_with_other_views(monkeypatch, later_views):
+    sent, log, topic = list(events(*mixed(4000), 200, delay=3)), Changelog("s", stream_with(auto=True)), {}
+    for event in sent[:20]:
+        log.stream.handle(event)
+    log.write(topic)
+    before, waiting = log.stream.config.predictor.save(), log.stream.waiting.oldest().pending.trials
+    monkeypatch.setattr(predictor, "VIEWS", later_views)
+    log = restored(topic)
+    after, moved = log.stream.config.predictor.save(), log.stream.waiting.oldest().pending.trials
+
+    def of(view, state, table):
+        return table.reshape(*table.shape[:-1], len(state["views"]), -1)[..., state["views"].index(view), :]
+
+    ratios = []
+    for view in set(before["views"]) & set(after["views"]):
+        ratios += [*of(view, after, after["weights"]) / of(view, before, before["weights"])]
+        for table in (lambda state: state["column_weights"].ravel(), lambda state: state["loss_runs"]):
+            np.testing.assert_array_equal(of(view, after, table(after)), of(view, before, table(before)))
+        np.testing.assert_array_equal(of(view, after, moved[:, 12:]), of(view, before, waiting[:, 12:]))
+    np.testing.assert_allclose(ratios, ratios[0])
+    assert after["weights"].sum() == pytest.approx(1)
+    # Each commit stores the new names, and so must store the trials that go with them.
+    steady = restored(topic).stream
+    for event in sent[20:]:
+        assert published(log.stream.handle(event)) == published(steady.handle(event))
+        log.write(topic)
+        log = restored(topic)
+    assert steady.scoreboard.rows == 3800
+    assert steady.scoreboard.correct / 3800 > 0.7
+
+
+def test_what_it_has_learned_outlasts_being_switched_off():
+    log, topic = Changelog("s", run(*mixed(2000))[0]), {}
+    before = learned(log.stream)
+    log.stream.handle(Configure({"auto": False}))
+    log.write(topic)
+    stream = restored(topic).stream
+    stream.handle(Configure({"auto": True}))
+    np.testing.assert_equal(learned(stream), before)
 
 
 def test_the_bits_are_the_same_on_every_machine_and_thread_count():
@@ -55,7 +114,7 @@ def test_the_bits_are_the_same_on_every_machine_and_thread_count():
     for threads in (3, 1, None):
         search.set_threads(threads)
         stream, results = run(features, labels, 1000)
-        arrays = [*stream.model.ensemble.state.values(), *(each.confidence for each in predicted(results))]
+        arrays = [*learned(stream), *(each.confidence for each in predicted(results))]
         assert (
             hashlib.sha256(b"".join(map(np.ndarray.tobytes, arrays))).hexdigest()[:16] == "42a621f57bc1db77"
         )
@@ -65,15 +124,15 @@ def test_predicting_changes_nothing_and_the_probabilities_agree_with_the_answer(
     features, labels = mixed(6500)
     stream, _ = run(features[:2000], labels[:2000])
     stream.handle(batch("large", features[2000:]))
-    model, before = stream.model, saved(stream)
-    first, again = (model.predict(model.history.waiting.batches["large"]) for _ in range(2))
+    before = saved(stream)
+    first, again = (stream.predict(stream.waiting.batches["large"]) for _ in range(2))
     assert saved(stream) == before
     table = first.probabilities()
     np.testing.assert_array_equal(table, again.probabilities())
     np.testing.assert_allclose(table.sum(axis=1), 1)
     np.testing.assert_array_equal(table.max(axis=1), first.confidence)
     np.testing.assert_array_equal(table[np.arange(4500), first.classes], first.confidence)
-    assert (np.array(model.classes.decode(first.classes)) == labels[2000:]).mean() > 0.7
+    assert (np.array(stream.classes.decode(first.classes)) == labels[2000:]).mean() > 0.7
 
 
 def test_class_names_do_not_matter():
@@ -94,8 +153,8 @@ def test_explained_neighbours_are_the_rows_that_were_found():
 def test_the_state_and_the_trials_are_small():
     stream, _ = run(*mixed(1000))
     stream.handle(batch("waiting", mixed(5000)[0]))
-    assert sum(array.nbytes for array in stream.model.ensemble.state.values()) < 1024
-    assert stream.model.history.waiting.batches["waiting"].guess.trials.nbytes <= 8 * 5000
+    assert sum(array.nbytes for array in learned(stream)) < 1024
+    assert stream.waiting.batches["waiting"].pending.trials.nbytes <= 8 * 5000
 
 
 @pytest.mark.parametrize("size", [1, 1000])
@@ -111,9 +170,9 @@ def test_no_prediction_searches_more_than_is_stated(monkeypatch, size):
     for number in range(10):
         pairs.clear()
         stream.handle(batch(f"next {number}", random.normal(size=(size, 4))))
-        assert 0 < sum(pairs) <= auto.SEARCHES * size * auto.WINDOW
-    assert len(stream.model.history.window) == auto.WINDOW
-    assert len(stream.model.history.window._views) == auto.COPIES
+        assert 0 < sum(pairs) <= predictor.SEARCHES * size * views.LONG
+    assert len(stream.history.window) == views.LONG
+    assert len(stream.history.window._copies) == stream.config.predictor.scaled_copies
 
 
 ODD_TABLES = {
@@ -138,10 +197,10 @@ def test_odd_tables_give_sound_votes_and_a_sound_state(name):
     stream, results = run(features, random.integers(3, size=len(features)), 150)
     confidence = np.concatenate([result.confidence for result in predicted(results)])
     assert ((confidence >= 1 / 3 - 1e-9) & (confidence <= 1)).all()
-    state = stream.model.ensemble.state
-    assert all(np.isfinite(array).all() for array in state.values())
-    assert state["trust"].sum() == pytest.approx(1)
-    assert (state["columns"] > 0).all()
+    state = stream.config.predictor.save()
+    assert all(np.isfinite(array).all() for array in learned(stream))
+    assert state["weights"].sum() == pytest.approx(1)
+    assert (state["column_weights"] > 0).all()
 
 
 def test_ten_thousand_classes():

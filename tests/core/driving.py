@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from driftknn.core.errors import Rejected
-from driftknn.core.events import NewBatch, NewLabels, Predicted
+from driftknn.core.events import Configure, NewBatch, NewLabels, Predicted
 from driftknn.core.scaling import scalers
-from driftknn.core.scaling.fixed_statistics import Full
+from driftknn.core.scaling.fixed_statistics import FullStatistics
 from driftknn.core.settings import IN_PROCESS, Distance, Limits, ModelSettings, Normalization, Scaler
 from driftknn.core.stream import Stream
 from driftknn.wire.publishing import encode_result
@@ -25,7 +25,8 @@ def stream_with(limits=None, whole_stream=None, **options):
     stream = Stream(settings, Limits(**limits or {}))
     if whole_stream is not None:
         rows = to_rows(whole_stream, IN_PROCESS)
-        stream.pin({}, Full(settings.scaler, scalers.fit(rows.values, settings.scaler), rows.columns))
+        full = FullStatistics(settings.scaler, scalers.fit(rows.values, settings.scaler), rows.columns)
+        stream.handle(Configure({}, full))
     return stream
 
 
@@ -55,11 +56,11 @@ def published(results):
 
 def saved(stream):
     """Everything that a worker would store of the stream."""
-    records, history = {}, stream.model.history
-    watcher = history.on_change
+    records, history = {}, stream.history
+    unsaved = history.unsaved
     Changelog("s", stream).write(records)
-    history.on_change = watcher
-    return records, stream.footprint
+    history.unsaved = unsaved
+    return records, stream.reservation.bytes
 
 
 def refusal(stream, event):

@@ -91,7 +91,7 @@ def test_every_form_of_table_gives_the_same_rows(form):
     model.learn(form(NUMBERS), list("vwxyz"))
     assert model.predict(form(NUMBERS[::-1])).tolist() == list("zyxwv")
     model.learn(form(NUMBERS[::-1]), list("edcba"))
-    assert model._model.history.received == 2  # it found the batch that it had predicted
+    assert model._stream.history.received == 2  # it found the batch that it had predicted
     assert model.predict(NUMBERS).tolist() == list("abcde")
 
 

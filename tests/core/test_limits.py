@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from driftknn.core.errors import Reason, Rejected
-from driftknn.core.events import Configure, NewLabels, Noted, Predicted
+from driftknn.core.events import Configure, Counted, NewLabels, Predicted
 from driftknn.core.settings import Limits, ModelSettings
 from driftknn.core.stream import Stream
 from driftknn.wire.tables import to_rows
@@ -73,7 +73,7 @@ def test_a_cold_start_predicts_no_more_than_one_message_may_ask_for():
     for number in range(5):
         stream.handle(batch(number, np.ones((10, 2))))
     noted, *results = stream.handle(batch("first", [[1, 1]], ["a"]))
-    assert (noted, [result.batch for result in results]) == (Noted("rows_expired", 30), [3, 4])
+    assert (noted, [result.batch for result in results]) == (Counted("rows_expired", 30), [3, 4])
 
 
 def test_growth_that_the_host_refuses():
@@ -86,7 +86,7 @@ def test_growth_that_the_host_refuses():
 
     stream = Stream(ModelSettings(), Limits(), check)
     stream.handle(batch(0, np.ones((100, 8)), [0] * 100))
-    assert sum(granted) == stream.footprint
+    assert sum(granted) == stream.reservation.bytes
     for event in batch(1, np.ones((9000, 8))), Configure({"window": 100_000}):
         assert refusal(stream, event).reason == Reason.MEMORY
 
@@ -97,10 +97,10 @@ def test_the_oldest_waiting_rows_expire_and_are_counted():
     stream.handle(batch(0, np.ones((1000, 50)), ids=list(range(1000))))
     stream.handle(NewLabels(["a"], ids=[0]))
     results = [stream.handle(batch(number, np.ones((1000, 50))))[1:] for number in range(1, 6)]
-    assert results == [[], [], [Noted("rows_expired", 999)], [], [Noted("rows_expired", 1000)]]
+    assert results == [[], [], [Counted("rows_expired", 999)], [], [Counted("rows_expired", 1000)]]
     assert refusal(stream, NewLabels(["a"], ids=[1])).reason == Reason.UNKNOWN_ID
     assert "expired" in str(refusal(stream, NewLabels(["a"] * 1000, 1)))
-    assert stream.shed() == Noted("rows_expired", 1000)
+    assert stream.expire_oldest() == Counted("rows_expired", 1000)
     assert stream.handle(NewLabels(["a"] * 1000, 3))[0].total_rows == 1001
 
 
@@ -150,7 +150,7 @@ def test_memory_is_flat_and_about_what_the_stream_claims(size, marks, options):
     stream = stream_with(**options)
     early, late = held_bytes(stream, size, marks, lambda number, _: [NewLabels([number % 2] * size, number)])
     assert late < 1.05 * early
-    assert stream.footprint / 2 < late < 1.1 * stream.footprint
+    assert stream.reservation.bytes / 2 < late < 1.1 * stream.reservation.bytes
     assert late < 400_000 or size < 100
 
 
@@ -163,18 +163,18 @@ def test_memory_is_bounded_when_labels_never_come(size, marks, ids):
     stream = stream_with({"max_waiting_bytes": 1_000_000})
     early, late = held_bytes(stream, size, marks, only_the_first, ids)
     assert late < 1.1 * early
-    assert late < 1_000_000 + stream.footprint
+    assert late < 1_000_000 + stream.reservation.bytes
 
 
 @pytest.mark.parametrize(("size", "ids"), [(1, False), (100, True)])
 def test_the_claim_follows_smaller_batches_and_row_ids(size, ids):
     stream = stream_with()
     stream.handle(batch("large", np.ones((100, 8)), [0] * 100))
-    claimed = stream.footprint
+    claimed = stream.reservation.bytes
     (late,) = held_bytes(
         stream, size, (1200 // size,), lambda number, _: [NewLabels([0] * size, number)], ids
     )
-    assert claimed < late < 1.1 * stream.footprint
+    assert claimed < late < 1.1 * stream.reservation.bytes
 
 
 def test_a_shorter_window_gives_its_claim_back():
@@ -184,11 +184,11 @@ def test_a_shorter_window_gives_its_claim_back():
         stream.handle(event)
         short.handle(event)
     stream.handle(Configure({"window": 1000}))
-    assert stream.footprint == short.footprint
+    assert stream.reservation.bytes == short.reservation.bytes
 
 
 def test_one_labelled_row_does_not_keep_its_whole_batch():
     stream = stream_with()
     (late,) = held_bytes(stream, 1000, (60,), lambda number, _: [NewLabels([0] + [None] * 999, number)])
-    assert len(stream.model.history.window) == 60
+    assert len(stream.history.window) == 60
     assert late < 500_000

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from driftknn.core.scaling import scalers
+from driftknn.core.scaling.statistics import LARGEST, summarize
 from tests.core.driving import (
     DISTANCES,
     LIVE_POLICIES,
@@ -191,7 +192,7 @@ def test_values_far_from_zero(seed, model):
     assert_alike(shifted, predict(window, labels, queries, **model), rtol=1e-4)
 
 
-extreme = st.sampled_from([0.0, -0.0, 1.0, 5e-324, 1e-300, 1e300, scalers.LARGEST, -scalers.LARGEST, np.nan])
+extreme = st.sampled_from([0.0, -0.0, 1.0, 5e-324, 1e-300, 1e300, LARGEST, -LARGEST, np.nan])
 tables = st.lists(st.lists(extreme, min_size=2, max_size=2), min_size=1, max_size=5)
 
 
@@ -215,7 +216,7 @@ def test_no_figure_is_ever_nan(batches, model, spread):
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=6), st.integers(1, 60))
 def test_summaries_against_exact_fractions(cells, repeats):
     column = np.array([*cells, np.nan] * repeats)[:, None]
-    known, low, high, mean, deviation = scalers.summarize(column)[:, 0].tolist()
+    known, low, high, mean, deviation = summarize(column)[:, 0].tolist()
     exact = sum(map(Fraction, cells)) / len(cells)
     variance = sum((Fraction(cell) - exact) ** 2 for cell in cells) / len(cells)
     size = Fraction(max(map(abs, cells))) + Fraction(1e-310)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from driftknn.core.errors import Reason
-from driftknn.core.events import Configure, NewLabels, Noted, Predicted, Reset, Scored
-from driftknn.core.scaling.fixed_statistics import Full
+from driftknn.core.events import Configure, Counted, NewLabels, Predicted, Reset, Scored
+from driftknn.core.scaling.fixed_statistics import FullStatistics
 from tests.core.driving import batch, drifting, neighbours, published, refusal, saved, stream_with
 
 LOW, HIGH = [1.0, 1.0], [9.0, 9.0]
@@ -73,13 +73,13 @@ def test_a_repeated_batch_is_ignored_and_a_changed_one_replaces_it():
     stream = warm()
     stream.handle(batch(0, [[1.0, None]]))
     before = saved(stream)
-    assert stream.handle(batch(0, [[1.0, None]])) == [Noted("batches_repeated")]
+    assert stream.handle(batch(0, [[1.0, None]])) == [Counted("batches_repeated")]
     assert saved(stream) == before
     noted, result = stream.handle(batch(0, [HIGH, HIGH]))
-    assert (noted, result.predictions) == (Noted("batches_replaced"), ["high", "high"])
-    assert stream.handle(batch(0, [HIGH, HIGH], ids=[1, 2]))[0] == Noted("batches_replaced")
+    assert (noted, result.predictions) == (Counted("batches_replaced"), ["high", "high"])
+    assert stream.handle(batch(0, [HIGH, HIGH], ids=[1, 2]))[0] == Counted("batches_replaced")
     noted, scored = stream.handle(batch(0, [HIGH, HIGH], ["high", "low"], ids=[1, 2]))
-    assert (noted, scored.total_rows, scored.total_correct) == (Noted("batches_repeated"), 2, 1)
+    assert (noted, scored.total_rows, scored.total_correct) == (Counted("batches_repeated"), 2, 1)
 
 
 def test_a_labelled_id_is_free_again():
@@ -113,7 +113,7 @@ def test_labels_by_id_across_batches_come_back_in_their_own_order():
     stream.handle(batch(1, [HIGH, LOW], ids=["c", "d"]))
     (scored,) = stream.handle(NewLabels(["x", None, "high"], ids=["c", "a", "b"]))
     assert (scored.batch, scored.ids, scored.predictions) == (None, ["c", "a", "b"], ["high", "low", "high"])
-    assert (scored.rows, scored.correct, stream.model.history.waiting.rows) == (2, 1, 1)
+    assert (scored.rows, scored.correct, stream.waiting.rows) == (2, 1, 1)
     (result,) = stream.handle(batch(2, [HIGH, LOW]))
     assert neighbours(result, "id") == [["b"], ["l"]]  # b was labelled after c, and a was never learned
 
@@ -136,8 +136,8 @@ def test_labels_with_an_unknown_or_ambiguous_id_are_refused_whole():
 def test_null_labels_are_neither_scored_nor_learned():
     stream = warm()
     assert list(map(type, stream.handle(batch(0, [LOW], [None])))) == [Predicted]
-    history = stream.model.history
-    assert (len(history.window), history.waiting.rows, stream.scoreboard.rows) == (2, 0, 0)
+    history = stream.history
+    assert (len(history.window), stream.waiting.rows, stream.scoreboard.rows) == (2, 0, 0)
 
 
 def test_the_wrong_number_of_labels():
@@ -152,7 +152,7 @@ def test_named_columns_match_in_any_order():
     stream = stream_with(k=1, distance="manhattan")
     stream.handle(batch(0, [[1, 9, "x"], [9, 1, "x"]], ["a low", "b low"], columns=["a", "b", "c"]))
     assert stream.handle(batch(1, [["x", 1, 9]], columns=["c", "a", "b"]))[0].predictions == ["a low"]
-    assert stream.handle(batch(1, [[9, "x", 1]], columns=["b", "c", "a"])) == [Noted("batches_repeated")]
+    assert stream.handle(batch(1, [[9, "x", 1]], columns=["b", "c", "a"])) == [Counted("batches_repeated")]
     assert stream.handle(batch(2, [[9, 1, "x"]]))[0].predictions == ["b low"]
 
 
@@ -234,13 +234,13 @@ def test_bad_settings(changes, words):
 
 def test_full_is_flagged_until_its_predictions_have_left_the_totals():
     stream = warm(columns=["a", "b"], explain=True)
-    full = Full("minmax", np.array([[0.0, 0.0], [100.0, 10.0]]), ("b", "a"))
+    full = FullStatistics("minmax", np.array([[0.0, 0.0], [100.0, 10.0]]), ("b", "a"))
     stream.handle(Configure({"normalization": "full"}, full))
     result, scored = stream.handle(batch(0, [[2, 1]], ["low"]))
     assert neighbours(result, "distance") == [[pytest.approx(0.1)]]
     assert (result.model["leaks_future"], scored.leaks_future) == (True, True)
     assert "zscore statistics" in str(refusal(stream, Configure({"scaler": "zscore"})))
-    other = Configure({}, Full("minmax", full.scaling, ("a", "c")))
+    other = Configure({}, FullStatistics("minmax", full.scaling, ("a", "c")))
     assert "statistics for `full`" in str(refusal(stream, other))
     stream.handle(Configure({"normalization": None}))
     result, scored = stream.handle(batch(0, [LOW], ["low"]))
@@ -285,5 +285,5 @@ def test_an_explanation_names_a_row_whose_batch_is_otherwise_forgotten():
     stream.handle(batch(0, np.ones((200, 2)), labels, ids=[f"r{row}" for row in range(200)]))
     for number in range(1, 4):
         result, *_ = stream.handle(batch(number, np.ones((600, 2)), [None] * 600))
-    assert len(stream.model.history.batches[0].values) == 1
+    assert len(stream.history.batches[0].values) == 1
     assert (neighbours(result)[0], neighbours(result, "id")[0]) == ([70], ["r70"])

@@ -18,7 +18,7 @@ POISONED_WORKER = """
 import itertools
 from driftknn.service import stream_store
 from driftknn.service.monitoring import stream_metrics
-from driftknn.wire.state import entries
+from driftknn.core.memory.batch import Batch
 from driftknn_cli.main import main
 
 real, failures = {name}, itertools.count()
@@ -64,7 +64,7 @@ def outputs(bootstrap, prefix):
         "stream_store.decode",
         "stream_store.Stream.handle",
         "stream_store.encode_result",
-        "entries.write_batch",
+        "Batch.save",
     ],
 )
 def test_a_fault_of_ours_in_any_stage_costs_that_message_alone(bootstrap, prefix, poisoned, outputs, name):
@@ -77,7 +77,7 @@ def test_a_fault_of_ours_in_any_stage_costs_that_message_alone(bootstrap, prefix
 
 @pytest.mark.parametrize(
     ("name", "error", "times"),
-    [("stream_store.Stream.handle", "OSError", 1), ("entries.write_batch", "MemoryError", 2)],
+    [("stream_store.Stream.handle", "OSError", 1), ("Batch.save", "MemoryError", 2)],
 )
 def test_a_passing_fault_costs_nothing(poisoned, outputs, name, error, times):
     worker = poisoned(name, error, times)

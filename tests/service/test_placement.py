@@ -13,7 +13,7 @@ from driftknn.service.records import Input, Origin
 from driftknn.service.settings import WorkerSettings
 from driftknn.service.stream_store import Host
 from driftknn.wire.encoding import Encoded, encode_batch
-from driftknn.wire.state.packing import Packer
+from driftknn.wire.state.packing import pack
 from driftknn.wire.state.partition import Placement
 from tests.support import topics
 from tests.support.hosting import TOPICS, Bench, layout_of
@@ -99,7 +99,7 @@ def test_streams_that_the_first_release_stored_elsewhere_keep_their_models(
     done(admin.create_topics(made))
     younger = Bench()
     younger.commit(encode_batch("plain", 0, [[1]], labels=["other"]))
-    checkpoint = (b"checkpoint", b"\x01" + Packer().finish({"offset": 0, "partitions": 6})[1:], None)
+    checkpoint = (b"checkpoint", b"\x01" + pack({"offset": 0, "partitions": 6})[1:], None)
     states = {
         4: samples.read(sample, "state"),
         murmur2(b"plain", 6): [(*each, None) for each in younger.state.items()],

@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 
 from driftknn.core.errors import Rejected
-from driftknn.core.events import Noted, Predicted
+from driftknn.core.events import Counted, Predicted
 from driftknn.core.settings import Limits, ModelSettings
 from driftknn.core.stream import Stream
 from driftknn.wire.decoding import decode
@@ -109,7 +109,7 @@ def undisturbed(records):
             outputs["dead-letter", key].append(value)
             continue
         for result in results:
-            if not isinstance(result, Noted):
+            if not isinstance(result, Counted):
                 kind = "predictions" if isinstance(result, Predicted) else "scores"
                 outputs[kind, key] += encode_result(name, result, limits.max_message_bytes)
     return dict(outputs)

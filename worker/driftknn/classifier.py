@@ -1,4 +1,4 @@
-"""The engine for use inside a Python program."""
+"""The classifier for use inside a Python program."""
 
 import warnings
 import zlib
@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from driftknn.core.engine import Model, check_settings
 from driftknn.core.errors import InputError
-from driftknn.core.labels.waiting import open_rows
+from driftknn.core.events import Configure
+from driftknn.core.labels.waiting import match_all
 from driftknn.core.memory.batch import Batch
-from driftknn.core.model.vote import Verdict
-from driftknn.core.rows import Schema
+from driftknn.core.model.vote import Prediction
 from driftknn.core.scaling import scalers
-from driftknn.core.scaling.fixed_statistics import Full
+from driftknn.core.scaling.fixed_statistics import FullStatistics
 from driftknn.core.settings import IN_PROCESS, ModelSettings
+from driftknn.core.stream import Admitted, Stream
 from driftknn.core.types import Floats, Ints
 from driftknn.core.unused_options import without_effect
 from driftknn.wire.tables import to_labels, to_rows
@@ -49,116 +49,103 @@ class StreamClassifier:
             if whole_stream is None:
                 raise InputError("normalization `full` needs every row in advance: pass whole_stream=X")
             rows = to_rows(whole_stream, IN_PROCESS)
-            full = Full(settings.scaler, scalers.fit(rows.values, settings.scaler), rows.columns)
-        check_settings(settings, None, full, IN_PROCESS)
+            full = FullStatistics(settings.scaler, scalers.fit(rows.values, settings.scaler), rows.columns)
+        self._stream = Stream(settings, IN_PROCESS, reports=False)
+        self._stream.handle(Configure({}, full))
         for text in without_effect(options, [settings]):
             warnings.warn(f"The option {text}", stacklevel=2)
-        self._model = Model(settings, IN_PROCESS)
-        self._model.configure(settings, full)
         self._unlabelled: dict[int, list[Batch]] = {}
-        self._answer: tuple[Batch, Verdict] | None = None  # the latest, until something is learned
-        self._order: Ints = np.zeros(0, np.int64)  # the class codes, by name
-        self._names: NDArray[Any] = np.zeros(0, object)  # by code
+        """The waiting batches by a digest of their values, since callers give no batch ids."""
+        self._answer: tuple[Batch, Prediction] | None = None  # the latest, until something is learned
+        self._codes_by_name: Ints = np.zeros(0, np.int64)
+        self._names_by_code: NDArray[Any] = np.zeros(0, object)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_answer": None}
 
     @property
     def classes_(self) -> NDArray[Any]:
         """The classes so far, sorted, which is the order of `predict_proba`'s columns."""
-        return self._names[self._order]
+        return self._names_by_code[self._codes_by_name]
 
     def predict(self, X: Any) -> NDArray[Any]:
         """A class for each row, or None for each while no label has been learned.
 
         The rows count as the stream's next batch, unless they are the latest batch asked about again.
         """
-        batch, verdict = self._ask(X)
-        return np.full(len(batch.values), None) if verdict is None else self._names[verdict.classes]
+        batch, answer = self._ask(X)
+        return np.full(len(batch.values), None) if answer is None else self._names_by_code[answer.classes]
 
     def predict_proba(self, X: Any) -> Floats:
         """Each class's share of the vote: (rows, len(classes_))."""
-        batch, verdict = self._ask(X)
-        if verdict is None:
+        batch, answer = self._ask(X)
+        if answer is None:
             return np.zeros((len(batch.values), 0))
-        return verdict.probabilities().take(self._order, axis=1)
+        return answer.probabilities().take(self._codes_by_name, axis=1)
 
     def learn(self, X: Any, y: Any) -> None:
-        """Learn the labels of a batch that was predicted earlier, or of a new one. None is never known."""
-        model = self._model
+        """Learn the labels of a batch that was predicted earlier, or of a new one. None skips a row."""
         # An array that equals a waiting batch has been copied and checked already.
-        plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype == np.float64
-        if model.schema and plain and (batch := self._waiting(X)):
-            schema, values = model.schema, batch.values
+        is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype == np.float64
+        if is_plain and (batch := self._find_waiting(X)):
+            codes = self._encode(y, len(X))
         else:
-            schema, values = model.admit(to_rows(X, IN_PROCESS))
-            batch = self._waiting(values)
-        if (codes := self._known_codes(y, len(values))) is None:
-            labels = to_labels(y)
-            model.check_labels(labels, len(values))
-            codes = model.classes.encode(labels)
-        cold = not len(model.history.window)
-        # As in the worker, the candidates of `auto` are judged on every batch, asked about or not.
-        if batch is None:
-            batch = self._receive(schema, values)
-            if model.settings.auto and not cold:
-                model.predict(batch)
+            rows = self._stream.admit(to_rows(X, IN_PROCESS))
+            codes = self._encode(y, len(rows.values))
+            batch = self._find_waiting(rows.values) or self._receive(rows)
         self._forget(batch)
         self._answer = None
-        model.learn([open_rows(batch)], codes)
-        if model.settings.auto and cold and len(model.history.window):
-            for waiting in model.history.waiting.batches.values():
-                model.predict(waiting)
-        model.history.tidy()
-        if len(self._order) < len(model.classes):
-            self._name_classes()
+        self._stream.learn([match_all(batch)], codes)
+        self._stream.history.forget_unneeded()
 
-    def _waiting(self, values: Floats) -> Batch | None:
+    def _ask(self, X: Any) -> tuple[Batch, Prediction | None]:
+        stream = self._stream
+        rows = stream.admit(to_rows(X, IN_PROCESS))
+        batch = stream.waiting.batches.get(stream.history.received - 1)
+        if batch is None or not _same(batch, rows.values):
+            batch = self._receive(rows)
+        if not stream.can_predict:
+            return batch, None
+        if self._answer is None or self._answer[0] is not batch:
+            self._answer = batch, stream.predict(batch)
+        return self._answer
+
+    def _receive(self, rows: Admitted) -> Batch:
+        batch = self._stream.receive(rows, self._stream.history.received)
+        self._unlabelled.setdefault(_digest(rows.values), []).append(batch)
+        for expired in self._stream.expire():
+            self._forget(expired)
+        self._stream.history.forget_unneeded()
+        return batch
+
+    def _find_waiting(self, values: Floats) -> Batch | None:
         """The oldest unlabelled batch with these rows."""
         alike = self._unlabelled.get(_digest(values), [])
         return next((batch for batch in alike if _same(batch, values)), None)
-
-    def _known_codes(self, y: Any, rows: int) -> Ints | None:
-        """The quick way, for an array that brings no new class."""
-        if type(y) is not np.ndarray or y.shape != (rows,):
-            return None
-        if y.dtype.kind not in "iU" or y.dtype.kind != self._names.dtype.kind:
-            return None
-        codes = self._order.take(self.classes_.searchsorted(y), mode="clip")
-        return codes if (self._names.take(codes) == y).all() else None
-
-    def _name_classes(self) -> None:
-        names = self._model.classes.names
-        order = sorted(range(len(names)), key=lambda code: (isinstance(names[code], str), names[code]))
-        self._order, self._names = np.array(order), np.array(names)
-        if self._names.dtype.kind == "f" or self._names.tolist() != names:  # no common type holds them all
-            self._names = np.array(names, object)
-
-    def _ask(self, X: Any) -> tuple[Batch, Verdict | None]:
-        model, history = self._model, self._model.history
-        schema, values = model.admit(to_rows(X, IN_PROCESS))
-        batch = history.waiting.batches.get(history.received - 1)
-        if batch is None or not _same(batch, values):
-            batch = self._receive(schema, values)
-        if not len(model.history.window):
-            return batch, None
-        if self._answer is None or self._answer[0] is not batch:
-            self._answer = batch, model.predict(batch)
-        return self._answer
-
-    def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "_answer": None}
-
-    def _receive(self, schema: Schema, values: Floats) -> Batch:
-        batch = self._model.receive(schema, values, self._model.history.received)
-        self._unlabelled.setdefault(_digest(values), []).append(batch)
-        for expired in self._model.expire():
-            self._forget(expired)
-        self._model.history.tidy()
-        return batch
 
     def _forget(self, batch: Batch) -> None:
         digest = _digest(batch.values)
         self._unlabelled[digest].remove(batch)
         if not self._unlabelled[digest]:
             del self._unlabelled[digest]
+
+    def _encode(self, y: Any, rows: int) -> Ints:
+        """The class codes of `y`. An array that brings no new class is looked up without a Python loop."""
+        known = self._names_by_code
+        if type(y) is np.ndarray and y.shape == (rows,) and y.dtype.kind == known.dtype.kind in "iU":
+            codes = self._codes_by_name.take(self.classes_.searchsorted(y), mode="clip")
+            if (known.take(codes) == y).all():
+                return codes
+        labels = to_labels(y)
+        self._stream.check_labels(labels, rows)
+        codes, names = self._stream.classes.encode(labels), self._stream.classes.names
+        if len(known) < len(names):
+            order = sorted(range(len(names)), key=lambda code: (isinstance(names[code], str), names[code]))
+            known = np.array(names)
+            share_a_type = known.dtype.kind != "f" and known.tolist() == names
+            self._codes_by_name = np.array(order)
+            self._names_by_code = known if share_a_type else np.array(names, object)
+        return codes
 
 
 def _digest(values: Floats) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from driftknn.core.settings import ModelSettings
-from driftknn.core.unused_options import idle
+from driftknn.core.unused_options import unused_options
 from driftknn_cli.options import Values, given, model_grid
 
 _DEFAULTS = ModelSettings().model_dump()
@@ -26,7 +26,7 @@ def effective(settings: ModelSettings) -> dict[str, object]:
     """The settings that affect this configuration's predictions."""
     if settings.auto:
         return {"auto": True, "training": settings.training}
-    return settings.model_dump(exclude={*idle(settings), "auto", "explain"})
+    return settings.model_dump(exclude={*unused_options(settings), "auto", "explain"})
 
 
 def details(settings: ModelSettings, grid: Sequence[ModelSettings]) -> str:

@@ -127,5 +127,7 @@ def run(
 
 
 def _outcome(stream: Stream, last: Scored, seconds: float) -> Outcome:
-    settings, quality = stream.model.settings, last.quality.describe()
-    return Outcome(settings, stream.describe(), last.total_rows, last.total_correct, quality, seconds)
+    settings, quality = stream.config.settings, last.quality.describe()
+    return Outcome(
+        settings, stream.config.predictor.describe(), last.total_rows, last.total_correct, quality, seconds
+    )

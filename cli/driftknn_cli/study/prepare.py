@@ -8,7 +8,7 @@ import numpy as np
 
 from driftknn.core.errors import InputError
 from driftknn.core.rows import NUMBER, TEXT, Rows
-from driftknn.core.scaling.fixed_statistics import Full
+from driftknn.core.scaling.fixed_statistics import FullStatistics
 from driftknn.core.types import Floats, Name
 from driftknn_cli.study.paper import BATCH_SIZE, SYNTHETIC
 from driftknn_producers.catalogue import DATASETS
@@ -29,7 +29,7 @@ class Stored:
     kinds: str
     means: Floats
     """Each column's mean, imputed for missing cells. NaN for a categorical column, which is not imputed."""
-    full: Full | None = None
+    full: FullStatistics | None = None
 
     def batches(self) -> Iterator[Labelled]:
         width = len(self.kinds) + 1

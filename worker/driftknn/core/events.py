@@ -1,6 +1,6 @@
-"""What goes into a stream and what comes out. Inputs are validated at the edge; the engine trusts them.
+"""What goes into a stream and what comes out. Inputs are validated at the edge; the core trusts them.
 
-Results are not frozen, since that makes them several times dearer to build, and a stream may build two a row.
+Results are not frozen: a frozen dataclass takes several times as long to build, and one row may need two.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 from driftknn.core.quality.drift import Drift
 from driftknn.core.quality.scoring import Quality
 from driftknn.core.rows import Rows
-from driftknn.core.scaling.fixed_statistics import Full
+from driftknn.core.scaling.fixed_statistics import FullStatistics
 from driftknn.core.types import Floats, Name
 
 
@@ -34,8 +34,8 @@ class NewLabels:
 @dataclass(frozen=True, slots=True)
 class Configure:
     settings: Mapping[str, object]
-    """None as a value frees a setting that was pinned."""
-    full: Full | None = None
+    """None as a value unpins a setting."""
+    full: FullStatistics | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,11 +75,11 @@ class Scored:
 
 
 @dataclass(frozen=True, slots=True)
-class Noted:
+class Counted:
     """Something that is counted and not published."""
 
     what: Literal["rows_expired", "batches_repeated", "batches_replaced"]
     count: int = 1
 
 
-Result: TypeAlias = Predicted | Scored | Noted
+Result: TypeAlias = Predicted | Scored | Counted

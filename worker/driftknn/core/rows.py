@@ -1,4 +1,4 @@
-"""Rows of features as the engine holds them, and the columns that a stream expects."""
+"""Rows of features as the core holds them, and the columns that a stream expects."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from hashlib import blake2b
 import numpy as np
 
 from driftknn.core.errors import Reason, Rejected
-from driftknn.core.types import Flags, Floats
+from driftknn.core.types import Flags, Floats, State
 
 NUMBER, TEXT, UNKNOWN = "n", "t", "?"
 """A column's kind. It is unknown for as long as every cell has been missing."""
@@ -56,31 +56,39 @@ class Schema:
         """The columns' names, or their positions counted from 0 if the stream gave none."""
         return self.columns or tuple(map(str, range(len(self.kinds))))
 
-    def order_of(self, columns: tuple[str, ...] | None, width: int) -> list[int] | None:
-        """Where each of the stream's columns is among `columns`; None if they are in place already."""
-        way_on = "send the same columns, or reset the stream to start anew"
-        if columns is None or self.columns is None or columns == self.columns:
-            if width != len(self.kinds):
-                raise Rejected(
-                    Reason.COLUMNS, f"{width} columns where the stream has {len(self.kinds)}; {way_on}"
-                )
-            return None
-        place = {name: index for index, name in enumerate(columns)}
-        known = set(self.columns)
+    def difference(self, columns: tuple[str, ...] | None, width: int) -> str | None:
+        """How these columns differ from the stream's, whatever their order, in words."""
+        if columns is None or self.columns is None:
+            return (
+                None
+                if width == len(self.kinds)
+                else f"{width} columns where the stream has {len(self.kinds)}"
+            )
+        sent, known = set(columns), set(self.columns)
         differences = {
-            "missing": [name for name in self.columns if name not in place],
+            "missing": [name for name in self.columns if name not in sent],
             "new": [name for name in columns if name not in known],
         }
-        if found := [f"{how}: {listed(names)}" for how, names in differences.items() if names]:
-            raise Rejected(Reason.COLUMNS, f"the columns changed ({'; '.join(found)}); {way_on}")
+        found = [f"{how}: {listed(names)}" for how, names in differences.items() if names]
+        return f"the columns changed ({'; '.join(found)})" if found else None
+
+    def order_of(self, columns: tuple[str, ...] | None) -> list[int] | None:
+        """Where each of the stream's columns is among `columns`, or None if they are in place already."""
+        if columns is None or self.columns is None or columns == self.columns:
+            return None
+        place = {name: index for index, name in enumerate(columns)}
         return [place[name] for name in self.columns]
 
     def conform(self, rows: Rows) -> tuple["Schema", Floats]:
-        """The values in the stream's column order, and the schema with whatever they add to it."""
+        """The schema with whatever the rows add to it, and their values in the stream's column order."""
         values, kinds = rows.values, rows.kinds
         if kinds == self.kinds and rows.columns in (None, self.columns):
             return self, values
-        if (order := self.order_of(rows.columns, len(kinds))) is not None:
+        if difference := self.difference(rows.columns, len(kinds)):
+            raise Rejected(
+                Reason.COLUMNS, f"{difference}; send the same columns, or reset the stream to start anew"
+            )
+        if (order := self.order_of(rows.columns)) is not None:
             values, kinds = values.take(order, axis=1), "".join(kinds[index] for index in order)
         if kinds == self.kinds and self.columns:
             return self, values
@@ -95,3 +103,14 @@ class Schema:
                 )
         schema = Schema(merged, self.columns or rows.columns)
         return (self if schema == self else schema), values
+
+    def save(self) -> State:
+        return {"kinds": self.kinds, "columns": self.columns}
+
+    @classmethod
+    def restore(cls, saved: State) -> "Schema":
+        return cls(saved["kinds"], column_names(saved["columns"]))
+
+
+def column_names(saved: Iterable[str] | None) -> tuple[str, ...] | None:
+    return None if saved is None else tuple(saved)

@@ -75,7 +75,7 @@ class ModelSettings(BaseModel):
 
 
 def pinned_after(pinned: Mapping[str, object], changes: Mapping[str, object]) -> dict[str, object]:
-    """None frees a setting. An unknown name stays, for `ModelSettings.updated` to refuse."""
+    """None unpins a setting. An unknown name is kept, so that `ModelSettings.updated` refuses it."""
     merged = {**pinned, **changes}
     return {
         name: value

@@ -1,258 +1,322 @@
-"""One stream's rules: which event gives which results. Predict, then score, then learn."""
+"""One stream. Read top to bottom, it is the life of a row: admit, predict, wait, score and learn."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from driftknn.core.engine import Model, capacity, check_settings
-from driftknn.core.events import (
-    Configure,
-    Event,
-    NewBatch,
-    NewLabels,
-    Noted,
-    Predicted,
-    Result,
-    Scored,
-)
-from driftknn.core.labels.waiting import Share, open_rows
-from driftknn.core.memory.batch import BYTES_PER_BATCH, SMALL_BATCH, Batch
-from driftknn.core.memory.history import RECENT_ROWS
-from driftknn.core.model import auto
+from driftknn.core import events
+from driftknn.core.configuration import Configuration
+from driftknn.core.errors import Reason, Rejected
+from driftknn.core.labels.classes import Classes
+from driftknn.core.labels.waiting import LabelMatch, WaitingRows, match_all
+from driftknn.core.memory.batch import Batch, PendingPrediction
+from driftknn.core.memory.history import History
+from driftknn.core.model.context import PredictionContext
+from driftknn.core.model.vote import Prediction
 from driftknn.core.quality.drift import DriftMeter
 from driftknn.core.quality.explanation import explain
-from driftknn.core.quality.scoring import PREDICTED, Scoreboard, answers_to
-from driftknn.core.rows import Schema
-from driftknn.core.scaling.fixed_statistics import Full
-from driftknn.core.settings import Limits, ModelSettings, pinned_after
-from driftknn.core.types import Ints, Name
+from driftknn.core.quality.scoring import Scoreboard
+from driftknn.core.reservation import Reservation
+from driftknn.core.rows import Rows, Schema
+from driftknn.core.scaling.fixed_statistics import FirstBatch, first_batch_after
+from driftknn.core.settings import Limits, ModelSettings
+from driftknn.core.types import NONE, Floats, Ints, Name, State
 
-_BYTES_PER_STREAM = 48 * 1024
+Labels = Sequence[Name | None]
+Results = list[events.Result]
 
 
-def footprint(settings: ModelSettings, schema: Schema | None, largest_batch: int) -> tuple[int, int]:
-    """About how many bytes a stream takes with a full window, leaving out the rows that wait.
+class Admitted(NamedTuple):
+    """Rows that have passed the checks, in the stream's column order, and the schema that covers them."""
 
-    The second figure is the overhead of its batches, if all are as large as the largest and have no ids.
-    """
-    if schema is None:
-        return _BYTES_PER_STREAM, 0
-    cells, window, batch = len(schema.kinds) * 8, capacity(settings), max(largest_batch, 1)
-    copies = auto.COPIES if settings.auto else settings.normalization != "none"
-    # Batches are held for the window, as the latest rows, and as the first and the latest two.
-    held = max(window, RECENT_ROWS) + 2 * batch
-    room = window if batch >= window else window * 9 // 8
-    lessons = 32 * (room + held - batch)  # the first batch keeps none
-    size = _BYTES_PER_STREAM + cells * (held + room * (1 + copies)) + lessons
-    if copies and batch < SMALL_BATCH:  # the latest rows in one piece, and each batch's statistics
-        size += cells * RECENT_ROWS + (2 * cells + 384) * held // batch
-    return size, held // batch * BYTES_PER_BATCH
+    schema: Schema
+    values: Floats
+    has_gaps: bool
 
 
 class Stream:
-    """`handle` either raises `Rejected` having changed nothing, or applies the whole event."""
-
     def __init__(
-        self, defaults: ModelSettings, limits: Limits, check_growth: Callable[[int], None] = lambda size: None
+        self,
+        defaults: ModelSettings,
+        limits: Limits,
+        check_growth: Callable[[int], None] | None = None,
+        *,
+        reports: bool = True,
     ) -> None:
-        """`check_growth` is told of each rise in the footprint beforehand, and may refuse it."""
-        self._defaults, self._limits, self._check_growth = defaults, limits, check_growth
-        self._clear()
+        """`check_growth` is called with each rise in the reserved bytes, and may refuse it by raising.
 
-    def _clear(self) -> None:
-        self.model = Model(self._defaults, self._limits)
-        self.pinned: dict[str, object] = {}
-        self.scoreboard = Scoreboard()
-        self.drift = DriftMeter()
-        self.leaked = False
-        """Whether any prediction behind the totals was made with `full`."""
-        self.largest_batch = 0
-        self.footprint = 0
-        self._overhead = 0
-        """The part of the footprint that is set aside for the history's overhead."""
-        self._described, self._basis = self._defaults.describe(), _basis(self._defaults)
+        A stream with `reports` off neither scores nor answers by itself: its caller uses `predict`.
+        """
+        self._defaults, self._limits, self._reports = defaults, limits, reports
+        self._check_growth = check_growth
+        self._reset()
+
+    def _reset(self) -> None:
+        self.config = Configuration(self._defaults, self._limits)
+        self.reservation = Reservation(self._check_growth)
+        self.schema: Schema | None = None
+        self.first_batch: FirstBatch | None = None
+        self.classes, self.waiting, self.history = Classes(), WaitingRows(), History(width=0)
+        self.scoreboard, self._drift = Scoreboard(), DriftMeter()
 
     @property
     def is_blank(self) -> bool:
-        """Whether there is nothing to remember."""
-        return self.model.schema is None and not self.pinned and self.model.full is None
+        """Whether there is nothing to save."""
+        return self.schema is None and not self.config.pinned and self.config.full is None
 
-    def pin(self, pinned: dict[str, object], full: Full | None) -> None:
-        """Put checked settings into force."""
-        self.pinned = pinned
-        self.model.configure(self._defaults.updated(pinned), full)
-        self.footprint, self._overhead = self._claim(
-            self.model.settings, self.model.schema, self.largest_batch
-        )
-        self._described, self._basis = self.model.settings.describe(), _basis(self.model.settings)
+    @property
+    def can_predict(self) -> bool:
+        return len(self.history.window) > 0
 
-    def describe(self) -> dict[str, object]:
-        """The settings in force, with the leading candidates if the stream tunes itself."""
-        if self.model.settings.auto:
-            return {
-                **self._described,
-                "leaders": self.model.ensemble.leaders() if self.model.ensemble else [],
-            }
-        return self._described
-
-    def handle(self, event: Event, time: float = 0.0) -> list[Result]:
-        """Apply an event that was sent at `time`, in seconds."""
-        results: list[Result] = []
-        if isinstance(event, NewBatch):
-            results = self._batch(event, time)
-        elif isinstance(event, NewLabels):
-            results = self._labels(event, time)
-        elif isinstance(event, Configure):
-            self._configure(event)
-        else:
-            self._clear()
-        self.model.history.tidy()
+    def handle(self, event: events.Event, time: float = 0.0) -> Results:
+        """Apply the whole of an event that was sent at `time`, or raise `Rejected` and change nothing."""
+        match event:
+            case events.NewBatch():
+                results = self._on_batch(event, time)
+            case events.NewLabels():
+                results = self._on_labels(event, time)
+            case events.Configure():
+                results = self._on_configure(event)
+            case events.Reset():
+                self._reset()
+                results = []
+        self.history.forget_unneeded()
         return results
 
-    def shed(self) -> Noted:
-        """Give up the oldest waiting batch, for a caller that is short of memory."""
-        history = self.model.history
-        rows = history.abandon(history.waiting.oldest())
-        history.tidy()
-        return Noted("rows_expired", rows)
+    def _on_configure(self, event: events.Configure) -> Results:
+        config = self.config.changed(event.settings, event.full)
+        config.check(self.schema)
+        self.reservation.update(config.predictor, self.schema, self.history)
+        self.config = config
+        self.history.window.resize(config.predictor.capacity)
+        self.history.forget_unneeded()
+        self.reservation.update(config.predictor, self.schema, self.history)  # a shorter window frees memory
+        return []
 
-    def _claim(self, settings: ModelSettings, schema: Schema | None, largest_batch: int) -> tuple[int, int]:
-        size, overhead = footprint(settings, schema, largest_batch)
-        overhead = max(overhead, self.model.history.overhead)
-        return size + overhead, overhead
-
-    def _grow(self, settings: ModelSettings, schema: Schema | None, largest_batch: int) -> None:
-        size, overhead = self._claim(settings, schema, largest_batch)
-        if size > self.footprint:
-            self._check_growth(size - self.footprint)
-        self.footprint, self._overhead, self.largest_batch = size, overhead, largest_batch
-
-    def _configure(self, event: Configure) -> None:
-        pinned = pinned_after(self.pinned, event.settings)
-        settings, full = self._defaults.updated(pinned), event.full or self.model.full
-        check_settings(settings, self.model.schema, full, self._limits)
-        self._grow(settings, self.model.schema, self.largest_batch)
-        self.pin(pinned, full)
-        self.model.history.tidy()
-        self._grow(settings, self.model.schema, self.largest_batch)  # a shorter window gives memory back
-
-    def _batch(self, event: NewBatch, time: float) -> list[Result]:
-        model = self.model
-        schema, values = model.admit(event.rows)
+    def _on_batch(self, event: events.NewBatch, time: float) -> Results:
+        rows = self.admit(event.rows)
         if event.labels is not None:
-            model.check_labels(event.labels, len(values))
-        if len(values) > self.largest_batch or model.history.overhead > self._overhead:
-            self._grow(model.settings, schema, max(len(values), self.largest_batch))
-        results: list[Result] = []
-        batch = model.history.waiting.batches.get(event.batch)
-        if batch and batch.ids == event.ids and np.array_equal(batch.values, values, equal_nan=True):
-            results.append(Noted("batches_repeated"))
+            self.check_labels(event.labels, len(rows.values))
+        self.reservation.cover(len(rows.values), self.config.predictor, rows.schema, self.history)
+        results: Results = []
+        batch = self.waiting.batches.get(event.batch)
+        if batch and batch.ids == event.ids and np.array_equal(batch.values, rows.values, equal_nan=True):
+            results.append(events.Counted("batches_repeated"))
         else:
             if batch:
-                model.history.abandon(batch)
-                model.history.tidy()
-                results.append(Noted("batches_replaced"))
-            batch = model.receive(schema, values, event.batch, event.ids, time)
-            if len(model.history.window):
-                results.append(self._predict(batch))
+                self._give_up(batch)
+                self.history.forget_unneeded()
+                results.append(events.Counted("batches_replaced"))
+            batch = self.receive(rows, event.batch, event.ids, time)
+            results += self._answer(batch)
         if event.labels is not None:
-            results += self._label_batch(batch, event.labels, time)
-        if expired := model.expire():
-            results.append(Noted("rows_expired", sum(expired.values())))
+            results += self._label_whole(batch, event.labels, time)
+        if expired := self.expire():
+            results.append(events.Counted("rows_expired", sum(expired.values())))
         return results
 
-    def _labels(self, event: NewLabels, time: float) -> list[Result]:
-        waiting = self.model.history.waiting
-        batch = None if event.batch is None else waiting.find(event.batch)
-        if event.ids is not None:
-            self.model.check_labels(event.labels, len(event.ids))
-            return self._learn(waiting.join(event.ids, batch), event.ids, event.labels, time)
-        assert batch is not None
-        self.model.check_labels(event.labels, len(batch.values))
-        return self._label_batch(batch, event.labels, time)
+    # 1. Admit: check the rows, and only then take them in.
 
-    def _label_batch(self, batch: Batch, labels: Sequence[Name | None], time: float) -> list[Result]:
-        """Rows that were labelled by id already keep that label."""
-        share = open_rows(batch)
-        if batch.waiting < len(labels):
-            labels = [labels[row] for row in share.rows.tolist()]
-        return self._learn([share], _ids(batch, share.rows), labels, time)
+    def admit(self, rows: Rows) -> Admitted:
+        """Check a batch against the stream's columns and limits. This changes nothing."""
+        schema, values = (self.schema or Schema(rows.kinds, rows.columns)).conform(rows)
+        self.config.check(schema)
+        self._limits.check("max_work", self._work(values), "steps of search for a batch")
+        return Admitted(schema, values, rows.gaps)
 
-    def _learn(
-        self, shares: list[Share], ids: list[Name] | None, labels: Sequence[Name | None], time: float
-    ) -> list[Result]:
-        model = self.model
-        codes = model.classes.encode(labels)
-        if not len(model.history.window):
-            model.learn(shares, codes)
-            return self._catch_up() if len(model.history.window) else []
-        answers = answers_to(shares, len(codes))
-        scored, correct = self.scoreboard.add(answers, codes, len(model.classes))
-        model.learn(shares, codes)
-        if not scored:
+    def receive(self, rows: Admitted, name: Name, ids: list[Name] | None = None, time: float = 0.0) -> Batch:
+        """Take in the rows as the stream's next batch, which then waits for its labels."""
+        if self.schema is None:
+            self.history = History(width=rows.values.shape[1])
+        self.schema = rows.schema
+        batch = Batch(self.history.received, name, ids, rows.values, time)
+        self.history.add(batch, rows.has_gaps, self.config.predictor.batch_scalers)
+        self.first_batch = first_batch_after(self.first_batch, batch.values, self.history.latest_sample)
+        self.waiting.add(batch)
+        return batch
+
+    # 2. Predict, from what was learned before the batch's own labels.
+
+    def predict(self, batch: Batch) -> Prediction:
+        """Classify a waiting batch, which keeps the answer until it is scored. Needs `can_predict`."""
+        prediction = self.config.predictor.predict(self._context(batch))
+        batch.pending = PendingPrediction(prediction.classes, *self.scoreboard.baselines(), prediction.trials)
+        self.history.mark_revised(batch)
+        return prediction
+
+    def _answer(self, batch: Batch) -> Results:
+        """Predict the batch and report on its waiting rows, if there is anything to predict from."""
+        if not (self.can_predict and (self._reports or self.config.predictor.learns_from_trials)):
             return []
-        oldest = (shares[0] if len(shares) == 1 else min(shares, key=lambda share: share.batch.number)).batch
+        prediction, config, history = self.predict(batch), self.config, self.history
+        if not self._reports:
+            return []
+        assert self.schema is not None
+        # A row whose label came before the first prediction is in the window, and would find itself.
+        rows = slice(None) if batch.is_waiting is None else batch.waiting_rows()
+        self.scoreboard.leaks_future |= config.settings.leaks_future
+        drift = self._drift.measure(
+            batch.values[rows],
+            history.window.summary(),
+            prediction.drift_distances[rows],
+            self.schema,
+            config.predictor.drift_basis,
+        )
+        names = self.classes.names
         return [
-            Scored(
-                batch=oldest.id if len(shares) == 1 else None,
-                ids=ids,
-                predictions=model.classes.decode(answers[PREDICTED]),
-                labels=labels,
-                rows=scored,
-                correct=correct,
-                total_rows=self.scoreboard.rows,
-                total_correct=self.scoreboard.correct,
-                quality=self.scoreboard.quality(model.classes.names),
-                leaks_future=self.leaked,
-                delay_batches=model.history.received - oldest.number,
-                delay_seconds=time - oldest.time if time > oldest.time else 0.0,
+            events.Predicted(
+                batch=batch.id,
+                ids=batch.waiting_ids(),
+                predictions=self.classes.decode(prediction.classes[rows]),
+                confidence=prediction.confidence[rows],
+                model=config.predictor.describe(),
+                drift=drift,
+                explanation=explain(prediction, rows, history, names) if config.settings.explain else None,
             )
         ]
 
-    def _catch_up(self) -> list[Result]:
-        """The first labels have come: predict what has been waiting, as far as one message's work allows."""
-        model, waiting = self.model, self.model.history.waiting
-        width, expired = model.history.window.values.shape[1], 0
-        work = sum(model.work(len(batch.values), width) for batch in waiting.batches.values())
+    def _catch_up(self) -> Results:
+        """After the first labels, predict the batches that came before them, within one message's work."""
+        work, expired = sum(self._work(batch.values) for batch in self.waiting.batches.values()), 0
         while work > self._limits.max_work:
-            work -= model.work(len(waiting.oldest().values), width)
-            expired += model.history.abandon(waiting.oldest())
-        results: list[Result] = [Noted("rows_expired", expired)] if expired else []
-        return results + [self._predict(batch) for batch in waiting.batches.values()]
+            work -= self._work(self.waiting.oldest().values)
+            expired += self._give_up(self.waiting.oldest())
+        results: Results = [events.Counted("rows_expired", expired)] if expired else []
+        return results + [result for batch in self.waiting.batches.values() for result in self._answer(batch)]
 
-    def _predict(self, batch: Batch) -> Predicted:
-        model, settings = self.model, self.model.settings
-        assert model.schema is not None
-        verdict, ids = model.predict(batch), batch.ids
-        values, classes, confidence = batch.values, verdict.classes, verdict.confidence
-        distances = verdict.distances if verdict.yardstick is None else verdict.yardstick
-        if batch.open is not None:  # the rows that were labelled first have found themselves
-            rows = open_rows(batch).rows
-            ids, values, classes = _ids(batch, rows), values[rows], classes[rows]
-            confidence, distances = confidence[rows], distances[rows]
-        if self._described["leaks_future"]:
-            self.leaked = True
-        summary = model.history.window.summary()
-        return Predicted(
-            batch=batch.id,
-            ids=ids,
-            predictions=model.classes.decode(classes),
-            confidence=confidence,
-            model=self.describe(),
-            drift=self.drift.measure(values, summary, distances, model.schema, self._basis),
-            explanation=explain(model, verdict, open_rows(batch).rows) if settings.explain else None,
-        )
+    def _context(self, batch: Batch) -> PredictionContext:
+        assert self.schema is not None
+        assert self.first_batch is not None
+        full, categorical = self.config.full_scaling(self.schema), self.schema.categorical
+        return PredictionContext(batch, self.history, categorical, len(self.classes), self.first_batch, full)
 
+    def _work(self, values: Floats) -> int:
+        return self.config.work(len(values), values.shape[1], len(self.history.window), len(self.classes))
 
-def _basis(settings: ModelSettings) -> str:
-    """The settings that decide how far away a nearest neighbour is."""
-    if settings.auto:
-        return "auto"
-    names = ("distance", "p", "normalization", "scaler", "spread", "window")
-    return " ".join(str(getattr(settings, name)) for name in names)
+    # 3. Wait, until a label is matched to the row or its memory is needed.
 
+    def expire(self) -> dict[Batch, int]:
+        """Give up the oldest batches, but never the newest, until the rest fit. Returns each one's rows."""
+        waiting, expired = self.waiting, {}
+        while waiting.bytes > self._limits.max_waiting_bytes and len(waiting.batches) > 1:
+            batch = waiting.oldest()
+            expired[batch] = self._give_up(batch)
+        return expired
 
-def _ids(batch: Batch, rows: Ints) -> list[Name] | None:
-    if batch.ids is None or len(rows) == len(batch.ids):
-        return batch.ids
-    return [batch.ids[row] for row in rows.tolist()]
+    def expire_oldest(self) -> events.Counted:
+        """Give up the oldest waiting batch, for a caller that is short of memory."""
+        rows = self._give_up(self.waiting.oldest())
+        self.history.forget_unneeded()
+        return events.Counted("rows_expired", rows)
+
+    def _give_up(self, batch: Batch) -> int:
+        """Stop waiting for the batch's labels. Returns how many rows that leaves unlabelled."""
+        rows = batch.waiting
+        self._stop_waiting([match_all(batch)], np.full(rows, NONE))
+        return rows
+
+    def check_labels(self, labels: Labels, expected: int) -> None:
+        if len(labels) != expected:
+            raise Rejected(Reason.LABELS, f"{len(labels):,} labels for {expected:,} rows")
+        self.classes.check(labels, self._limits)
+
+    def _on_labels(self, event: events.NewLabels, time: float) -> Results:
+        batch = None if event.batch is None else self.waiting.find(event.batch)
+        if event.ids is not None:
+            self.check_labels(event.labels, len(event.ids))
+            return self._score_and_learn(self.waiting.join(event.ids, batch), event.ids, event.labels, time)
+        assert batch is not None
+        self.check_labels(event.labels, len(batch.values))
+        return self._label_whole(batch, event.labels, time)
+
+    def _label_whole(self, batch: Batch, labels: Labels, time: float) -> Results:
+        """`labels` has one for every row. A row that was already labelled by its id keeps that label."""
+        match = match_all(batch)
+        if batch.waiting < len(labels):
+            labels = [labels[row] for row in match.rows.tolist()]
+        return self._score_and_learn([match], batch.waiting_ids(), labels, time)
+
+    # 4. Score the prediction that was published.
+
+    def _score_and_learn(
+        self, matches: list[LabelMatch], ids: list[Name] | None, labels: Labels, time: float
+    ) -> Results:
+        codes, board, results = self.classes.encode(labels), self.scoreboard, Results()
+        if self._reports and self.can_predict:
+            predicted, scored, correct = board.score(matches, codes, len(self.classes))
+            oldest = min([match.batch for match in matches], key=lambda batch: batch.number)
+            if scored:
+                score = events.Scored(
+                    batch=oldest.id if len(matches) == 1 else None,
+                    ids=ids,
+                    predictions=self.classes.decode(predicted),
+                    labels=labels,
+                    rows=scored,
+                    correct=correct,
+                    total_rows=board.rows,
+                    total_correct=board.correct,
+                    quality=board.quality(self.classes.names),
+                    leaks_future=board.leaks_future,
+                    delay_batches=self.history.received - oldest.number,
+                    delay_seconds=time - oldest.time if time > oldest.time else 0.0,
+                )
+                results.append(score)
+        return results + self.learn(matches, codes)
+
+    # 5. Learn: the row joins the window, until newer rows push it out.
+
+    def learn(self, matches: list[LabelMatch], codes: Ints) -> Results:
+        """Give waiting rows their class codes. Returns any predictions that waited for a first label."""
+        cold_start, history = not self.can_predict, self.history
+        for batch, rows, slots in matches:
+            if batch.pending is None:  # with `reports` off, a batch may be learned unasked
+                self._answer(batch)
+            if batch.pending is not None and batch.pending.trials is not None:
+                self.config.score_trials(batch.pending.trials, rows, codes[slots])
+        self.scoreboard.count_labels(codes, len(self.classes))
+        self._stop_waiting(matches, codes)
+        if not self.can_predict:
+            return []
+        self.config.predictor.adapt(self._context(history.latest_batch))
+        return self._catch_up() if cold_start else []
+
+    def _stop_waiting(self, matches: list[LabelMatch], codes: Ints) -> None:
+        """Move the rows whose codes are known into the window, if it takes them, and drop the others."""
+        window, capacity = self.history.window, self.config.predictor.capacity
+        room = capacity - len(window) if self.config.settings.training == "frozen" else len(codes)
+        values, records = self.waiting.take(matches, codes, window.end, room)
+        window.push(values, records, capacity)
+        for match in matches:
+            self.history.mark_labelled(match.batch)
+
+    # Saving. The batches and the first batch are saved apart, since each changes at its own pace.
+
+    def save_profile(self) -> State:
+        """What seldom changes: the columns, the classes and the settings."""
+        schema = self.schema and self.schema.save()
+        return {"schema": schema, "classes": self.classes.names, "config": self.config.save()}
+
+    def save_head(self) -> State:
+        """What changes with every message."""
+        return {
+            "history": self.history.save(),
+            "waiting": self.waiting.rows,
+            "largest_batch": self.reservation.largest_batch,
+            "scoreboard": self.scoreboard.save(),
+            "drift": self._drift.save(),
+            "predictors": self.config.save_predictors(),
+        }
+
+    def restore(self, profile: State, head: State, first: FirstBatch | None, batches: list[Batch]) -> None:
+        """Fill a new stream from what was saved. Raises ValueError if the parts do not belong together."""
+        self.schema = profile["schema"] and Schema.restore(profile["schema"])
+        self.classes, self.first_batch = Classes(profile["classes"]), first
+        self.config = self.config.restore(profile["config"], head["predictors"], batches)
+        self.history = History.restore(head["history"], len(self.schema.kinds) if self.schema else 0, batches)
+        self.history.window.resize(self.config.predictor.capacity)
+        self.waiting = WaitingRows(batch for batch in batches if batch.waiting)
+        if self.waiting.rows != head["waiting"]:
+            raise ValueError("the labels of some batches are missing")
+        self.scoreboard, self._drift = Scoreboard(head["scoreboard"]), DriftMeter(head["drift"])
+        self.reservation.restore(head["largest_batch"], self.config.predictor, self.schema, self.history)

@@ -7,7 +7,7 @@ from driftknn.core.settings import ModelSettings
 _PICKED_BY_AUTO = ("distance", "p", "normalization", "scaler", "k", "window", "spread")
 
 
-def idle(settings: ModelSettings) -> dict[str, str]:
+def unused_options(settings: ModelSettings) -> dict[str, str]:
     """Each setting that has no effect, with the circumstance."""
     if settings.auto:
         return dict.fromkeys(_PICKED_BY_AUTO, "with auto, which picks its own")
@@ -22,6 +22,6 @@ def idle(settings: ModelSettings) -> dict[str, str]:
 
 
 def without_effect(names: Iterable[str], grid: Sequence[ModelSettings]) -> list[str]:
-    """A sentence, which starts with the name, for each of `names` that is idle all over the grid."""
-    each = [idle(settings) for settings in grid]
+    """A sentence, starting with the name, for each of `names` that no settings in the grid use."""
+    each = [unused_options(settings) for settings in grid]
     return [f"{name} has no effect {each[0][name]}." for name in names if all(name in one for one in each)]

@@ -21,7 +21,7 @@ def rehearse(settings: Iterable[ModelSettings], rows: int = 1000) -> None:
     values = np.random.default_rng(0).random((rows, 8))
     values[:, -1] = np.arange(rows) % 3 + 1
     opening = values.copy()
-    opening[:, 0] = np.nan  # a column that starts late is filled, and fitted by every scaler
+    opening[:, 0] = np.nan  # a column that starts late needs the kernels that fill gaps, and every scaler
     labels = [row % 2 for row in range(rows)]
     for each, kinds in product(settings, (NUMBER * 8, NUMBER * 7 + TEXT)):
         stream = Stream(each.updated({"normalization": "first"}) if each.leaks_future else each, IN_PROCESS)

@@ -8,8 +8,7 @@ from contextlib import suppress
 from confluent_kafka import murmur2
 
 from driftknn.service.topic_layout import Layout
-from driftknn.wire.state import entries
-from driftknn.wire.state.changelog import Stored, joined, reading
+from driftknn.wire.state.changelog import Stored, reading, rows_learned
 from driftknn.wire.state.packing import DamagedState
 from driftknn.wire.state.partition import PartitionState, Placement
 
@@ -57,5 +56,5 @@ def _homes(states: Sequence[PartitionState], partitions: int) -> dict[bytes, int
 
 def _rows_learned(records: Stored) -> int:
     with suppress(DamagedState), reading("a head"):
-        return entries.rows_learned(joined(records["head"]))
+        return rows_learned(records)
     return 0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from confluent_kafka import murmur2
 
 from driftknn.core.errors import Reason, Rejected
-from driftknn.core.events import Event, NewBatch, Noted, Predicted, Result
+from driftknn.core.events import Counted, Event, NewBatch, Predicted, Result
 from driftknn.core.stream import Stream
 from driftknn.kafka.connection import RECORD_OVERHEAD
 from driftknn.service.monitoring.commit_stats import Tally
@@ -77,8 +77,8 @@ class Host:
         changelog.load(records)
         self.streams[partition, name] = changelog
         self._stored_here.add((partition, name.encode()))
-        self.claimed += changelog.stream.footprint
-        self.waiting += changelog.stream.model.history.waiting.bytes
+        self.claimed += changelog.stream.reservation.bytes
+        self.waiting += changelog.stream.waiting.bytes
 
     def start_at(self, partition: int, offset: int) -> None:
         """Take on a partition. Its checkpoint is due at once, so that any later loss of input shows."""
@@ -127,14 +127,14 @@ class Host:
             place = record.partition, name
             changelog = self.streams.get(place) or self._new_stream(name)
             stream = changelog.stream
-            claimed, waiting = stream.footprint, stream.model.history.waiting.bytes
+            claimed, waiting = stream.reservation.bytes, stream.waiting.bytes
             results = stream.handle(event, record.time)
         except Rejected as rejection:
             self._refuse(record, rejection)
             return None
         self.streams[place] = self._changed[place] = changelog
-        self.claimed += stream.footprint - claimed
-        self.waiting += stream.model.history.waiting.bytes - waiting
+        self.claimed += stream.reservation.bytes - claimed
+        self.waiting += stream.waiting.bytes - waiting
         activity = self.pending.tally.of(name, stream)
         if isinstance(event, NewBatch):
             activity.counts["rows_received"] += len(event.rows.values)
@@ -147,7 +147,7 @@ class Host:
     def publish(self, record: Input, answer: Answer) -> None:
         topics, (name, results) = self.layout.topics, answer
         for result in results:
-            if not isinstance(result, Noted):
+            if not isinstance(result, Counted):
                 topic = topics.predictions if isinstance(result, Predicted) else topics.scores
                 partition = self._partition_on(topic, record.key, record.partition)
                 for value in encode_result(name, result, self.layout.max_bytes[topic] - RECORD_OVERHEAD):
@@ -253,8 +253,8 @@ class Host:
     def _forget(self, place: tuple[int, str]) -> None:
         stream = self.streams.pop(place).stream
         self._changed.pop(place, None)
-        self.claimed -= stream.footprint
-        self.waiting -= stream.model.history.waiting.bytes
+        self.claimed -= stream.reservation.bytes
+        self.waiting -= stream.waiting.bytes
 
     def _check_growth(self, size: int) -> None:
         if self.claimed + size > self._budget * WINDOWS_SHARE:
@@ -268,12 +268,10 @@ class Host:
     def _keep_to_budget(self) -> None:
         """The stream with the most unlabelled rows pays, so that it cannot crowd out the others."""
         while self.waiting > self._reserve and self.waiting + self.claimed > self._budget:
-            place, changelog = max(
-                self.streams.items(), key=lambda item: item[1].stream.model.history.waiting.bytes
-            )
-            waiting = changelog.stream.model.history.waiting
-            self.waiting -= waiting.oldest().cost
-            self.pending.tally.of(place[1], changelog.stream).add(changelog.stream.shed())
+            place, changelog = max(self.streams.items(), key=lambda item: item[1].stream.waiting.bytes)
+            waiting = changelog.stream.waiting
+            self.waiting -= waiting.oldest().waiting_bytes
+            self.pending.tally.of(place[1], changelog.stream).add(changelog.stream.expire_oldest())
             self._changed[place] = changelog
             self.advance(place[0], self.offsets[place[0]])
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 from driftknn.core.errors import Reason, Rejected
 from driftknn.core.events import Configure, Event, NewBatch, NewLabels, Reset
 from driftknn.core.rows import Rows
-from driftknn.core.scaling.fixed_statistics import Full
+from driftknn.core.scaling.fixed_statistics import FullStatistics
 from driftknn.core.settings import Limits
 from driftknn.wire import arrow, tables
 from driftknn.wire.messages import (
@@ -71,7 +71,9 @@ def _rows(message: BatchMessage, limits: Limits) -> Rows:
     return tables.from_lists(message.features, message.columns, limits)
 
 
-def _full(statistics: Statistics, limits: Limits) -> Full:
+def _full(statistics: Statistics, limits: Limits) -> FullStatistics:
     limits.check("max_columns", len(statistics.center), "columns of statistics")
     columns = None if statistics.columns is None else tuple(statistics.columns)
-    return Full(statistics.scaler, np.array([statistics.center, statistics.scale], np.float64), columns)
+    return FullStatistics(
+        statistics.scaler, np.array([statistics.center, statistics.scale], np.float64), columns
+    )

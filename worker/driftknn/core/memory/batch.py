@@ -1,38 +1,35 @@
 """A received batch, from its arrival until nothing needs it any more."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from driftknn.core.scaling.fixed_statistics import SMALL_BATCH
 from driftknn.core.settings import Scaler
-from driftknn.core.types import Flags, Floats, Ints, Name
+from driftknn.core.types import NONE, Bytes, Flags, Floats, Ints, Name, State
 
 BATCH, ROW, LABEL, POSITION = range(4)
-"""The columns of a lesson: an int64 table with one line for each row that stopped waiting.
+"""The columns of a table of label records, which has one int64 record for each row that stopped waiting.
 
-It gives the batch's number, the row in the batch, the class code and the row's place in the order of
-learning. The last two are NONE for a row that expired, was never known or met a frozen window.
+A record gives the batch's number, the row in the batch, the class code, and the row's position in the order
+of learning. The last two are NONE for a row that expired, had a null label or met a frozen window.
 """
-NONE = -1
-
-SMALL_BATCH = 100
-"""A batch with fewer rows than this takes its statistics from the latest rows received."""
 
 # What Python holds beside the values, rounded up, so that limits in bytes also bound tiny batches.
 BYTES_PER_BATCH, _BYTES_PER_ID = 1280, 64
 _WAITING_BATCH, _WAITING_ROW, _WAITING_ID = 768, 48, 336
 
 
-@dataclass(slots=True)
-class Guess:
-    """What was published for a batch, and what the baselines said at that moment, as class codes."""
+class PendingPrediction(NamedTuple):
+    """What the model and the two baselines said of a batch, as class codes, kept until it is scored."""
 
     classes: Ints
     majority: int
-    latest: int
-    trials: NDArray[np.uint8] | None = None
-    """Whatever the ensemble needs in order to score its candidates."""
+    no_change: int
+    trials: Bytes | None
+    """What the predictor wants back with the labels, if anything."""
 
 
 @dataclass(slots=True, eq=False)
@@ -44,26 +41,27 @@ class Batch:
     values: Floats
     time: float
     """When it was sent, in seconds."""
-    guess: Guess | None = None
+    pending: PendingPrediction | None = None
     scalings: dict[Scaler, Floats] = field(default_factory=dict)
     kept: Ints | None = None
     """Once the batch is trimmed, the rows that `values` and `ids` still hold, in rising order."""
-    lessons: list[Ints] = field(default_factory=list)
+    records: list[Ints] = field(default_factory=list)
+    """A table of label records for each message that labelled some of its rows."""
     revision: int = 0
-    """Rises when anything but `lessons` changes that could not be worked out again."""
-    open: Flags | None = field(init=False, default=None)
-    """Which rows still wait, for as long as some do and some do not."""
+    """Rises when the batch must be saved again in full. New records can be saved on their own."""
     waiting: int = field(init=False)
+    is_waiting: Flags | None = field(init=False, default=None)
+    """By row, for as long as some rows wait and some do not."""
     last_position: int = field(init=False, default=NONE)
     overhead: int = field(init=False)
-    """About how many bytes the batch itself and its ids take."""
+    """About how many bytes the batch's objects and its ids take."""
 
     def __post_init__(self) -> None:
         self.waiting, self.overhead = len(self.values), _overhead(self.ids)
 
     @property
-    def cost(self) -> int:
-        """About how many bytes it takes while it waits."""
+    def waiting_bytes(self) -> int:
+        """About how many bytes it takes while any of its rows waits."""
         row = _WAITING_ROW if self.ids is None else _WAITING_ROW + _WAITING_ID
         return self.overhead + _WAITING_BATCH + self.values.nbytes + row * len(self.values)
 
@@ -72,35 +70,71 @@ class Batch:
         """Whether its statistics follow from `values` alone."""
         return self.kept is None and len(self.values) >= SMALL_BATCH
 
-    def places(self, rows: Ints) -> Ints:
-        """Where rows, numbered as they were sent, are in `values`."""
-        return rows if self.kept is None else np.searchsorted(self.kept, rows)
+    def waiting_rows(self) -> Ints:
+        return np.arange(self.waiting) if self.is_waiting is None else np.flatnonzero(self.is_waiting)
 
-    def row_id(self, row: int) -> Name | None:
+    def waiting_ids(self) -> list[Name] | None:
+        if self.ids is None or self.is_waiting is None:
+            return self.ids
+        return [self.ids[row] for row in self.waiting_rows().tolist()]
+
+    def values_of(self, rows: Ints) -> Floats:
+        """`rows` are numbered as they were sent, whether or not the batch has been trimmed."""
+        return self.values[rows if self.kept is None else np.searchsorted(self.kept, rows)]
+
+    def id_of(self, row: int) -> Name | None:
         if self.ids is None:
             return None
         return self.ids[row if self.kept is None else int(np.searchsorted(self.kept, row))]
 
-    def record(self, lesson: Ints) -> None:
-        """Note that the lesson's rows wait no longer."""
-        self.lessons.append(lesson)
-        self.waiting -= len(lesson)
+    def add_records(self, records: Ints) -> None:
+        """Note that the records' rows have stopped waiting."""
+        self.records.append(records)
+        self.waiting -= len(records)
         if self.waiting:
-            self.open = np.ones(len(self.values), np.bool_) if self.open is None else self.open
-            self.open[lesson[:, ROW]] = False
+            if self.is_waiting is None:
+                self.is_waiting = np.ones(len(self.values), np.bool_)
+            self.is_waiting[records[:, ROW]] = False
         else:
-            self.open = None
-        last = lesson.item(POSITION) if len(lesson) == 1 else int(lesson[:, POSITION].max())
-        if last > self.last_position:
-            self.last_position = last
+            self.is_waiting = self.pending = None
+        # NumPy's `max` would cost a one-row message several percent of its time.
+        last = records.item(POSITION) if len(records) == 1 else int(records[:, POSITION].max())
+        self.last_position = max(self.last_position, last)
 
-    def trim(self, lesson: Ints) -> None:
-        """Forget every row but those of `lesson`."""
-        self.kept = np.sort(lesson[:, ROW])
+    def trim(self, records: Ints) -> None:
+        """Forget every row but those of `records`."""
+        self.kept = np.sort(records[:, ROW])
         self.values = self.values[self.kept]
         self.ids = None if self.ids is None else [self.ids[row] for row in self.kept.tolist()]
-        self.lessons, self.overhead = [lesson], _overhead(self.ids)
-        self.revision += 1
+        self.records, self.overhead = [records], _overhead(self.ids)
+
+    def save(self) -> State:
+        """The batch with its records so far. What it lacks is left out, since tiny batches are many."""
+        optional = {
+            "ids": self.ids,
+            "kept": self.kept,
+            "scalings": self.scalings if self.scalings and not self.self_contained else None,
+            "pending": self.pending and self.pending._asdict(),
+        }
+        present = {name: value for name, value in optional.items() if value is not None}
+        return {"id": self.id, "time": self.time, "values": self.values, **present, **self.save_records(0)}
+
+    def save_records(self, start: int) -> State:
+        """The tables of records from the one numbered `start`."""
+        if not (tables := self.records[start:]):
+            return {}
+        records = np.concatenate(tables)
+        return {"rows": records[:, ROW], "labels": records[:, LABEL], "positions": records[:, POSITION]}
+
+    @classmethod
+    def restore(cls, number: int, saved: State, later_records: Sequence[State]) -> "Batch":
+        pending = PendingPrediction(**saved["pending"]) if "pending" in saved else None
+        batch = cls(number, saved["id"], saved.get("ids"), saved["values"], saved["time"], pending)
+        batch.scalings, batch.kept = saved.get("scalings", {}), saved.get("kept")
+        for each in (saved, *later_records) if "rows" in saved else later_records:
+            numbers = np.full(len(each["rows"]), number)
+            batch.add_records(np.column_stack([numbers, each["rows"], each["labels"], each["positions"]]))
+        return batch
 
 
 def _overhead(ids: list[Name] | None) -> int:

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 Cell = TypeVar("Cell", np.float64, np.int64)
 
 
-class Sliding(Generic[Cell]):
-    """Adding a row costs one row on average, and `rows` is a plain view that is never written again."""
+class SlidingRows(Generic[Cell]):
+    """A buffer with spare room at its end. A view that was taken from `rows` is never overwritten."""
 
     __slots__ = ("_data", "_stop", "rows")
 
@@ -25,9 +25,7 @@ class Sliding(Generic[Cell]):
             self.rows = self._data = new if added == keep else new[added - keep :].copy()
             self._stop = keep
             return
-        data, stop, held = self._data, self._stop, len(self.rows)
-        if held > keep - added:
-            held = keep - added
+        data, stop, held = self._data, self._stop, min(len(self.rows), keep - added)
         if not stop + added <= len(data) <= 2 * keep + 16:
             data = self._data = np.empty(((held + added) * 9 // 8 + 16, new.shape[1]), new.dtype)
             data[:held], stop = self.rows[len(self.rows) - held :], held

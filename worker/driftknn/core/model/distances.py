@@ -1,4 +1,8 @@
-"""The distances. Each finds the k nearest window rows of every query: their indices and their distances."""
+"""The distances. Each finds the k nearest window rows of every query: their indices and their distances.
+
+A distance that the search's formulas can express, as seuclidean is, needs an entry in DISTANCES and its name
+in core/settings.py. docs/search.md says how to add a formula.
+"""
 
 import math
 from collections.abc import Callable
@@ -6,49 +10,49 @@ from collections.abc import Callable
 import numpy as np
 
 from driftknn.core.model import whitening
-from driftknn.core.scaling import scalers
-from driftknn.core.scaling.policies import Space
+from driftknn.core.model.context import ScaledRows
+from driftknn.core.scaling import statistics
 from driftknn.core.search import Metric, nearest
 from driftknn.core.settings import Distance
 from driftknn.core.types import Floats, Ints
 
-Finder = Callable[[Space, int, float], tuple[Ints, Floats]]
+Finder = Callable[[ScaledRows, int, float], tuple[Ints, Floats]]
 
 
 def _direct(metric: Metric) -> Finder:
-    def find(space: Space, k: int, p: float) -> tuple[Ints, Floats]:
-        categorical = space.categorical if np.count_nonzero(space.categorical) else None
-        return nearest(space.queries, space.window, k, metric, p=p, categorical=categorical)
+    def find(scaled: ScaledRows, k: int, p: float) -> tuple[Ints, Floats]:
+        categorical = scaled.categorical if np.count_nonzero(scaled.categorical) else None
+        return nearest(scaled.queries, scaled.window, k, metric, p=p, categorical=categorical)
 
     return find
 
 
-def _standardizer(space: Space) -> tuple[Floats, Floats]:
+def _standardizer(scaled: ScaledRows) -> tuple[Floats, Floats]:
     """Each column's mean and the inverse of its sample deviation, which is 0 for a category or a constant."""
-    summary, rows = scalers.summarize(space.spread), len(space.spread)
-    deviation = summary[scalers.DEVIATION]
-    varies = (deviation > 0) & ~space.categorical
+    summary, rows = statistics.summarize(scaled.spread), len(scaled.spread)
+    deviation = summary[statistics.DEVIATION]
+    varies = (deviation > 0) & ~scaled.categorical
     inverse = np.zeros(len(deviation))
     inverse[varies] = math.sqrt((rows - 1) / rows) / np.maximum(deviation[varies], 1e-307)
-    return summary[scalers.MEAN], inverse
+    return summary[statistics.MEAN], inverse
 
 
-def _seuclidean(space: Space, k: int, p: float) -> tuple[Ints, Floats]:
-    weights = np.where(space.categorical, 1.0, _standardizer(space)[1])
+def _seuclidean(scaled: ScaledRows, k: int, p: float) -> tuple[Ints, Floats]:
+    weights = np.where(scaled.categorical, 1.0, _standardizer(scaled)[1])
     return nearest(
-        space.queries, space.window, k, "euclidean", weights=weights, categorical=space.categorical
+        scaled.queries, scaled.window, k, "euclidean", weights=weights, categorical=scaled.categorical
     )
 
 
-def _mahalanobis(space: Space, k: int, p: float) -> tuple[Ints, Floats]:
-    mean, inverse = _standardizer(space)
-    varies, categories = np.flatnonzero(inverse), np.flatnonzero(space.categorical)
+def _mahalanobis(scaled: ScaledRows, k: int, p: float) -> tuple[Ints, Floats]:
+    mean, inverse = _standardizer(scaled)
+    varies, categories = np.flatnonzero(inverse), np.flatnonzero(scaled.categorical)
     if not len(varies):
-        return _seuclidean(space, k, p)
-    standard = whitening.standardized(space.window, varies, mean, inverse)
-    own_spread = space.spread is space.window
+        return _seuclidean(scaled, k, p)
+    standard = whitening.standardized(scaled.window, varies, mean, inverse)
+    own_spread = scaled.spread is scaled.window
     matrix = whitening.whitener(
-        standard if own_spread else whitening.standardized(space.spread, varies, mean, inverse)
+        standard if own_spread else whitening.standardized(scaled.spread, varies, mean, inverse)
     )
     rank = len(matrix)
 
@@ -57,16 +61,16 @@ def _mahalanobis(space: Space, k: int, p: float) -> tuple[Ints, Floats]:
         white[:, :rank], white[:, rank:] = whitening.product(matrix, standard).T, values[:, categories]
         return white
 
-    queries = whitened(space.queries, whitening.standardized(space.queries, varies, mean, inverse))
-    window = whitened(space.window, standard)
+    queries = whitened(scaled.queries, whitening.standardized(scaled.queries, varies, mean, inverse))
+    window = whitened(scaled.window, standard)
     categorical = np.arange(window.shape[1]) >= rank if len(categories) else None
     # One neighbour more shows whether the last place is tied.
     found, distances = nearest(queries, window, k + 1, "euclidean", categorical=categorical)
     unscaled = np.zeros((rank, len(inverse)))
     with np.errstate(over="ignore"):
         unscaled[:, varies] = matrix * inverse[varies]
-    whitening.mend_ties(
-        (space.queries, queries), (space.window, window), unscaled, categories, found, distances
+    whitening.resolve_ties(
+        (scaled.queries, queries), (scaled.window, window), unscaled, categories, found, distances
     )
     return found[:, :k].copy(), distances[:, :k].copy()
 

@@ -1,72 +1,113 @@
-"""The vote of the neighbours."""
+"""The vote of the neighbours, which every predictor counts with one kernel."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from driftknn.core.jit import compiled
 from driftknn.core.memory.batch import LABEL
-from driftknn.core.types import Floats, Ints
+from driftknn.core.types import Bytes, Floats, Ints
 
 
-@dataclass(slots=True)
-class Verdict:
+class Prediction(NamedTuple):
     """The answer for a batch of n rows."""
 
     classes: Ints
     """(n,) class codes."""
     confidence: Floats
     """(n,) the winner's share of the vote."""
-    neighbours: Ints
-    """(n, k) indices into the whole window, nearest first."""
-    distances: Floats
-    """(n, k)"""
     probabilities: Callable[[], Floats]
     """Works out the (n, classes) shares of the vote, which few callers want."""
-    trials: NDArray[np.uint8] | None = None
-    yardstick: Floats | None = None
-    """(n, 1) distances for the drift signal, where those above change their metric from batch to batch."""
+    neighbours: Ints
+    """(n, k) indices into the window, nearest first."""
+    distances: Floats
+    """(n, k)"""
+    drift_distances: Floats
+    """The same for the drift signal, which needs a distance that stays the same from batch to batch."""
+    trials: Bytes | None = None
 
 
-def vote(neighbours: Ints, distances: Floats, lessons: Ints, classes: int) -> Verdict:
-    """One neighbour, one vote. `lessons` are the window's."""
+class Votes(NamedTuple):
+    """Each row's first `counts` entries of `codes` are classes with these `weights`, the best two first."""
 
-    def probabilities() -> Floats:
-        votes = np.zeros((len(neighbours), classes))
-        np.add.at(votes, (np.arange(len(neighbours))[:, None], lessons[neighbours, LABEL]), 1)
-        votes /= neighbours.shape[1]
-        return votes
+    codes: Ints
+    weights: Floats
+    counts: Ints
+    totals: Floats
 
-    winners, confidence = np.empty(len(neighbours), np.int64), np.empty(len(neighbours))
-    _count(neighbours, lessons, classes, winners, confidence)
-    return Verdict(winners, confidence, neighbours, distances, probabilities)
+    def winners(self) -> tuple[Ints, Floats]:
+        """Each row's class, and its share of the vote."""
+        return self.codes[:, 0].copy(), self.weights[:, 0] / self.totals
+
+    def probabilities(self, classes: int) -> Floats:
+        table = np.zeros((len(self.codes), classes))
+        np.add.at(table, (np.arange(len(table))[:, None], self.codes), self.weights / self.totals[:, None])
+        return table
+
+
+def no_votes(rows: int, classes: int, most_neighbours: int) -> Votes:
+    shape = rows, max(2, min(classes, most_neighbours))
+    return Votes(np.zeros(shape, np.int64), np.zeros(shape), np.zeros(rows, np.int64), np.zeros(rows))
 
 
 @compiled
-def _count(neighbours: Ints, lessons: Ints, classes: int, winners: Ints, confidence: Floats) -> None:
-    """A tie goes to the class with more rows in the window, then to the nearer neighbour."""
+def add_votes(
+    votes: Votes,
+    rows: Ints,
+    neighbours: Ints,
+    weights: Floats,
+    records: Ints,
+    classes: int,
+    by_frequency: bool,
+) -> None:
+    """Add the votes of `neighbours`, which index the window's `records`, to these `rows` of `votes`.
+
+    `weights` has a line for each row, or one line for all. A tie goes to the class with more rows in the
+    window if `by_frequency`, and then to the class that is ahead already, or whose neighbour is nearer.
+    """
+    codes, sums, counts, totals = votes
+    slots, frequency = np.full(classes, -1), np.zeros(classes, np.int64)
+    for index, row in enumerate(rows):
+        count, total, line = counts[row], 0.0, index if len(weights) > 1 else 0
+        for slot in range(count):
+            slots[codes[row, slot]] = slot
+        for place in range(neighbours.shape[1]):
+            code = records[neighbours[index, place], LABEL]
+            if slots[code] < 0:
+                slots[code], codes[row, count] = count, code
+                count += 1
+            sums[row, slots[code]] += weights[line, place]
+        for slot in range(count):
+            slots[codes[row, slot]] = -1
+            total += sums[row, slot]
+        counts[row], totals[row] = count, total
+        for rank in range(2):
+            best = rank
+            for slot in range(rank + 1, count):
+                if sums[row, slot] != sums[row, best]:
+                    best = slot if sums[row, slot] > sums[row, best] else best
+                    continue
+                if by_frequency:  # the window is counted at the first tie, which may never come
+                    by_frequency = False
+                    for record in range(len(records)):
+                        frequency[records[record, LABEL]] += 1
+                best = slot if frequency[codes[row, slot]] > frequency[codes[row, best]] else best
+            codes[row, rank], codes[row, best] = codes[row, best], codes[row, rank]
+            sums[row, rank], sums[row, best] = sums[row, best], sums[row, rank]
+
+
+def equal_vote(neighbours: Ints, distances: Floats, records: Ints, classes: int) -> Prediction:
+    """One neighbour, one vote."""
     rows, k = neighbours.shape
-    common, votes, labels = np.zeros(classes, np.int64), np.zeros(classes, np.int64), np.empty(k, np.int64)
-    counted = False  # the window is counted at the first tie, which may never come
-    for row in range(rows):
-        best, agree = lessons[neighbours[row, 0], LABEL], 0
-        for place in range(k):
-            labels[place] = lessons[neighbours[row, place], LABEL]
-            agree += labels[place] == best
-        if 2 * agree > k:  # the usual case, which needs no tally
-            winners[row], confidence[row] = best, agree / k
-            continue
-        for label in labels:
-            votes[label] += 1
-        for rival in labels:
-            if (votes[rival] == votes[best]) & (rival != best):
-                for line in range(0 if counted else len(lessons)):
-                    common[lessons[line, LABEL]] += 1
-                counted = True
-                best = rival if common[rival] > common[best] else best
-            best = rival if votes[rival] > votes[best] else best
-        winners[row], confidence[row] = best, votes[best] / k
-        for label in labels:
-            votes[label] = 0
+    votes = no_votes(rows, classes, k)
+    add_votes(votes, np.arange(rows), neighbours, _equal_weights(k), records, classes, True)
+    return Prediction(
+        *votes.winners(), partial(votes.probabilities, classes), neighbours, distances, distances
+    )
+
+
+@cache
+def _equal_weights(k: int) -> Floats:
+    return np.ones((1, k))

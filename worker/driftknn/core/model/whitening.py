@@ -32,7 +32,7 @@ def standardized(values: Floats, columns: Ints, mean: Floats, inverse: Floats) -
 
 @compiled
 def product(left: Floats, right: Floats) -> Floats:
-    """Each sum runs left to right. Four terms go in at a time, to spare the stores."""
+    """Each sum runs left to right. Four terms are added at a time, which saves writes to memory."""
     (rows, terms), columns = left.shape, right.shape[1]
     result = np.zeros((rows, columns))
     for row in range(rows):
@@ -156,7 +156,7 @@ def _direct(query: Floats, row: Floats, matrix: Floats, categories: Ints) -> flo
 
 
 @compiled
-def mend_ties(
+def resolve_ties(
     queries: tuple[Floats, Floats],
     window: tuple[Floats, Floats],
     matrix: Floats,
@@ -171,10 +171,10 @@ def mend_ties(
     """
     for query in range(len(found)):
         near, rows, last = distances[query], found[query], found.shape[1] - 1
-        doubtful = False
+        nearly_tied = False
         for place in range(last):
-            doubtful |= near[place + 1] > 0 and near[place + 1] - near[place] <= _TIE * near[place + 1]
-        if not doubtful or not 1e-100 < near[last] < 1e100:
+            nearly_tied |= near[place + 1] > 0 and near[place + 1] - near[place] <= _TIE * near[place + 1]
+        if not nearly_tied or not 1e-100 < near[last] < 1e100:
             continue
         # Any number of rows may share the last place, so the whole window has to be looked at.
         bound, beaten = (near[last] * (1 + _TIE)) ** 2, -1.0

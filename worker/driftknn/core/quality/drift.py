@@ -7,11 +7,11 @@ import numpy as np
 
 from driftknn.core.jit import compiled
 from driftknn.core.rows import Schema
-from driftknn.core.scaling.scalers import DEVIATION, HIGH, KNOWN, LOW, MEAN, ROUNDING, summarize
-from driftknn.core.types import Flags, Floats
+from driftknn.core.scaling.statistics import DEVIATION, HIGH, KNOWN, LOW, MEAN, ROUNDING, summarize
+from driftknn.core.types import Flags, Floats, State
 
 SMOOTHING_ROWS = 200
-"""A batch this large speaks for itself. Smaller ones are averaged with those before them."""
+"""The signals of a batch with fewer rows than this are averaged with those of the batches before it."""
 LEVEL_ROWS = 5000
 """About how many rows make up the recent level of the neighbour distance."""
 SHIFTED_COLUMNS = 3
@@ -39,19 +39,22 @@ class Drift:
 
 
 class DriftMeter:
-    def __init__(self) -> None:
-        self.state: Floats = np.zeros(0)
-        self.basis = ""
-        """Names the distance behind the level, which starts again when that changes."""
+    def __init__(self, saved: State | None = None) -> None:
+        self._state: Floats = saved["state"] if saved else np.zeros(0)
+        self._basis: str = saved["basis"] if saved else ""
+        """Names the distance in use. The recent level of the distance starts again when this changes."""
+
+    def save(self) -> State:
+        return {"state": self._state, "basis": self._basis}
 
     def measure(self, values: Floats, window: Floats, distances: Floats, schema: Schema, basis: str) -> Drift:
         """Compare a batch with the summary of the window, given its distances to its neighbours."""
-        if not len(self.state):
-            self.state = np.zeros(_SHIFTS + values.shape[1])
-        if basis != self.basis:
-            self.basis, self.state[_LEVEL_ROWS] = basis, 0
+        if not len(self._state):
+            self._state = np.zeros(_SHIFTS + values.shape[1])
+        if basis != self._basis:
+            self._basis, self._state[_LEVEL_ROWS] = basis, 0
         signals = np.zeros((1 + SHIFTED_COLUMNS, 2))
-        _measure(self.state, values, summarize(values), window, schema.categorical, distances, signals)
+        _measure(self._state, values, summarize(values), window, schema.categorical, distances, signals)
         ((outside, ratio), *top), names = signals.tolist(), schema.names
         return Drift(outside, ratio, [(names[int(column)], shift) for column, shift in top if shift])
 
@@ -66,9 +69,9 @@ def _measure(
     distances: Floats,
     signals: Floats,
 ) -> None:
-    signals[0, 0] = _compare(state, values, batch, window, categorical)
-    signals[0, 1] = _follow(state, distances)
-    _largest(state, signals[1:])
+    signals[0, 0] = _compare_columns(state, values, batch, window, categorical)
+    signals[0, 1] = _distance_ratio(state, distances)
+    _largest_shifts(state, signals[1:])
 
 
 @compiled
@@ -77,7 +80,9 @@ def _rounded(value: float) -> float:
 
 
 @compiled
-def _compare(state: Floats, values: Floats, batch: Floats, window: Floats, categorical: Flags) -> float:
+def _compare_columns(
+    state: Floats, values: Floats, batch: Floats, window: Floats, categorical: Flags
+) -> float:
     rows, columns = values.shape
     weight = min(1.0, rows / SMOOTHING_ROWS)
     outside, known = 0.0, 0.0
@@ -106,7 +111,7 @@ def _compare(state: Floats, values: Floats, batch: Floats, window: Floats, categ
 
 
 @compiled
-def _follow(state: Floats, distances: Floats) -> float:
+def _distance_ratio(state: Floats, distances: Floats) -> float:
     rows, mean = len(distances), 0.0
     for row in range(rows):
         mean += min(distances[row, 0], 1e300) / rows
@@ -120,7 +125,7 @@ def _follow(state: Floats, distances: Floats) -> float:
 
 
 @compiled
-def _largest(state: Floats, top: Floats) -> None:
+def _largest_shifts(state: Floats, top: Floats) -> None:
     """Fill `top` with lines of (column, size of shift), largest first."""
     for column in range(len(state) - _SHIFTS):
         shift, place = _rounded(abs(state[_SHIFTS + column])), SHIFTED_COLUMNS

@@ -2,23 +2,24 @@
 
 import numpy as np
 
-from driftknn.core.engine import Model
-from driftknn.core.model.vote import Verdict
-from driftknn.core.scaling.scalers import LARGEST
-from driftknn.core.types import Ints
+from driftknn.core.memory.history import History
+from driftknn.core.model.vote import Prediction
+from driftknn.core.scaling.statistics import LARGEST
+from driftknn.core.types import Ints, Name
 
 
-def explain(model: Model, verdict: Verdict, rows: Ints) -> dict[str, list[list[dict[str, object]]]]:
+def explain(
+    prediction: Prediction, rows: Ints | slice, history: History, names: list[Name]
+) -> dict[str, list[list[dict[str, object]]]]:
     """For each of `rows`: the classes that got votes, likeliest first, and the neighbours, nearest first."""
-    names, history = model.classes.names, model.history
 
-    def neighbour(line: list[int], distance: float) -> dict[str, object]:
-        number, row, code, _ = line
+    def neighbour(record: list[int], distance: float) -> dict[str, object]:
+        number, row, code, _ = record
         batch = history.batches[number]
         return {
             "batch": batch.id,
             "row": row,
-            "id": batch.row_id(row),
+            "id": batch.id_of(row),
             "label": names[code],
             "distance": distance,
         }
@@ -30,11 +31,13 @@ def explain(model: Model, verdict: Verdict, rows: Ints) -> dict[str, list[list[d
                 np.flatnonzero(shares).tolist(), key=lambda code: (code != winner, -shares[code])
             )
         ]
-        for shares, winner in zip(verdict.probabilities()[rows], verdict.classes[rows].tolist(), strict=True)
+        for shares, winner in zip(
+            prediction.probabilities()[rows], prediction.classes[rows].tolist(), strict=True
+        )
     ]
-    lines = history.window.lessons[verdict.neighbours[rows]].tolist()
-    distances = np.minimum(verdict.distances[rows], LARGEST).tolist()
+    records = history.window.records[prediction.neighbours[rows]].tolist()
+    distances = np.minimum(prediction.distances[rows], LARGEST).tolist()
     return {
         "probabilities": probabilities,
-        "neighbours": [list(map(neighbour, *pair)) for pair in zip(lines, distances, strict=True)],
+        "neighbours": [list(map(neighbour, *pair)) for pair in zip(records, distances, strict=True)],
     }

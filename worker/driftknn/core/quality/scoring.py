@@ -6,20 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftknn.core.jit import compiled
-from driftknn.core.labels.waiting import Share
-from driftknn.core.memory.batch import NONE
-from driftknn.core.types import Floats, Ints, Name
+from driftknn.core.labels.waiting import LabelMatch
+from driftknn.core.types import NONE, Floats, Ints, Name, State
 
 SPANS = ("lifetime", "recent")
 FIGURES = ("accuracy", "majority", "no_change", "kappa", "kappa_m", "kappa_t", "macro_f1")
-RECENT_ROWS = 5000
+FADING_ROWS = 5000
 """In the recent figures a row's weight falls by a factor of e with every so many rows scored after it."""
 RECALL_CLASSES = 20
 """Recall is reported for this many classes, the first to appear."""
 
-PREDICTED, MAJORITY, LATEST = range(3)
+_PREDICTED, _MAJORITY, _NO_CHANGE = range(3)
 """The rows of `answers`: what the model and the two baselines said."""
-_ACTUAL, _CLAIMED, _HITS = range(3)
+_ACTUAL, _CHOSEN, _HITS = range(3)
 _ROWS = 3
 
 
@@ -46,64 +45,92 @@ class Quality:
 
 
 class Scoreboard:
-    def __init__(self) -> None:
-        self.totals: Floats = np.zeros((2, 4))
+    def __init__(self, saved: State | None = None) -> None:
+        self._totals: Floats = saved["totals"] if saved else np.zeros((2, 4))
         """By span: right answers of the model and of each baseline, then rows."""
-        self.by_class: Floats = np.zeros((2, 3, 0))
+        self._by_class: Floats = saved["by_class"] if saved else np.zeros((2, 3, 0))
         """By span and class: how often it was the label, the prediction, and both."""
+        self._label_counts: Ints = saved["label_counts"] if saved else np.zeros(0, np.int64)
+        self._last_label: int = saved["last_label"] if saved else NONE
+        self.leaks_future: bool = saved["leaks_future"] if saved else False
+        """Whether any prediction behind the totals was made with the policy `full`."""
+
+    def save(self) -> State:
+        return {
+            "totals": self._totals,
+            "by_class": self._by_class,
+            "label_counts": self._label_counts,
+            "last_label": self._last_label,
+            "leaks_future": self.leaks_future,
+        }
 
     @property
     def rows(self) -> int:
-        return int(self.totals.item(_ROWS))
+        return int(self._totals.item(_ROWS))
 
     @property
     def correct(self) -> int:
-        return int(self.totals.item(PREDICTED))
+        return int(self._totals.item(_PREDICTED))
 
-    def add(self, answers: Ints, labels: Ints, classes: int) -> tuple[int, int]:
-        """Score (3, n) answers against n class codes. Returns the rows counted and the rows right."""
-        if (new := classes - self.by_class.shape[2]) > 0:
-            self.by_class = np.pad(self.by_class, ((0, 0), (0, 0), (0, new)))
-        return _add(self.totals, self.by_class, answers, labels)
+    def baselines(self) -> tuple[int, int]:
+        """What the majority baseline and the no-change baseline predict now."""
+        return int(self._label_counts.argmax()), self._last_label
+
+    def count_labels(self, codes: Ints, classes: int) -> None:
+        """Teach the baselines. This includes labels whose rows were never predicted."""
+        if (new := classes - len(self._label_counts)) > 0:
+            self._label_counts = np.pad(self._label_counts, (0, new))
+        self._last_label = _count_labels(self._label_counts, codes, self._last_label)
+
+    def score(self, matches: list[LabelMatch], codes: Ints, classes: int) -> tuple[Ints, int, int]:
+        """Returns what was predicted for each label's row, how many labels were known, and how many right."""
+        answers = np.empty((3, len(codes)), np.int64)
+        for batch, rows, slots in matches:
+            assert batch.pending is not None
+            _gather(answers, slots, rows, *batch.pending[:3])
+        if (new := classes - self._by_class.shape[2]) > 0:
+            self._by_class = np.pad(self._by_class, ((0, 0), (0, 0), (0, new)))
+        return answers[_PREDICTED], *_add(self._totals, self._by_class, answers, codes)
 
     def quality(self, classes: list[Name]) -> Quality:
-        named = classes[: min(self.by_class.shape[2], RECALL_CLASSES)]
+        named = classes[: min(self._by_class.shape[2], RECALL_CLASSES)]
         table = np.empty((len(SPANS), len(FIGURES) + len(named)))
-        _figures(self.totals, self.by_class, table)
+        _figures(self._totals, self._by_class, table)
         return Quality(table, named)
 
 
-def answers_to(shares: list[Share], rows: int) -> Ints:
-    """What was said of these predicted rows, in the order of their labels: (3, rows) class codes."""
-    answers = np.empty((3, rows), np.int64)
-    for batch, places, slots in shares:
-        assert batch.guess is not None
-        _recall(answers, slots, batch.guess.classes, places, batch.guess.majority, batch.guess.latest)
-    return answers
+@compiled
+def _count_labels(counts: Ints, codes: Ints, last: int) -> int:
+    """Add the known labels to `counts`. Returns the last of them, or else `last`."""
+    for code in codes:
+        if code != NONE:
+            counts[code] += 1
+            last = code
+    return last
 
 
 @compiled
-def _recall(answers: Ints, slots: Ints, classes: Ints, rows: Ints, majority: int, latest: int) -> None:
+def _gather(answers: Ints, slots: Ints, rows: Ints, classes: Ints, majority: int, no_change: int) -> None:
     for index, slot in enumerate(slots):
-        answers[PREDICTED, slot] = classes[rows[index]]
-        answers[MAJORITY, slot], answers[LATEST, slot] = majority, latest
+        answers[_PREDICTED, slot] = classes[rows[index]]
+        answers[_MAJORITY, slot], answers[_NO_CHANGE, slot] = majority, no_change
 
 
 @compiled
 def _add(totals: Floats, by_class: Floats, answers: Ints, labels: Ints) -> tuple[int, int]:
     counts = np.zeros(by_class.shape[1:], np.int64)
-    rows, correct, majority, latest, fade = 0, 0, 0, 0, 1.0
+    rows, correct, majority, no_change, fade = 0, 0, 0, 0, 1.0
     for row, label in enumerate(labels):
         if label != NONE:
-            right = answers[PREDICTED, row] == label
-            rows, correct, fade = rows + 1, correct + right, fade * (1 - 1 / RECENT_ROWS)
-            majority += answers[MAJORITY, row] == label
-            latest += answers[LATEST, row] == label
+            right = answers[_PREDICTED, row] == label
+            rows, correct, fade = rows + 1, correct + right, fade * (1 - 1 / FADING_ROWS)
+            majority += answers[_MAJORITY, row] == label
+            no_change += answers[_NO_CHANGE, row] == label
             counts[_ACTUAL, label] += 1
-            counts[_CLAIMED, answers[PREDICTED, row]] += 1
+            counts[_CHOSEN, answers[_PREDICTED, row]] += 1
             counts[_HITS, label] += right
     for span, kept in enumerate((1.0, fade)):
-        for column, count in enumerate((correct, majority, latest, rows)):
+        for column, count in enumerate((correct, majority, no_change, rows)):
             totals[span, column] = totals[span, column] * kept + count
         for kind in range(3):
             for code in range(by_class.shape[2]):
@@ -125,10 +152,10 @@ def _figures(totals: Floats, by_class: Floats, table: Floats) -> None:
         rows, line = totals[span, _ROWS], table[span]
         chance, f1, present = 0.0, 0.0, 0
         for code in range(classes):
-            actual, claimed = by_class[span, _ACTUAL, code], by_class[span, _CLAIMED, code]
-            chance += (actual / rows) * (claimed / rows)
-            if actual + claimed >= 0.5:  # else the class has faded from the span
-                f1 += 2 * by_class[span, _HITS, code] / (actual + claimed)
+            actual, chosen = by_class[span, _ACTUAL, code], by_class[span, _CHOSEN, code]
+            chance += (actual / rows) * (chosen / rows)
+            if actual + chosen >= 0.5:  # else the class has faded from the span
+                f1 += 2 * by_class[span, _HITS, code] / (actual + chosen)
                 present += 1
             if actual >= 0.5 and 7 + code < len(line):
                 line[7 + code] = by_class[span, _HITS, code] / actual

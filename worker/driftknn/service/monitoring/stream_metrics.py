@@ -81,20 +81,22 @@ class _Snapshot:
 
     @classmethod
     def take(cls, activity: Activity, before: "_Snapshot | None", period: int) -> "_Snapshot":
-        stream, model, score = activity.stream, activity.stream.model, activity.scored
+        stream, score = activity.stream, activity.scored
         quality, last_score, signals = None, None, None
         if stream.scoreboard.rows:  # else it is new, or was reset since
-            quality = score.quality if score else stream.scoreboard.quality(model.classes.names)
+            quality = score.quality if score else stream.scoreboard.quality(stream.classes.names)
             last_score = before.last_score if before else None
             if score:
                 last_score = _LastScore(score.correct / score.rows, score.delay_batches, score.delay_seconds)
-        if window := len(model.history.window):
+        if window := len(stream.history.window):
             signals = before.signals if before else None
             if activity.drifts:
                 signals = (signals or _Signals(activity.drifts[0], {})).after(activity.drifts, period)
-        leaks_future = stream.leaked or model.settings.leaks_future
-        waiting = model.history.waiting.rows
-        return cls(stream.describe(), leaks_future, waiting, window, quality, last_score, signals)
+        leaks_future = stream.scoreboard.leaks_future or stream.config.settings.leaks_future
+        waiting = stream.waiting.rows
+        return cls(
+            stream.config.predictor.describe(), leaks_future, waiting, window, quality, last_score, signals
+        )
 
     def samples(self, period: int) -> Iterator[Sample]:
         yield "model_info", tuple(str(self.model.get(label, "")).lower() for label in MODEL_LABELS), 1

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from driftknn.core.memory.history import History
+from driftknn.core.memory.batch import Batch
+from driftknn.core.scaling.fixed_statistics import FirstBatch
 from driftknn.core.stream import Stream
-from driftknn.wire.state import entries
-from driftknn.wire.state.packing import DamagedState, UnreadableState
+from driftknn.core.types import State
+from driftknn.wire.state.packing import DamagedState, UnreadableState, pack, unpack
 
 PART_BYTES = 512 * 1024
 """Small enough for a topic with Kafka's default size limit."""
@@ -47,101 +48,102 @@ def reading(what: str) -> Iterator[None]:
         raise DamagedState(f"{what} is damaged ({error!r})") from None
 
 
-class _Saved(NamedTuple):
+def rows_learned(stored: Stored) -> int:
+    """How many labelled rows a stream has had. Only its head is read."""
+    return int(unpack("head", joined(stored["head"]))["history"]["window"][1])
+
+
+class _SavedBatch(NamedTuple):
     revision: int
-    lessons: int
-    lesson_entries: int
+    tables: int
+    """How many of the batch's tables of label records are on the topic."""
+    later_entries: int
+    """In how many entries they are, beside the batch's own."""
 
 
 class Changelog:
     """Knows which of a stream's entries are on the topic."""
 
     def __init__(self, name: str, stream: Stream) -> None:
-        self.stream = stream
+        self.stream, self._name = stream, name
         self.size = 0
         """The bytes of its live records."""
-        self._name = name
         self._sizes: dict[str, int] = {}
-        self._history: History | None = None
-        self._batches: dict[int, _Saved] = {}
-        self._touched: set[int] = set()
+        self._batches: dict[int, _SavedBatch] = {}
+        self._unsaved: set[int] = set()
         self._profile: object = None
-        self._first: object = None
+        self._first: FirstBatch | None = None
 
     def load(self, stored: Stored) -> None:
         """Fill a new stream from its records."""
         with reading(f"the state of the stream {self._name!r}"):
-            self._load({entry: joined(parts) for entry, parts in stored.items()})
-
-    def _load(self, values: dict[str, bytes]) -> None:
-        stream, batches = self.stream, []
-        pinned, full = entries.read_profile(values["profile"], stream)
-        for number in sorted(int(entry[6:]) for entry in values if entry.startswith("batch.")):
-            later: list[bytes] = []
-            while (value := values.get(f"lesson.{number}.{len(later)}")) is not None:
-                later.append(value)
-            batches.append(entries.read_batch(number, values[f"batch.{number}"], later))
-            self._batches[number] = _Saved(0, len(batches[-1].lessons), len(later))
-        entries.read_head(values["head"], stream, batches)
-        if batches:
-            stream.model.first = entries.read_first(values["first"])
-        stream.pin(pinned, full)
-        self._sizes = {entry: len(value) for entry, value in values.items()}
-        self.size = sum(self._sizes.values())
-        self._profile, self._first = self._current_profile(), stream.model.first
-        self._watch(stream.model.history)
+            self._sizes = {entry: sum(map(len, parts.values())) for entry, parts in stored.items()}
+            saved = {entry: unpack(entry, joined(parts)) for entry, parts in stored.items()}
+            batches = []
+            for number in sorted(int(entry.removeprefix("batch.")) for entry in saved if "batch." in entry):
+                later: list[State] = []
+                while (entry := _labels_entry(number, len(later))) in saved:
+                    later.append(saved[entry])
+                batches.append(Batch.restore(number, saved[f"batch.{number}"], later))
+                self._batches[number] = _SavedBatch(0, len(batches[-1].records), len(later))
+            self._first = FirstBatch.restore(saved["first"]) if batches else None
+            self.stream.restore(saved["profile"], saved["head"], self._first, batches)
+        self.size, self._profile = sum(self._sizes.values()), self._current_profile()
+        # A batch that the restore has revised is written again, in the same commit as the head.
+        self._unsaved = self.stream.history.unsaved = {batch.number for batch in batches if batch.revision}
 
     def write(self, changes: Changes) -> None:
         """Add what has changed since the last call. A batch that came and went since is never written."""
-        stream, model = self.stream, self.stream.model
-        if model.history is not self._history or stream.is_blank:  # new, or reset
+        stream = self.stream
+        if stream.history.unsaved is not self._unsaved or stream.is_blank:  # the stream is new, or was reset
             for entry in list(self._sizes):
-                self._put(changes, entry, b"")
+                self._put(changes, entry, None)
             self._batches, self._profile, self._first = {}, None, None
-            self._watch(model.history)
-            self._touched.update(model.history.batches)
+            self._unsaved = stream.history.unsaved = set(stream.history.batches)
         if stream.is_blank:
             return
         if (profile := self._current_profile()) != self._profile:
             self._profile = profile
-            self._put(changes, "profile", entries.write_profile(stream))
-        if model.first is not None and model.first is not self._first:
-            self._first = model.first
-            self._put(changes, "first", entries.write_first(model.first))
-        for number in sorted(self._touched):
+            self._put(changes, "profile", stream.save_profile())
+        if stream.first_batch is not None and stream.first_batch is not self._first:
+            self._first = stream.first_batch
+            self._put(changes, "first", stream.first_batch.save())
+        for number in sorted(self._unsaved):
             self._write_batch(changes, number)
-        self._touched.clear()
-        self._put(changes, "head", entries.write_head(stream))
-
-    def _watch(self, history: History) -> None:
-        self._history, history.on_change = history, self._touched.add
-        self._touched.clear()
+        self._unsaved.clear()
+        self._put(changes, "head", stream.save_head())
 
     def _current_profile(self) -> object:
-        model = self.stream.model
-        return model.schema, len(model.classes), self.stream.pinned, model.full
+        return self.stream.schema, len(self.stream.classes), self.stream.config
 
     def _write_batch(self, changes: Changes, number: int) -> None:
-        batch, saved = self.stream.model.history.batches.get(number), self._batches.get(number)
+        batch, saved = self.stream.history.batches.get(number), self._batches.pop(number, None)
         if batch and saved and batch.revision == saved.revision:
-            if len(batch.lessons) > saved.lessons:
-                value = entries.write_lessons(batch.lessons[saved.lessons :])
-                self._put(changes, f"lesson.{number}.{saved.lesson_entries}", value)
-                self._batches[number] = _Saved(saved.revision, len(batch.lessons), saved.lesson_entries + 1)
+            if has_new_labels := len(batch.records) > saved.tables:
+                self._put(
+                    changes, _labels_entry(number, saved.later_entries), batch.save_records(saved.tables)
+                )
+            self._batches[number] = _SavedBatch(
+                saved.revision, len(batch.records), saved.later_entries + has_new_labels
+            )
             return
-        for index in range(saved.lesson_entries if saved else 0):
-            self._put(changes, f"lesson.{number}.{index}", b"")
+        for index in range(saved.later_entries if saved else 0):
+            self._put(changes, _labels_entry(number, index), None)
         if batch:
-            self._put(changes, f"batch.{number}", entries.write_batch(batch))
-            self._batches[number] = _Saved(batch.revision, len(batch.lessons), 0)
+            self._put(changes, f"batch.{number}", batch.save())
+            self._batches[number] = _SavedBatch(batch.revision, len(batch.records), 0)
         elif saved:
-            self._put(changes, f"batch.{number}", b"")
-            del self._batches[number]
+            self._put(changes, f"batch.{number}", None)
 
-    def _put(self, changes: Changes, entry: str, value: bytes) -> None:
-        """An empty value deletes the entry."""
-        before = self._sizes.pop(entry, 0)
+    def _put(self, changes: Changes, entry: str, state: State | None) -> None:
+        """None deletes the entry."""
+        value, before = b"" if state is None else pack(state), self._sizes.pop(entry, 0)
         record_changes(changes, entry, self._name, value, before)
         self.size += len(value) - before
         if value:
             self._sizes[entry] = len(value)
+
+
+def _labels_entry(batch_number: int, index: int) -> str:
+    """The entry for label records that came after their batch was written."""
+    return f"lesson.{batch_number}.{index}"

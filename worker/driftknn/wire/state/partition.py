@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from confluent_kafka import murmur2
 
 from driftknn.wire.state.changelog import Changes, Stored, joined, reading, record_changes
-from driftknn.wire.state.packing import Packer, Unpacker
+from driftknn.wire.state.packing import pack, unpack
 
 _CHECKPOINT = b"checkpoint"
 _NO_STREAM = ""
@@ -27,7 +27,7 @@ class Checkpoint(NamedTuple):
     def write(self, changes: Changes, partition: int) -> None:
         """A partition that was added to the input shares a state partition, so its key has its number."""
         key = _CHECKPOINT if partition < self.partitions else b"%s.%d" % (_CHECKPOINT, partition)
-        changes[key] = Packer().finish(self._asdict())
+        changes[key] = pack(self._asdict())
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class PartitionState:
         if input_partition not in self._checkpoints:
             return None
         with reading("the checkpoint"):
-            stored = Unpacker(self._checkpoints[input_partition]).document
+            stored = unpack("checkpoint", self._checkpoints[input_partition])
             ids = stored.get("topic_ids")
             return Checkpoint(stored["offset"], stored["partitions"], ids and (ids[0], ids[1]))
 
@@ -99,7 +99,7 @@ class PartitionState:
 
     def replace(self, changes: Changes, entry: str, document: dict[str, Any]) -> None:
         """Write "placement" or "options", unless the partition has that very document."""
-        value, parts = Packer().finish(document), self._own.get(entry, {})
+        value, parts = pack(document), self._own.get(entry, {})
         if b"".join(parts.values()) != value:
             record_changes(changes, entry, _NO_STREAM, value, sum(map(len, parts.values())))
 
@@ -108,7 +108,7 @@ class PartitionState:
         return [f"{entry}/{part}/{name}".encode() for entry, parts in entries for part in parts]
 
     def _document(self, entry: str) -> dict[str, Any] | None:
-        return Unpacker(joined(self._own[entry])).document if entry in self._own else None
+        return unpack(entry, joined(self._own[entry])) if entry in self._own else None
 
     def _sort(self, key: bytes, value: bytes) -> None:
         if key == _CHECKPOINT:

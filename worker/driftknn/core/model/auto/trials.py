@@ -1,4 +1,4 @@
-"""Trials: the rows on which every candidate votes, and the trust that those votes earn once labels come.
+"""Trials: the rows on which every candidate votes, and the weight that those votes earn once labels come.
 
 A trial is a line of bytes: the row, its two likeliest classes, and each candidate's shares for those two.
 """
@@ -6,89 +6,97 @@ A trial is a line of bytes: the row, its two likeliest classes, and each candida
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from driftknn.core.jit import compiled
-from driftknn.core.memory.batch import NONE
-from driftknn.core.model.auto.ballots import LEVELS, RULES
-from driftknn.core.model.auto.growth import growth
-from driftknn.core.model.auto.views import VIEWS
-from driftknn.core.types import Floats, Ints
+from driftknn.core.model.auto.approx_exp import approx_exp
+from driftknn.core.model.auto.rules import LEVELS
+from driftknn.core.types import NONE, Bytes, Floats, Ints
 
 _ONE_IN = 7
 _HEADER = np.dtype("<u4")
-_HEADER_BYTES = 3 * _HEADER.itemsize
-BYTES = _HEADER_BYTES + len(VIEWS) * len(RULES)
+HEADER_BYTES = 3 * _HEADER.itemsize
 
 _RATE = 0.024
-_SOLO = 0.4
-"""How far a candidate is judged alone. At 0 only what it adds to the blend counts."""
-_CLOSE_CALL = 0.5
+_OWN_LOSS = 0.4
+"""How much a candidate's own error counts. At 0, only what it adds to the blend counts."""
+_CLOSE_VOTE = 0.5
 """How much it counts to tip a close vote the right way, beside giving the true class a large share."""
-_SHARED = 1.2e-4
-"""The part of all trust that is handed out evenly after each trial, so that any candidate can come back."""
-_RUN = 0.9
-"""How much of a run of losses carries over to the next trial."""
-_MEMORY = 300
+_FIXED_SHARE = 1.2e-4
+"""The part of all weight that is handed out evenly after each trial, so that any candidate can come back."""
+_RUN_DECAY = 0.9
+"""How much of a candidate's run of losses carries over to the next trial."""
+_SCALE_TRIALS = 300
 """About how many trials set the scale of the losses."""
 
 
 @compiled
 def choose(offset: int, rows: int) -> tuple[Ints, Ints]:
-    """The trials among so many rows, and the rest. Steps of the golden ratio follow no period in the data."""
-    tried = (np.arange(rows) + offset % 2**24) * 0x9E3779B1 % 2**32 < 2**32 // _ONE_IN
-    return np.flatnonzero(tried), np.flatnonzero(~tried)
+    """The trial rows and the rest. Steps of the golden ratio keep them out of step with any periodic data."""
+    is_trial = (np.arange(rows) + offset % 2**24) * 0x9E3779B1 % 2**32 < 2**32 // _ONE_IN
+    return np.flatnonzero(is_trial), np.flatnonzero(~is_trial)
 
 
-def pack(rows: Ints, rivals: Ints, marks: list[NDArray[np.uint8]]) -> NDArray[np.uint8]:
-    return np.hstack([np.column_stack([rows, rivals]).astype(_HEADER).view(np.uint8), *marks])
+def pack(rows: Ints, top_two: Ints, shares: list[Bytes]) -> Bytes:
+    return np.hstack([np.column_stack([rows, top_two]).astype(_HEADER).view(np.uint8), *shares])
 
 
-def judge(trust: Floats, noise: Floats, trials: NDArray[np.uint8], rows: Ints, codes: Ints) -> None:
-    """Learn from the trials among `rows`. `noise` is (candidates + 2,) and starts as zeros."""
-    header = np.ascontiguousarray(trials[:, :_HEADER_BYTES]).view(_HEADER).astype(np.int64)
-    _judge(trust, noise, header, np.ascontiguousarray(trials[:, _HEADER_BYTES:]), rows, codes)
+def rearrange(trials: Bytes, sources: Ints) -> Bytes:
+    """The trials for other candidates. A new one, whose source is NONE, gets the old ones' mean shares."""
+    shares = trials[:, HEADER_BYTES:]
+    first, second = (
+        half.mean(axis=1, keepdims=True).astype(np.uint8) for half in (shares >> 4, shares & LEVELS)
+    )
+    rearranged = np.where(sources == NONE, first << 4 | second, shares[:, sources])
+    return np.hstack([trials[:, :HEADER_BYTES], rearranged], dtype=np.uint8)
+
+
+def score(weights: Floats, scale: Floats, runs: Floats, trials: Bytes, rows: Ints, codes: Ints) -> None:
+    """Update the candidates' `weights` from the trials among `rows`, whose class codes are `codes`.
+
+    `runs` holds each candidate's run of losses, and `scale` the runs' fading sum of squares and its count.
+    """
+    header = np.ascontiguousarray(trials[:, :HEADER_BYTES]).view(_HEADER).astype(np.int64)
+    _score(weights, scale, runs, header, np.ascontiguousarray(trials[:, HEADER_BYTES:]), rows, codes)
 
 
 @compiled
-def _judge(
-    trust: Floats, noise: Floats, header: Ints, marks: NDArray[np.uint8], rows: Ints, codes: Ints
+def _score(
+    weights: Floats, scale: Floats, runs: Floats, header: Ints, shares: Bytes, rows: Ints, codes: Ints
 ) -> None:
     for slot, line in enumerate(np.searchsorted(header[:, 0], rows)):
         if line == len(header) or header[line, 0] != rows[slot] or codes[slot] == NONE:
             continue
-        first, second = (marks[line] >> 4) / LEVELS, (marks[line] & LEVELS) / LEVELS
+        first, second = (shares[line] >> 4) / LEVELS, (shares[line] & LEVELS) / LEVELS
         if codes[slot] == header[line, 1]:
-            _reward(trust, noise, first, second)
+            _update(weights, scale, runs, first, second)
         elif codes[slot] == header[line, 2]:
-            _reward(trust, noise, second, first)
-        else:  # how the remainder was split is not recorded
-            _reward(trust, noise, (1 - first - second) / 2, first)
+            _update(weights, scale, runs, second, first)
+        else:  # the true class was neither, and how the rest of the vote was split is not recorded
+            _update(weights, scale, runs, (1 - first - second) / 2, first)
 
 
 @compiled
-def _reward(trust: Floats, noise: Floats, shares: Floats, against: Floats) -> None:
+def _update(weights: Floats, scale: Floats, runs: Floats, shares: Floats, against: Floats) -> None:
     """One exponentiated-gradient step on the blend's loss, given the true class's shares and its rival's."""
-    count, blend, lead, mean, squares, total = len(trust), 0.0, 0.0, 0.0, 0.0, 0.0
+    count, blend, lead, mean, squares, total = len(weights), 0.0, 0.0, 0.0, 0.0, 0.0
     for candidate in range(count):
-        blend += trust[candidate] * shares[candidate]
-        lead += trust[candidate] * (shares[candidate] - against[candidate])
+        blend += weights[candidate] * shares[candidate]
+        lead += weights[candidate] * (shares[candidate] - against[candidate])
     closeness = 1 / (1 + 4 * lead * lead)
-    losses = _SOLO * (shares - blend) * (shares - blend) - 2 * shares * (1 - blend)
-    losses -= _CLOSE_CALL * closeness * closeness * (shares - against)
+    losses = _OWN_LOSS * (shares - blend) * (shares - blend) - 2 * shares * (1 - blend)
+    losses -= _CLOSE_VOTE * closeness * closeness * (shares - against)
     for candidate in range(count):
-        mean += trust[candidate] * losses[candidate]
+        mean += weights[candidate] * losses[candidate]
     # Steps are measured against the usual size of a run of losses. So easy and noisy streams learn equally
     # fast, and a run of rows that are all alike does not count as so many independent proofs.
-    runs = noise[2:]
     for candidate in range(count):
-        runs[candidate] = runs[candidate] * _RUN + losses[candidate] - mean
-        squares += runs[candidate] * runs[candidate] * (1 - _RUN * _RUN) / count
-    noise[0] += squares - noise[0] / _MEMORY
-    noise[1] += 1 - noise[1] / _MEMORY
-    rate = _RATE * math.sqrt(noise[1] / (noise[0] + 0.01))
+        runs[candidate] = runs[candidate] * _RUN_DECAY + losses[candidate] - mean
+        squares += runs[candidate] * runs[candidate] * (1 - _RUN_DECAY * _RUN_DECAY) / count
+    scale[0] += squares - scale[0] / _SCALE_TRIALS
+    scale[1] += 1 - scale[1] / _SCALE_TRIALS
+    rate = _RATE * math.sqrt(scale[1] / (scale[0] + 0.01))
     for candidate in range(count):
-        trust[candidate] *= growth(rate * (mean - losses[candidate]))
-        total += trust[candidate]
+        weights[candidate] *= approx_exp(rate * (mean - losses[candidate]))
+        total += weights[candidate]
     for candidate in range(count):
-        trust[candidate] = trust[candidate] / total * (1 - _SHARED) + _SHARED / count
+        weights[candidate] = weights[candidate] / total * (1 - _FIXED_SHARE) + _FIXED_SHARE / count

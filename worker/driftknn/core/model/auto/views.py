@@ -7,9 +7,9 @@ import numpy as np
 from driftknn.core.jit import compiled
 from driftknn.core.memory.batch import LABEL
 from driftknn.core.memory.window import Window
-from driftknn.core.model.auto.extras import extend
-from driftknn.core.scaling import scalers
-from driftknn.core.scaling.policies import Scene
+from driftknn.core.model.auto.added_columns import add_columns
+from driftknn.core.model.context import PredictionContext
+from driftknn.core.scaling.statistics import DEVIATION
 from driftknn.core.search import nearest
 from driftknn.core.settings import Scaler
 from driftknn.core.types import Flags, Floats, Ints
@@ -21,11 +21,13 @@ _FURTHEST = 1e300
 """A cap on distances, so that sums and differences of them are finite."""
 
 
-class Pace(NamedTuple):
+class Learning(NamedTuple):
+    """How a view learns its column weights."""
+
     rate: float
     """The size of a step."""
-    memory: int
-    """Before each step, the weights go 1 / 2**memory of the way back to being equal."""
+    decay_roots: int
+    """Before each step, the weights go 1 / 2**decay_roots of the way back to being equal."""
 
 
 class View(NamedTuple):
@@ -33,27 +35,48 @@ class View(NamedTuple):
     normalization: Literal["none", "window", "current"]
     scaler: Scaler
     length: int
-    pace: Pace | None
-    """How it learns what each column counts for. None leaves the columns as they are, and adds none."""
+    learning: Learning | None
+    """None leaves the columns as they are, and adds none."""
+
+    @property
+    def name(self) -> str:
+        """The name under which what was learned about the view is stored. No two views may share one."""
+        return f"{self._settings}/{self.length}"
+
+    def describe(self, k: int, part: int) -> dict[str, object]:
+        """The candidate of this view and a rule, as outputs report it."""
+        latest = f" latest={self.length // part}" if part > 1 else ""
+        return {
+            "name": f"{self._settings} k={k} window={self.length}{latest}",
+            "distance": self.distance,
+            "normalization": self.normalization,
+            **({} if self.normalization == "none" else {"scaler": self.scaler}),
+            "k": k,
+            "window": self.length,
+        }
+
+    @property
+    def _settings(self) -> str:
+        return f"{self.distance}/{self.normalization}" + f"/{self.scaler}" * (self.normalization != "none")
 
 
-_STEADY, _QUICK, _FICKLE = Pace(4.0, 6), Pace(10.0, 4), Pace(10.0, 2)
+_SLOW, _FAST, _FORGETFUL = Learning(4.0, 6), Learning(10.0, 4), Learning(10.0, 2)
 
 PLAIN = View("canberra", "none", "minmax", SHORT, None)
 """The default model's view."""
 VIEWS = (
-    View("canberra", "none", "minmax", LONG, _QUICK),
-    View("manhattan", "window", "zscore", LONG, _STEADY),
-    View("manhattan", "current", "minmax", LONG, _STEADY),
-    View("manhattan", "current", "zscore", LONG, _STEADY),
-    View("manhattan", "none", "minmax", LONG, _STEADY),
-    View("manhattan", "window", "zscore", SHORT, _FICKLE),
+    View("canberra", "none", "minmax", LONG, _FAST),
+    View("manhattan", "window", "zscore", LONG, _SLOW),
+    View("manhattan", "current", "minmax", LONG, _SLOW),
+    View("manhattan", "current", "zscore", LONG, _SLOW),
+    View("manhattan", "none", "minmax", LONG, _SLOW),
+    View("manhattan", "window", "zscore", SHORT, _FORGETFUL),
     PLAIN,
 )
 
 
-class Layout(NamedTuple):
-    """Rows to classify and labelled rows to search, as a view has them."""
+class ViewSearch(NamedTuple):
+    """Rows to classify and labelled rows to search, scaled and extended for one view."""
 
     view: View
     queries: Floats
@@ -62,8 +85,8 @@ class Layout(NamedTuple):
     units: Floats
     """What makes the differences in each column comparable, before any learned weight."""
 
-    def search(self, queries: Floats, k: int, weights: Floats) -> tuple[Ints, Floats]:
-        """The nearest of `rows`. `weights` has `width` entries, of which a view may use only the first."""
+    def nearest(self, queries: Floats, k: int, weights: Floats) -> tuple[Ints, Floats]:
+        """The nearest of `rows`. `weights` has `most_columns` entries, and a view may use fewer."""
         neighbours, distances = nearest(
             queries,
             self.rows,
@@ -75,37 +98,37 @@ class Layout(NamedTuple):
         return neighbours, np.minimum(distances, _FURTHEST, out=distances)
 
 
-def width(categorical: Flags) -> int:
-    """The most columns in a layout: the stream's own, age, and a leaning for each category."""
+def most_columns(categorical: Flags) -> int:
+    """A view searches at most the stream's own columns, age, and a target encoding of each category."""
     return len(categorical) + 1 + int(np.count_nonzero(categorical))
 
 
-def lay_out(view: View, scene: Scene, held_out: int = 0) -> Layout:
+def prepare(view: View, context: PredictionContext, held_out: int = 0) -> ViewSearch:
     """The batch beside the window, or else the window's latest `held_out` rows beside the rest."""
-    window, categorical = scene.history.window, scene.categorical
+    window, categorical = context.history.window, context.categorical
     # Under Manhattan, one scaler for both sides is a weight for each column, which needs no scaled copy.
     policy = "none" if view.normalization == "window" else view.normalization
-    space = scene.space(policy, view.scaler, view.length + held_out)
-    stop = len(space.window) - held_out
-    queries, rows = space.window[stop:] if held_out else space.queries, space.window[:stop]
+    scaled = context.scaled(policy, view.scaler, view.length + held_out)
+    stop = len(scaled.window) - held_out
+    queries, rows = scaled.window[stop:] if held_out else scaled.queries, scaled.window[:stop]
     units = _units(view, window, categorical)
-    if view.pace:
-        labels = window.lessons[-len(space.window) :, LABEL][:stop]
-        # A leaning is near 0, where Canberra would make much of nothing.
+    if view.learning:
+        labels = window.records[-len(scaled.window) :, LABEL][:stop]
+        # A target encoding is near 0, where Canberra would turn a tiny difference into a large one.
         categories = np.flatnonzero(categorical & (view.distance == "manhattan"))
-        queries, rows = extend(queries, rows, view.length, labels, categories)
+        queries, rows = add_columns(queries, rows, view.length, labels, categories)
         added = np.ones(1 + len(categories))
         categorical, units = np.concatenate([categorical, added == 0]), np.concatenate([units, added])
-    return Layout(view, queries, rows, categorical, units)
+    return ViewSearch(view, queries, rows, categorical, units)
 
 
 def _units(view: View, window: Window, categorical: Flags) -> Floats:
-    """Under Manhattan a usual difference comes to about 1, which is what two unequal categories count for."""
+    """Factors that bring a usual Manhattan difference to about 1, the difference of unequal categories."""
     if view.distance == "canberra":
         return np.ones(len(categorical))
     if view.normalization == "current":
         return np.where(categorical, 1.0, _DEVIATIONS_IN_RANGE if view.scaler == "minmax" else 1.0)
-    return _inverse(window.summary()[scalers.DEVIATION], categorical, view.normalization == "none")
+    return _inverse(window.summary()[DEVIATION], categorical, view.normalization == "none")
 
 
 @compiled

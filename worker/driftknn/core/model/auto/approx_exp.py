@@ -4,7 +4,7 @@ from driftknn.core.jit import compiled
 
 
 @compiled
-def growth(rate: float) -> float:
+def approx_exp(rate: float) -> float:
     """About e ** rate, for a rate clipped to [-1, 1]."""
     factor = 1.0 + max(-1.0, min(rate, 1.0)) / 8
     factor *= factor

@@ -1,63 +1,64 @@
 """How much each column counts, learned by classifying the window's latest rows from the rows before them.
 
 A step follows the gradient of neighbourhood components analysis (Goldberger et al., 2004) with one weight
-a column. It judges a column beside the others, so it finds columns that mean nothing alone.
+a column. It weighs a column together with the others, so it also finds those that mean nothing alone.
 """
 
 import numpy as np
 
 from driftknn.core.jit import compiled
-from driftknn.core.model.auto.growth import growth
-from driftknn.core.model.auto.views import Layout, Pace
+from driftknn.core.model.auto.approx_exp import approx_exp
+from driftknn.core.model.auto.views import Learning, ViewSearch
 from driftknn.core.types import Flags, Floats, Ints
 
-_PROBES = 192
+_MOST_PROBES = 192
+"""How many of the latest rows are classified in a step."""
 _NEIGHBOURS = 20
-_FLOOR = 1 / 64
-"""The least weight, against the greatest. A column that comes to matter can be back in a few steps."""
-_HOPELESS = 0.2
-"""Damps the pull of a row whose neighbours nearly all disagree with it, as those of a wrong label do."""
-_EVIDENCE = 2.0
+_LEAST_WEIGHT = 1 / 64
+"""The least weight, as a part of the greatest, so that a column that starts to matter recovers quickly."""
+_NOISE_DAMPING = 0.2
+"""Damps the gradient from a row whose neighbours nearly all disagree with it, as with a wrong label."""
+_PRIOR_EVIDENCE = 2.0
 """Added to each column's evidence, so that one which seldom differs is seldom moved."""
-_FAR = 16.0
+_LARGEST_GAP = 16.0
 """A cap on a difference, in a column's units, so that one wild cell cannot decide a step."""
 
 
-def refine(weights: Floats, pace: Pace, layout: Layout, answers: Ints, labels: Ints) -> Floats:
-    """The weights after one step. `answers` are the classes of the layout's queries, `labels` of its rows."""
+def step(weights: Floats, learning: Learning, search: ViewSearch, answers: Ints, labels: Ints) -> Floats:
+    """The weights after one step. `answers` are the classes of the queries, and `labels` of the rows."""
     root = weights
-    for _ in range(pace.memory):
+    for _ in range(learning.decay_roots):
         root = np.sqrt(root)
     weights = weights / root
-    count = min(_PROBES, len(answers))
+    count = min(_MOST_PROBES, len(answers))
     chosen = np.arange(count) * len(answers) // count
-    probes = layout.queries[chosen]
-    neighbours, distances = layout.search(probes, _NEIGHBOURS, weights)
-    pulls = _pulls(distances, labels[neighbours] == answers[chosen, None])
-    canberra = layout.view.distance == "canberra"
-    gains = _gains(probes, layout.rows, neighbours, pulls, layout.units, layout.categorical, canberra)
-    _step(weights[: len(layout.units)], pace.rate, *gains)
+    probes = search.queries[chosen]
+    neighbours, distances = search.nearest(probes, _NEIGHBOURS, weights)
+    slopes = _slopes(distances, labels[neighbours] == answers[chosen, None])
+    canberra = search.view.distance == "canberra"
+    gains = _gains(probes, search.rows, neighbours, slopes, search.units, search.categorical, canberra)
+    _apply_gradient(weights[: len(search.units)], learning.rate, *gains)
     return weights
 
 
 @compiled
-def _pulls(distances: Floats, agree: Flags) -> Floats:
+def _slopes(distances: Floats, agree: Flags) -> Floats:
     """For each probe and neighbour, what the probe's soft vote would gain if they were further apart."""
     probes, k = distances.shape
-    pulls = np.empty((probes, k))
+    slopes = np.empty((probes, k))
     for probe in range(probes):
         usual, total, right = 1e-300, 0.0, 0.0
         for place in range(k):
             usual += (distances[probe, place] - distances[probe, 0]) / k
         for place in range(k):
             fall = 1 / (1 + (distances[probe, place] - distances[probe, 0]) / usual / 2)
-            pulls[probe, place] = say = fall * fall * fall * fall
-            total += say
-            right += say * agree[probe, place]
+            slopes[probe, place] = weight = fall * fall * fall * fall
+            total += weight
+            right += weight * agree[probe, place]
         share = right / total
         for place in range(k):
-            pulls[probe, place] *= (share - agree[probe, place]) / (share + _HOPELESS) / total
-    return pulls
+            slopes[probe, place] *= (share - agree[probe, place]) / (share + _NOISE_DAMPING) / total
+    return slopes
 
 
 @compiled
@@ -65,7 +66,7 @@ def _gains(
     probes: Floats,
     rows: Floats,
     neighbours: Ints,
-    pulls: Floats,
+    slopes: Floats,
     units: Floats,
     categorical: Flags,
     canberra: bool,
@@ -73,8 +74,8 @@ def _gains(
     """For each column: the gain from raising its weight, and the sum of the sizes of that gain's terms."""
     gain, evidence = np.zeros(len(units)), np.zeros(len(units))
     for index, probe in enumerate(probes):
-        for place, pull in enumerate(pulls[index]):
-            if pull == 0:
+        for place, slope in enumerate(slopes[index]):
+            if slope == 0:
                 continue
             row = rows[neighbours[index, place]]
             for column in range(len(units)):
@@ -82,14 +83,14 @@ def _gains(
                 one, other = probe[column] / 2, row[column] / 2
                 gap = abs(one - other)
                 gap = gap / (abs(one) + abs(other) + 5e-324) if canberra else gap * units[column] * 2
-                gap = 1.0 * (one != other) if categorical[column] else min(gap, _FAR)
-                gain[column] += pull * gap
-                evidence[column] += abs(pull) * gap
+                gap = 1.0 * (one != other) if categorical[column] else min(gap, _LARGEST_GAP)
+                gain[column] += slope * gap
+                evidence[column] += abs(slope) * gap
     return gain, evidence
 
 
 @compiled
-def _step(weights: Floats, rate: float, gain: Floats, evidence: Floats) -> None:
+def _apply_gradient(weights: Floats, rate: float, gain: Floats, evidence: Floats) -> None:
     """Only the weights' ratios matter, so each column's gain is set against that of all together."""
     whole_gain, whole_evidence = 0.0, 1e-300
     for column, weight in enumerate(weights):
@@ -97,7 +98,7 @@ def _step(weights: Floats, rate: float, gain: Floats, evidence: Floats) -> None:
         whole_evidence += weight * evidence[column]
     for column in range(len(weights)):
         excess = gain[column] - evidence[column] * whole_gain / whole_evidence
-        weights[column] *= growth(rate * excess / (evidence[column] + _EVIDENCE))
+        weights[column] *= approx_exp(rate * excess / (evidence[column] + _PRIOR_EVIDENCE))
     greatest = weights.max()
     for column, weight in enumerate(weights):
-        weights[column] = max(weight / greatest, _FLOOR)
+        weights[column] = max(weight / greatest, _LEAST_WEIGHT)

@@ -1,14 +1,14 @@
-"""The columns that a view adds to the stream's own: a row's age, and a number for each category."""
+"""The columns that a view adds to the stream's own: a row's age, and a target encoding of each category."""
 
 import numpy as np
 
 from driftknn.core.jit import compiled
 from driftknn.core.types import Floats, Ints
 
-_DOUBT = 10.0
-"""A value seen this often has half its observed leaning. Rare values, and ids, stay near 0."""
-_STRETCH = 8.0
-"""A leaning of an eighth counts as much as a standard deviation of another column."""
+_SMOOTHING = 10.0
+"""A value seen this often gets half of its observed encoding, so rare values and ids stay near 0."""
+_ENCODING_SCALE = 8.0
+"""An encoding of an eighth counts as much as a standard deviation of another column."""
 
 
 @compiled
@@ -34,11 +34,11 @@ def _widened(narrow: Floats, added: int, oldest: float) -> Floats:
 
 
 @compiled
-def _lean(queries: Floats, rows: Floats, hits: Floats, column: int, into: int) -> None:
+def _encode(queries: Floats, rows: Floats, hits: Floats, column: int, into: int) -> None:
     size = 2
     while size < 2 * len(rows):
         size *= 2
-    values, seen, excess = np.full(size, np.nan), np.full(size, _DOUBT), np.zeros(size)
+    values, seen, excess = np.full(size, np.nan), np.full(size, _SMOOTHING), np.zeros(size)
     for row in range(len(rows)):
         slot = _slot(values, rows[row, column])
         values[slot] = rows[row, column]
@@ -47,16 +47,16 @@ def _lean(queries: Floats, rows: Floats, hits: Floats, column: int, into: int) -
     for table in (queries, rows):
         for row in range(len(table)):
             slot = _slot(values, table[row, column])
-            table[row, into] = _STRETCH * excess[slot] / seen[slot]
+            table[row, into] = _ENCODING_SCALE * excess[slot] / seen[slot]
 
 
-def extend(
+def add_columns(
     queries: Floats, rows: Floats, length: int, labels: Ints, categories: Ints
 ) -> tuple[Floats, Floats]:
-    """Both tables with a column for age, then one for the leaning of each column in `categories`.
+    """Both tables with a column for age, then a target encoding of each column in `categories`.
 
-    Age is 1 for a query, and rises to 2 for a row learned `length` rows ago. A leaning is how much more often
-    than usual the `rows` with that value belong to the commonest class, so similar values count as close.
+    Age is 1 for a query, and rises to 2 for a row learned `length` rows ago. A value's encoding is how much
+    more often than usual the `rows` with it belong to the commonest class, so similar values count as close.
     """
     width, added = rows.shape[1], 1 + len(categories)
     queries, rows = _widened(queries, added, 0.0), _widened(rows, added, len(rows) / length)
@@ -64,5 +64,5 @@ def extend(
         counts = np.bincount(labels)
         hits = (labels == counts.argmax()) - counts.max() / len(labels)
         for into, column in enumerate(categories.tolist(), width + 1):
-            _lean(queries, rows, hits, column, into)
+            _encode(queries, rows, hits, column, into)
     return queries, rows

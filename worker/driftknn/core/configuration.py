@@ -1,0 +1,87 @@
+"""A stream's settings, the predictor that they select, and the checks that they must pass."""
+
+from collections.abc import Mapping, Sequence
+
+from driftknn.core.errors import Reason, Rejected
+from driftknn.core.memory.batch import Batch
+from driftknn.core.model.predictor import PREDICTORS, Predictor, predictor_name
+from driftknn.core.rows import Schema
+from driftknn.core.scaling.fixed_statistics import FullStatistics
+from driftknn.core.settings import Limits, ModelSettings, pinned_after
+from driftknn.core.types import Bytes, Floats, Ints, State
+
+_STEPS_PER_NEIGHBOUR, _STEPS_PER_EXPLAINED = 5000, 50_000
+"""Each neighbour that is returned counts as work too, so that the limit on work also bounds memory."""
+
+
+class Configuration:
+    """A change of settings makes a new one, so a change that is refused leaves the old one as it was."""
+
+    def __init__(
+        self,
+        defaults: ModelSettings,
+        limits: Limits,
+        pinned: Mapping[str, object] | None = None,
+        full: FullStatistics | None = None,
+    ) -> None:
+        self._defaults, self._limits, self.pinned, self.full = defaults, limits, dict(pinned or {}), full
+        self.settings = defaults.updated(self.pinned)
+        self.predictor = PREDICTORS[predictor_name(self.settings)](self.settings)
+        self._predictors: dict[str, Predictor] = {predictor_name(self.settings): self.predictor}
+        """A predictor that was switched off stays here, and has what it learned when it is switched on."""
+        self._checked_schema: Schema | None = None
+
+    def changed(self, changes: Mapping[str, object], full: FullStatistics | None) -> "Configuration":
+        saved = {
+            "pinned": pinned_after(self.pinned, changes),
+            "full": (kept := full or self.full) and kept.save(),
+        }
+        return self.restore(saved, self.save_predictors(), ())
+
+    def check(self, schema: Schema | None) -> None:
+        """Refuse settings that cannot work for a stream with these columns, or with none yet."""
+        if schema is not None and schema is self._checked_schema:
+            return
+        if self.settings.leaks_future and (self.full is None or self.full.scaler != self.settings.scaler):
+            raise Rejected(
+                Reason.SETTINGS,
+                f"normalization `full` needs the whole stream's {self.settings.scaler} statistics in "
+                "advance; `driftknn replay --normalization full` sends them",
+            )
+        width = len(schema.kinds) if schema else 1
+        self._limits.check("max_window_bytes", self.predictor.capacity * width * 8, "bytes in the window")
+        if schema is not None:
+            self.full_scaling(schema)
+        self._checked_schema = schema
+
+    def full_scaling(self, schema: Schema) -> Floats | None:
+        """The whole stream's scaling in the schema's column order, if the policy is `full`."""
+        return self.full.scaling_for(schema) if self.full and self.settings.leaks_future else None
+
+    def work(self, rows: int, columns: int, window_rows: int, classes: int) -> int:
+        """About how many simple steps it takes to predict a batch of this shape."""
+        neighbours = min(self.settings.k, window_rows)
+        if self.settings.explain:
+            results = neighbours * _STEPS_PER_EXPLAINED + classes * _STEPS_PER_NEIGHBOUR
+        else:
+            results = neighbours * _STEPS_PER_NEIGHBOUR
+        return self.predictor.work(rows, window_rows, columns) + rows * results
+
+    def score_trials(self, trials: Bytes, rows: Ints, codes: Ints) -> None:
+        """The predictor that made the trials may have been switched off since, so each is told."""
+        for predictor in self._predictors.values():
+            predictor.score_trials(trials, rows, codes)
+
+    def save(self) -> State:
+        return {"pinned": self.pinned, "full": self.full and self.full.save()}
+
+    def save_predictors(self) -> State:
+        return {name: saved for name, predictor in self._predictors.items() if (saved := predictor.save())}
+
+    def restore(self, saved: State, predictors: State, batches: Sequence[Batch]) -> "Configuration":
+        """The saved configuration, over this one's defaults and limits."""
+        full = saved["full"] and FullStatistics.restore(saved["full"])
+        config = Configuration(self._defaults, self._limits, saved["pinned"], full)
+        for name, state in predictors.items():
+            config._predictors.setdefault(name, PREDICTORS[name](config.settings)).restore(state, batches)
+        return config

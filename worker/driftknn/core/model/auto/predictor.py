@@ -1,0 +1,121 @@
+"""What auto has learned, and when it learns. A candidate is a view together with a voting rule."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from driftknn.core.memory.batch import LABEL, Batch
+from driftknn.core.model.auto import column_weights, trials
+from driftknn.core.model.auto.blend import Blend
+from driftknn.core.model.auto.rules import RULE_NAMES, RULES
+from driftknn.core.model.auto.views import VIEWS, most_columns, prepare
+from driftknn.core.model.context import PredictionContext
+from driftknn.core.model.vote import Prediction
+from driftknn.core.settings import ModelSettings, Scaler
+from driftknn.core.types import NONE, Bytes, Floats, Ints, State
+
+SEARCHES = 6
+"""A prediction costs at most so many searches of the whole window."""
+
+_FIRST_ADAPTATION, _ADAPT_EVERY = 100, 250
+"""After how many labelled rows the column weights are first learned, and then learned again."""
+_FIRST_STEPS, _FIRST_RATE = 3, 12.0
+"""A young stream takes more and longer steps, since it has more to learn."""
+_LEADERS = 3
+
+
+class AutoKnn:
+    """A `Predictor`. The arrays of candidates are in the order of the views, and within each of the rules."""
+
+    learns_from_trials = True
+    drift_basis = "auto"
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self._views, self._description = VIEWS, settings.describe()
+        self._view_names = [view.name for view in VIEWS]
+        self.capacity = max(view.length for view in VIEWS)
+        self.batch_scalers: tuple[Scaler, ...] = tuple(
+            dict.fromkeys(view.scaler for view in VIEWS if view.normalization == "current")
+        )
+        self.scaled_copies = len(self.batch_scalers)
+        # The first view needs no scaling and is not misled by outliers, so it starts with double weight.
+        shares = np.repeat([2.0] + [1.0] * (len(VIEWS) - 1), len(RULES))
+        self._weights: Floats = shares / (len(RULES) * (len(VIEWS) + 1))
+        self._loss_scale, self._loss_runs = np.zeros(2), np.zeros(len(shares))
+        self._column_weights = np.ones((len(VIEWS), 0), np.float16)
+        self._adapted_at = 0
+        """The window's end when the column weights were last learned."""
+
+    def describe(self) -> dict[str, object]:
+        leaders = []
+        for candidate in np.argsort(-self._weights, kind="stable")[:_LEADERS].tolist():
+            view, rule = divmod(candidate, len(RULES))
+            weight = round(float(self._weights[candidate]), 4)
+            leaders.append({**self._views[view].describe(*RULES[rule]), "weight": weight})
+        return {**self._description, "leaders": leaders}
+
+    def work(self, rows: int, window_rows: int, columns: int) -> int:
+        return SEARCHES * rows * window_rows * columns
+
+    def predict(self, context: PredictionContext) -> Prediction:
+        weights = self._weights.reshape(len(self._views), len(RULES))
+        return Blend(context, self._views, weights, self._columns_for(context)).predict()
+
+    def score_trials(self, recorded: Bytes, rows: Ints, codes: Ints, /) -> None:
+        trials.score(self._weights, self._loss_scale, self._loss_runs, recorded, rows, codes)
+
+    def adapt(self, context: PredictionContext) -> None:
+        """Learn the column weights again, by classifying the rows learned since from the rows before them."""
+        window, new_rows = context.history.window, context.history.window.end - self._adapted_at
+        if len(window) < _FIRST_ADAPTATION or (self._adapted_at and new_rows < _ADAPT_EVERY):
+            return
+        weights, labels = self._columns_for(context), window.records[:, LABEL]
+        least_rate = _FIRST_RATE * self.capacity / (self.capacity + window.end)
+        for index, view in enumerate(self._views):
+            if view.learning:
+                learning = view.learning._replace(rate=max(view.learning.rate, least_rate))
+                held_out = min(new_rows, min(view.length, len(window)) // 2)
+                search = prepare(view, context, held_out)
+                before, answers = labels[:-held_out][-len(search.rows) :], labels[-held_out:]
+                for _ in range(1 if self._adapted_at else _FIRST_STEPS):
+                    weights[index] = column_weights.step(weights[index], learning, search, answers, before)
+        self._column_weights, self._adapted_at = weights.astype(np.float16), window.end
+
+    def save(self) -> State:
+        return {
+            "views": self._view_names,
+            "rules": RULE_NAMES,
+            "weights": self._weights.copy(),
+            "loss_scale": self._loss_scale.copy(),
+            "loss_runs": self._loss_runs.copy(),
+            "column_weights": self._column_weights,
+            "adapted_at": self._adapted_at,
+        }
+
+    def restore(self, saved: State, batches: Sequence[Batch]) -> None:
+        """Candidates are matched by name. One that is new starts with an even share of the weight."""
+        views, rules = _places(self._view_names, saved["views"]), _places(RULE_NAMES, saved["rules"])
+        is_known = np.outer(views != NONE, rules != NONE).ravel()
+        sources = np.where(is_known, np.add.outer(views * len(saved["rules"]), rules).ravel(), NONE)
+        self._weights = np.where(is_known, saved["weights"][sources], 1 / len(sources))
+        self._loss_runs = np.where(is_known, saved["loss_runs"][sources], 0.0)
+        self._column_weights = np.where(views[:, None] != NONE, saved["column_weights"][views], 1)
+        self._loss_scale, self._adapted_at = saved["loss_scale"], saved["adapted_at"]
+        if (saved["views"], saved["rules"]) != (self._view_names, RULE_NAMES):
+            self._weights /= math.fsum(self._weights)
+            for batch in batches:
+                if batch.pending and batch.pending.trials is not None:
+                    batch.pending = batch.pending._replace(
+                        trials=trials.rearrange(batch.pending.trials, sources)
+                    )
+                    batch.revision += 1
+
+    def _columns_for(self, context: PredictionContext) -> Floats:
+        """The column weights start again if a column that was all missing turns out to hold categories."""
+        stored, shape = self._column_weights, (len(self._views), most_columns(context.categorical))
+        return stored.astype(np.float64) if stored.shape == shape else np.ones(shape)
+
+
+def _places(names: list[str], saved_names: list[str]) -> Ints:
+    return np.array([saved_names.index(name) if name in saved_names else NONE for name in names])

@@ -1,0 +1,102 @@
+"""What a predictor is given: a batch, the window, and both of them scaled by any policy."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from driftknn.core.memory.batch import BATCH, Batch
+from driftknn.core.memory.history import History
+from driftknn.core.scaling import scalers, statistics
+from driftknn.core.scaling.fixed_statistics import FirstBatch
+from driftknn.core.scaling.policies import POLICIES, PerRow, Scalings
+from driftknn.core.settings import Normalization, Scaler
+from driftknn.core.types import Flags, Floats, Ints
+
+
+class ScaledRows(NamedTuple):
+    """A batch and the window, scaled and with no cell missing, ready for a distance."""
+
+    queries: Floats
+    window: Floats
+    categorical: Flags
+    spread: Floats
+    """The rows that variances are taken from."""
+
+
+@dataclass(slots=True)
+class PredictionContext:
+    batch: Batch
+    history: History
+    categorical: Flags
+    classes: int
+    first_batch: FirstBatch
+    full: Floats | None
+
+    def first_scaling(self, scaler: Scaler) -> Floats:
+        return self.first_batch.scaling_of(scaler)
+
+    def previous_scaling(self, scaler: Scaler) -> Floats:
+        return self.history.scaling_of(self.history.batches.get(self.batch.number - 1, self.batch), scaler)
+
+    def current_scaling(self, scaler: Scaler) -> Floats:
+        return self.history.scaling_of(self.batch, scaler)
+
+    def full_scaling(self) -> Floats | None:
+        return self.full
+
+    def window_values(self) -> Floats:
+        return self.history.window.values
+
+    def scaled(
+        self, normalization: Normalization, scaler: Scaler, length: int, first_spread: bool = False
+    ) -> ScaledRows:
+        """The batch beside the window's latest `length` rows. Missing cells get those rows' means."""
+        by, categorical = POLICIES[normalization].scalings(self, scaler), self.categorical
+        queries = self._scale(self.batch.values, by.batch)
+        window = self._scale_window(by, (normalization, scaler), scaler)[-length:]
+        # Scaling can make gaps too: a column that has no statistics becomes missing.
+        may_have_gaps = self.history.has_gaps or by.batch is not None or by.window is not None
+        if may_have_gaps and ((window_gaps := statistics.has_gaps(window)) or statistics.has_gaps(queries)):
+            as_sent = by.window is None and len(window) == len(self.history.window)
+            summary = self.history.window.summary() if as_sent else statistics.summarize(window)
+            queries = statistics.fill_gaps(queries, summary, self.categorical)
+            if window_gaps:
+                window = statistics.fill_gaps(window, summary, self.categorical)
+                # A column with no known value is now zeros, which cosine leaves out only if it is numeric.
+                categorical = categorical & (summary[statistics.KNOWN] > 0)
+        return ScaledRows(
+            queries, window, categorical, self._scale_first(by, scaler) if first_spread else window
+        )
+
+    def _scale(self, values: Floats, by: Floats | None) -> Floats:
+        return values if by is None else scalers.apply(values, by, self.categorical)
+
+    def _scale_window(self, scalings: Scalings, name: tuple[str, str], scaler: Scaler) -> Floats:
+        window, by = self.history.window, scalings.window
+        if by is PerRow.OWN_BATCH:
+            return window.scaled(name, by, lambda values, records: self._scale_each(values, records, scaler))
+        if by is None or not scalings.lasting:
+            return self._scale(window.values, by)
+        return window.scaled(name, by, lambda values, _: self._scale(values, by))
+
+    def _scale_each(self, values: Floats, records: Ints, scaler: Scaler) -> Floats:
+        """Window rows, each scaled by the statistics of the batch that it came in."""
+        history, numbers = self.history, records[:, BATCH]
+
+        def scale(rows: Floats, number: int) -> Floats:
+            return self._scale(rows, history.scaling_of(history.batches[number], scaler))
+
+        if len(numbers) == 1 or (numbers == numbers[0]).all():
+            return scale(values, int(numbers[0]))
+        result = np.empty_like(values)
+        order = np.argsort(numbers, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
+            result[rows] = scale(values[rows], int(numbers[rows[0]]))
+        return result
+
+    def _scale_first(self, scalings: Scalings, scaler: Scaler) -> Floats:
+        """The first batch, scaled as the window is."""
+        by = self.first_scaling(scaler) if scalings.window is PerRow.OWN_BATCH else scalings.window
+        values = self._scale(self.first_batch.values, by)
+        return statistics.fill_gaps(values, statistics.summarize(values), self.categorical)

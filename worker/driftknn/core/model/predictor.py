@@ -1,0 +1,54 @@
+"""What a stream asks of a predictor, and which predictor its settings select."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from driftknn.core.memory.batch import Batch
+from driftknn.core.model.auto.predictor import AutoKnn
+from driftknn.core.model.context import PredictionContext
+from driftknn.core.model.fixed import FixedKnn
+from driftknn.core.model.vote import Prediction
+from driftknn.core.settings import ModelSettings, Scaler
+from driftknn.core.types import Bytes, Ints, State
+
+
+class Predictor(Protocol):
+    capacity: int
+    """How many labelled rows the window keeps."""
+    scaled_copies: int
+    """How many scaled copies of the window it needs, at most."""
+    batch_scalers: tuple[Scaler, ...]
+    """The scalers to fit on each batch as it arrives."""
+    learns_from_trials: bool
+    """Whether it must predict every batch before the labels, even if nobody wants the answer."""
+    drift_basis: str
+    """Names the distance behind `Prediction.drift_distances`. Drift is compared only under one name."""
+
+    def describe(self) -> dict[str, object]:
+        """The settings that shape a prediction, as outputs report them."""
+
+    def work(self, rows: int, window_rows: int, columns: int) -> int:
+        """About how many simple steps its searches take for a batch, at worst."""
+
+    def predict(self, context: PredictionContext) -> Prediction:
+        """Classify the context's batch, changing no state. The window is not empty."""
+
+    def score_trials(self, trials: Bytes, rows: Ints, codes: Ints) -> None:
+        """Learn that `rows` of the batch with these trials have these class codes, which may be NONE."""
+
+    def adapt(self, context: PredictionContext) -> None:
+        """Called after each message of labels, once its rows are in the window."""
+
+    def save(self) -> State:
+        """What it has learned beyond the window. This is written with every commit, so keep it small."""
+
+    def restore(self, saved: State, batches: Sequence[Batch]) -> None:
+        """Carry on from `saved`, and bring the batches' trials up to date if another release made them."""
+
+
+PREDICTORS: dict[str, Callable[[ModelSettings], Predictor]] = {"fixed": FixedKnn, "auto": AutoKnn}
+"""By the name under which each one's state is stored."""
+
+
+def predictor_name(settings: ModelSettings) -> str:
+    return "auto" if settings.auto else "fixed"
