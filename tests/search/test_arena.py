@@ -1,4 +1,4 @@
-"""Kernels check no bounds, so each must keep to the memory that it asked for, and assume nothing of it."""
+"""Kernels check no bounds, so they must stay inside their memory, and work whatever it held before."""
 
 import numpy as np
 import pytest
@@ -20,26 +20,28 @@ MARGIN = 4096
         ("manhattan", 2048, 6, 3, 6),
     ],
 )
-def test_a_search_keeps_to_its_memory(monkeypatch, filling, metric, m, d, k, categories):
+def test_a_search_writes_nothing_outside_its_memory(monkeypatch, filling, metric, m, d, k, categories):
     rows = np.random.default_rng(m).integers(0, 9, (m + 300, d)).astype(float)
     rows[::50] = 0
     search = (rows[m:], rows[:m], k, metric), {"categorical": np.arange(d) < categories}
-    real, calls = run._sift, []
+    real, calls = run._filter_kernel, []
 
-    def fenced(job, categories, board, threads, shared, own, tray):
+    def fenced(job, categories, counters, threads, shared, own, buffers):
         padded = [np.full(len(memory) + 2 * MARGIN + 64, filling, np.uint8) for memory in (shared, own)]
-        # One byte past a cache line, which wastes the most.
+        # Start one byte past a cache line, so that alignment wastes the most memory.
         starts = [MARGIN + (1 - each.ctypes.data) % 64 for each in padded]
         places = [slice(at, at + len(memory)) for at, memory in zip(starts, (shared, own), strict=True)]
-        outcome = real(job, categories, board, threads, padded[0][places[0]], padded[1][places[1]], tray)
+        outcome = real(
+            job, categories, counters, threads, padded[0][places[0]], padded[1][places[1]], buffers
+        )
         calls.extend(
             (np.delete(each, place) == filling).all() for each, place in zip(padded, places, strict=True)
         )
         return outcome
 
-    monkeypatch.setattr(run, "_sift", fenced)
+    monkeypatch.setattr(run, "_filter_kernel", fenced)
     set_threads(1)
     found = nearest(*search[0], **search[1])
     assert calls == [True, True]
-    monkeypatch.setattr("driftknn.core.search.sift", run.scan)
+    monkeypatch.setattr("driftknn.core.search.filtered_search", run.full_scan)
     assert_array_equal(found, nearest(*search[0], **search[1]))

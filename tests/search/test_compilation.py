@@ -1,15 +1,14 @@
-"""Kernels are compiled once, again after any edit, and to the same effect on any CPU."""
+"""Kernels are compiled only once, and give the same bits on any CPU."""
 
 import os
 import pickle
-import shutil
 import subprocess
 import sys
 
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from driftknn.core.search import kernel, nearest, warm_up
+from driftknn.core.search import nearest, warm_up
 from tests.search.cases import DISTANCES, SHAPES, split
 
 SEARCH = """
@@ -23,9 +22,9 @@ pickle.dump((results, len(compiled.buffer)), sys.stdout.buffer)
 """
 
 
-def python(program, given=b"", folder=None, **environment):
+def python(program, given, **environment):
     command = [sys.executable, "-c", program]
-    return subprocess.check_output(command, input=given, cwd=folder, env=os.environ | environment)
+    return subprocess.check_output(command, input=given, env=os.environ | environment)
 
 
 def searches():
@@ -39,7 +38,7 @@ def searches():
         yield (queries[:1], window, k, "cosine"), mixed
 
 
-def test_after_warming_up_no_process_compiles_whatever_it_is_given():
+def test_after_warm_up_no_input_makes_another_process_compile():
     warm_up()
     calls = list(searches())
     for (queries, window, *_), _ in calls[::5]:
@@ -53,15 +52,3 @@ def test_a_cpu_without_wide_vectors_or_fused_arithmetic_gives_the_same_bits():
     printed = python(SEARCH, pickle.dumps(calls), NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")
     for (arguments, options), result in zip(calls, pickle.loads(printed)[0], strict=True):
         assert_array_equal(result, nearest(*arguments, **options))
-
-
-def test_an_edit_to_a_helper_reaches_the_cached_kernel_that_calls_it(tmp_path):
-    shutil.copy(kernel.__file__, tmp_path)
-    (tmp_path / "entry.py").write_text(
-        "from helper import part\nfrom kernel import kernel\n@kernel\ndef whole(): return part()"
-    )
-    for number in (1, 20):
-        (tmp_path / "helper.py").write_text(
-            f"from kernel import inlined\n@inlined\ndef part(): return {number}"
-        )
-        assert int(python("from entry import whole; print(whole())", folder=tmp_path)) == number

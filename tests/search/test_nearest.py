@@ -33,8 +33,8 @@ def assert_matches(result, truth, k, metric):
         assert_array_equal(distances, expected_distances)
 
 
-def assert_same_alone(result, queries, window, k, metric, **options):
-    """With k as large as the window, nothing is filtered."""
+def assert_equals_full_scan(result, queries, window, k, metric, **options):
+    """A single query is not worth filtering, and with k as large as the window it cannot be filtered."""
     for i in range(0, len(queries), 9):
         for count in (k, len(window)) if i == 0 else (k,):
             found, distances = nearest(queries[i : i + 1], window, count, metric, **options)
@@ -44,14 +44,14 @@ def assert_same_alone(result, queries, window, k, metric, **options):
 
 @each_distance
 @pytest.mark.parametrize("shape", SHAPES)
-def test_a_batch_equals_scipy_and_each_query_alone(shape, metric, p):
+def test_a_batch_equals_scipy_and_a_full_scan_of_each_query(shape, metric, p):
     rng = np.random.default_rng(1)
     for m, d, k in [(700, 1, 2), (1100, 3, 3), (500, 8, 81), (260, 37, 1)]:
         queries, window = split(SHAPES[shape](rng, (m + 90, d)), m)
         before = queries.copy(), window.copy()
         result = nearest(queries, window, k, metric, p=p)
         assert_matches(result, scipy_distances(queries, window, metric, p), k, metric)
-        assert_same_alone(result, queries, window, k, metric, p=p)
+        assert_equals_full_scan(result, queries, window, k, metric, p=p)
         assert_array_equal(queries, before[0])
         assert_array_equal(window, before[1])
 
@@ -69,7 +69,7 @@ def test_weights_and_categories(coded_share, metric, p):
         options = {"p": p, "weights": weights, "categorical": coded}
         result = nearest(queries, window, k, metric, **options)
         assert_matches(result, mixed_distances(queries, window, metric, **options), k, metric)
-        assert_same_alone(result, queries, window, k, metric, **options)
+        assert_equals_full_scan(result, queries, window, k, metric, **options)
 
 
 @each_distance
@@ -85,7 +85,7 @@ def test_small_shapes_and_fewer_rows_than_k(metric, p):
 
 @pytest.mark.parametrize("metric", ["canberra", "euclidean"])
 @pytest.mark.parametrize("k", [3, 1100])
-def test_a_window_of_more_than_32_shelves(metric, k):
+def test_a_window_of_more_than_32_branches(metric, k):
     queries, window = split(np.random.default_rng(4).normal(size=(35_070, 3)), 35_001)
     assert_matches(
         nearest(queries, window, k, metric), scipy_distances(queries, window, metric, 2), k, metric
@@ -99,7 +99,7 @@ def test_the_later_of_equal_rows_wins(metric, p):
     assert found[:2].tolist() == [[798, 796, 794], [799, 797, 795]]
 
 
-def test_zeros():
+def test_canberra_and_cosine_of_zero_values_and_zero_rows():
     window = np.array([[0.0, 0.0], [0.0, 2.0], [-0.0, -1.0]])
     assert nearest(window, window, 3, "canberra")[1].tolist() == [[0, 1, 1]] * 3
     assert nearest(window, window, 3, "cosine")[1].tolist() == [[1, 1, 1], [0, 1, 2], [0, 1, 2]]
@@ -134,7 +134,7 @@ def test_magnitudes_from_all_of_float64(varying, metric, p):
     queries, window = split(rows, 90)
     for weights in np.ones(3), np.array([1e-300, 1e300, 0.0]):
         found, distances = result = nearest(queries, window, 3, metric, p=p, weights=weights)
-        assert_same_alone(result, queries, window, 3, metric, p=p, weights=weights)
+        assert_equals_full_scan(result, queries, window, 3, metric, p=p, weights=weights)
         for i in range(3):
             truth = [decimal_distance(queries[i], row, metric, p, weights) for row in window]
             for row, distance, least in zip(found[i], distances[i], sorted(truth), strict=False):
@@ -154,7 +154,9 @@ def test_the_filter_changes_nothing_in_a_random_mixture(seed):
     metric, p = DISTANCES[seed % len(DISTANCES)]
     weights = np.ldexp(rng.random(d), rng.integers(-1000, 1000, d) // rng.choice([1, 50, 1000]))
     options = {"p": p, "weights": weights, "categorical": rng.random(d) < rng.choice([0, 0.3])}
-    assert_same_alone(nearest(queries, window, k, metric, **options), queries, window, k, metric, **options)
+    assert_equals_full_scan(
+        nearest(queries, window, k, metric, **options), queries, window, k, metric, **options
+    )
 
 
 def test_canberra_beside_a_value_that_dwarfs_the_rest_of_its_column():
@@ -165,7 +167,7 @@ def test_canberra_beside_a_value_that_dwarfs_the_rest_of_its_column():
     assert_matches(nearest(queries, window, 3, "canberra"), truth, 3, "canberra")
 
 
-def test_categories_that_seldom_repeat_and_both_zeros_as_one():
+def test_distinct_categories_stay_distinct_and_negative_zero_equals_zero():
     codes = np.append(np.random.default_rng(9).normal(size=999), 0.0)[:, None]
     queries = np.where(codes == 0, -0.0, codes)
     found, distances = nearest(queries, codes, 1, "manhattan", categorical=np.array([True]))
@@ -178,7 +180,7 @@ def test_categories_that_seldom_repeat_and_both_zeros_as_one():
     [np.asfortranarray, np.float32, np.int64, lambda rows: np.repeat(rows, 2, axis=0)[::2]],
     ids=["by columns", "float32", "integers", "strided"],
 )
-def test_any_layout_gives_the_same_result(recast):
+def test_any_memory_order_or_dtype_gives_the_same_result(recast):
     queries, window = split(SHAPES["grid"](np.random.default_rng(10), (600, 6)), 500)
     assert_array_equal(
         nearest(recast(queries), recast(window), 3, "canberra"), nearest(queries, window, 3, "canberra")
@@ -187,7 +189,7 @@ def test_any_layout_gives_the_same_result(recast):
 
 @each_distance
 @pytest.mark.parametrize("cell", [np.nan, np.inf])
-def test_a_query_that_is_not_finite_spoils_no_other(cell, metric, p):
+def test_a_query_that_is_not_finite_changes_no_other_result(cell, metric, p):
     queries, window = split(np.random.default_rng(11).normal(size=(1200, 3)), 1100)
     expected, _ = nearest(queries, window, 3, metric, p=p)
     queries[0, 1] = cell

@@ -2,7 +2,6 @@
 
 import itertools
 import multiprocessing
-import os
 import signal
 import subprocess
 import sys
@@ -14,8 +13,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from driftknn.core.search import nearest, run, set_threads
-from driftknn.core.search.threads import _Pool, together, usable_cpus
+from driftknn.core.search import nearest, run, set_threads, task_counters
+from driftknn.core.threads import ThreadPool
 from tests.search.cases import choose, scipy_distances, split
 
 QUERIES, WINDOW = split(np.random.default_rng(0).integers(0, 4, (2001, 30)).astype(float), 1000)
@@ -28,6 +27,10 @@ def expected():
 
 def search(_=None):
     return nearest(QUERIES, WINDOW, 5, "canberra")
+
+
+def on_two_threads(work):
+    run.run_on_threads(work, 2, task_counters.new(1)[0])
 
 
 @pytest.mark.parametrize("count", [1, 2, 7])
@@ -43,11 +46,12 @@ def test_several_callers_at_once(expected):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_can_search(expected):
+def test_a_forked_child_can_search_and_starts_its_own_helpers(expected):
     set_threads(2)
     search()
     with multiprocessing.get_context("fork").Pool(1) as children:
         assert_array_equal(children.apply_async(search).get(timeout=60), expected)
+        assert children.apply(threading.active_count) == 2
 
 
 def test_threads_run_side_by_side_and_a_helpers_error_reaches_the_caller():
@@ -59,7 +63,7 @@ def test_threads_run_side_by_side_and_a_helpers_error_reaches_the_caller():
             raise MemoryError
 
     with pytest.raises(MemoryError):
-        together(work, 2, lambda: None)
+        on_two_threads(work)
 
 
 def test_the_caller_does_not_wait_for_a_helper_once_all_is_done():
@@ -72,7 +76,7 @@ def test_the_caller_does_not_wait_for_a_helper_once_all_is_done():
             outlasted.put(returned.wait(30))
         return True
 
-    together(work, 2, lambda: None)
+    on_two_threads(work)
     returned.set()
     assert outlasted.get(timeout=60)
 
@@ -88,7 +92,7 @@ def test_threads_that_share_a_tree_leave_no_row_out(rows):
 
 
 @pytest.mark.parametrize(("metric", "unit"), [("euclidean", 1e200), ("euclidean", 1e-200), ("cosine", 1.0)])
-def test_threads_share_rescues_and_searches_without_the_filter(metric, unit):
+def test_threads_share_out_of_range_queries_and_full_scans(metric, unit):
     options = {"categorical": np.arange(30) == 0} if metric == "cosine" else {}
     results = []
     for count in (1, 4):
@@ -97,21 +101,21 @@ def test_threads_share_rescues_and_searches_without_the_filter(metric, unit):
     assert_array_equal(*results)
 
 
-def test_a_thread_waits_for_a_task_that_another_has_in_hand(monkeypatch, expected):
-    """The first task is taken by a thread that then loses its CPU, and does it only after two long waits."""
-    real, stalls = run._sift, []
+def test_a_thread_waits_for_a_task_that_another_has_taken(monkeypatch, expected):
+    """The first task looks taken by a thread that lost its CPU, until the search has stalled twice."""
+    real, stalls = run._filter_kernel, []
 
-    def sift(*arguments):
-        board = arguments[2]
+    def stalling(*arguments):
+        counters = arguments[2]
         if not stalls:
-            board[0, 0] = 1
+            counters[0, 0] = 1
         elif len(stalls) == 2:
-            assert not board[1:].any()
-            board[0] = 0
+            assert not counters[1:].any()
+            counters[0] = 0
         stalls.append(real(*arguments))
         return stalls[-1]
 
-    monkeypatch.setattr(run, "_sift", sift)
+    monkeypatch.setattr(run, "_filter_kernel", stalling)
     set_threads(1)
     assert_array_equal(search(), expected)
     assert len(stalls) == 3
@@ -120,21 +124,21 @@ def test_a_thread_waits_for_a_task_that_another_has_in_hand(monkeypatch, expecte
 @pytest.mark.parametrize("mixed", [False, True], ids=["filtered", "unfiltered"])
 @pytest.mark.parametrize("count", [1, 2])
 def test_a_signal_ends_a_long_search_on_every_thread(monkeypatch, count, mixed):
-    rows, jobs, pool = np.random.default_rng(0).random((100_000, 16)), [], _Pool()
+    rows, jobs, pool = np.random.default_rng(0).random((100_000, 16)), [], ThreadPool("test")
 
     def job(*parts):
         made = run.Job(*parts)
-        made.found[:, 0] = -7
+        made.indices[:, 0] = -7
         jobs.append(made)
         return made
 
     def interrupt(*_):
-        if jobs and jobs[0].found[0, 0] != -7:
+        if jobs and jobs[0].indices[0, 0] != -7:
             signal.signal(signal.SIGVTALRM, signal.SIG_IGN)
             raise KeyboardInterrupt
 
     monkeypatch.setattr("driftknn.core.search.Job", job)
-    monkeypatch.setattr("driftknn.core.search.threads._pool", lambda _: pool)
+    monkeypatch.setattr(run, "_pool", pool)
     set_threads(count)
     before = signal.signal(signal.SIGVTALRM, interrupt)
     signal.setitimer(signal.ITIMER_VIRTUAL, 0.01, 0.01)
@@ -145,12 +149,12 @@ def test_a_signal_ends_a_long_search_on_every_thread(monkeypatch, count, mixed):
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, before)
     free = threading.Event()
-    pool.send(free.set, 1)
+    pool.submit(free.set, max_threads=1)
     assert free.wait(60)
-    assert jobs[0].found[-1, 0] == -7
+    assert jobs[0].indices[-1, 0] == -7
 
 
-def test_an_interrupt_at_any_point_of_the_hand_over_leaves_the_helpers_at_work():
+def test_an_interrupt_at_any_point_of_submitting_leaves_the_pool_usable():
     def interrupted(moment):
         events = itertools.count()
 
@@ -160,7 +164,7 @@ def test_an_interrupt_at_any_point_of_the_hand_over_leaves_the_helpers_at_work()
 
         try:
             sys.setprofile(interrupt)
-            together(lambda: False, 2, lambda: None)
+            on_two_threads(lambda: False)
             sys.setprofile(None)
         except KeyboardInterrupt:
             return True
@@ -168,7 +172,7 @@ def test_an_interrupt_at_any_point_of_the_hand_over_leaves_the_helpers_at_work()
 
     both = threading.Barrier(2, timeout=30)
     for moment in itertools.count():
-        together(lambda: both.wait() < 0, 2, lambda: None)
+        on_two_threads(lambda: both.wait() < 0)
         if not interrupted(moment):
             break
     assert moment > 10
@@ -178,7 +182,7 @@ def test_a_search_does_without_helpers_that_cannot_be_started(monkeypatch, expec
     def refuse(_):
         raise RuntimeError("can't start new thread")
 
-    monkeypatch.setattr("driftknn.core.search.threads._pool", lambda _: _Pool())
+    monkeypatch.setattr(run, "_pool", ThreadPool("test"))
     monkeypatch.setattr(threading.Thread, "start", refuse)
     set_threads(2)
     assert_array_equal(search(), expected)
@@ -208,36 +212,10 @@ def test_a_fraction_of_a_thread_is_refused():
         set_threads(2.5)
 
 
-def test_a_dear_search_returns_to_python_after_each_team(monkeypatch):
-    real, calls = run._sift, []
-    monkeypatch.setattr(run, "_sift", lambda *arguments: calls.append(1) or real(*arguments))
+def test_a_slow_search_returns_to_python_after_each_query_group(monkeypatch):
+    real, calls = run._filter_kernel, []
+    monkeypatch.setattr(run, "_filter_kernel", lambda *arguments: calls.append(1) or real(*arguments))
     rows = np.random.default_rng(0).random((3000, 100))
     set_threads(1)
     nearest(rows[:200], rows, 1, "minkowski", p=3)
     assert len(calls) > 200 / 64
-
-
-@pytest.mark.parametrize(
-    ("membership", "files", "cpus"),
-    [
-        ("", {}, 16),
-        ("0::/", {"cpu.max": "max 100000"}, 16),
-        ("0::/", {"cpu.max": "250000 100000"}, 3),
-        ("0::/", {"cpu.max": "20000 100000"}, 1),
-        ("0::/", {"cpu.max": "6400000 100000"}, 16),
-        ("0::/pod/app", {"pod/cpu.max": "200000 100000", "pod/app/cpu.max": "max 100000"}, 2),
-        (
-            "4:cpu,cpuacct:/docker/1",
-            {"cpu,cpuacct/cpu.cfs_quota_us": "400000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
-            4,
-        ),
-        ("3:memory:/\n4:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 16),
-    ],
-)
-def test_the_default_follows_the_containers_limit(tmp_path, monkeypatch, membership, files, cpus):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(16)), raising=False)
-    files = {f"sys/fs/cgroup/{name}": text + "\n" for name, text in files.items()}
-    for name, text in (files | {"proc/self/cgroup": membership}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    assert usable_cpus(tmp_path) == cpus

@@ -4,17 +4,20 @@ librdkafka's send_offsets_to_transaction can block for good after a broker resta
 a consumer's close has no timeout at all.
 """
 
-import threading
 import time
 from collections.abc import Callable, Generator
-from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from confluent_kafka import KafkaError, KafkaException
 
+from driftknn.core.threads import ThreadPool
+
 T = TypeVar("T")
 Steps = Generator[None, None, T]
 """Long work that yields often, so that the caller can poll the group, or drop the work for a rebalance."""
+
+# Threads are kept between calls, since starting one would add to the latency of every commit.
+_pool = ThreadPool("kafka-call")
 
 
 def sleep(seconds: float) -> Steps[None]:
@@ -24,53 +27,18 @@ def sleep(seconds: float) -> Steps[None]:
         yield
 
 
-class _Caller:
-    """A thread that is kept between calls, since starting one would add to every commit's latency."""
-
-    def __init__(self) -> None:
-        self.calls: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
-        self.outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
-        threading.Thread(target=self._serve, name="kafka-call", daemon=True).start()
-
-    def _serve(self) -> None:
-        while call := self.calls.get():
-            try:
-                call()
-            except BaseException as error:  # noqa: BLE001 - raised again by `Call.wait`
-                self.outcomes.put(error)
-            else:
-                self.outcomes.put(None)
-            del call  # or an idle thread would keep a client alive that its owner has dropped
-
-
-_idle: SimpleQueue[_Caller] = SimpleQueue()
-
-
 class Call:
-    """A call that is under way in another thread."""
+    """A call that is under way on another thread. If it hangs, later calls get other threads."""
 
     def __init__(self, function: Callable[[], object]) -> None:
         self.function, self.hung = function, False
-        try:
-            self._caller = _idle.get_nowait()
-        except Empty:
-            self._caller = _Caller()
-        self._caller.calls.put(function)
+        self._task = _pool.submit(function)
 
     def wait(self, seconds: float) -> None:
-        """Raise what it raised, or a fatal KafkaException if it hangs: never use that client again."""
-        try:
-            error = self._caller.outcomes.get(timeout=seconds)
-        except Empty:
+        """Raise what the call raised. If it hangs, raise a fatal error: its client must not be used again."""
+        if not self._task.wait(seconds):
             self.hung = True
-            self._caller.calls.put(None)
-            raise no_answer() from None
-        _idle.put(self._caller)
-        try:
-            if error is not None:
-                raise error
-        finally:
-            del error  # or a cycle through its traceback would keep a failed client alive, and retrying
+            raise no_answer()
 
 
 def no_answer() -> KafkaException:

@@ -1,40 +1,31 @@
-"""Exact k-nearest-neighbour search: a float32 filter, then float64 for the rows that pass it.
+"""Exact k-nearest-neighbour search: a float32 filter, then float64 distances for the rows that pass it.
 
-docs/search.md explains the method, and why the filter never changes a result.
+docs/search.md explains the method, and why the filter never changes a result. Throughout this package, n is
+the number of queries, m the number of window rows, and d the number of columns.
 """
 
 from functools import lru_cache
-from typing import Literal
 
 import numpy as np
 
-from driftknn.core.search import kernel
-from driftknn.core.search.exact import Distance
-from driftknn.core.search.run import Job, scan, sift
-from driftknn.core.search.sketch import can_sketch
-from driftknn.core.search.threads import set_threads, thread_count
+from driftknn.core.search.conversion_plan import can_convert
+from driftknn.core.search.exact import Job
+from driftknn.core.search.formulas import MINKOWSKI, POW_COST, Distance, Metric, formula_of
+from driftknn.core.search.run import filtered_search, full_scan
+from driftknn.core.search.simd import Int32s
+from driftknn.core.threads import set_threads, thread_count
 from driftknn.core.types import Flags, Floats, Ints
 
 __all__ = ["Metric", "nearest", "set_threads", "warm_up"]
 
-Metric = Literal["canberra", "euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "cosine"]
+# Work is counted in terms: one column of one pair of rows, in a full scan. Setting up the filter costs a
+# fixed number of terms, plus as much as scanning the window for a few queries.
+_FILTER_SETUP_TERMS, _FILTER_SETUP_QUERIES = 200_000, 12
+# Less work than this is not worth handing to another thread.
+_TERMS_PER_THREAD = 4_000_000
 
-_FORMULAS = {
-    "canberra": kernel.CANBERRA,
-    "euclidean": kernel.EUCLIDEAN,
-    "sqeuclidean": kernel.SQEUCLIDEAN,
-    "manhattan": kernel.MANHATTAN,
-    "chebyshev": kernel.CHEBYSHEV,
-    "cosine": kernel.COSINE,
-}
-_POWERS = {1.0: kernel.MANHATTAN, 1.5: kernel.THREE_HALVES, 2.0: kernel.EUCLIDEAN}
-# Work is counted in terms of the exact scan. Preparing the filter costs so many, plus so many queries' worth.
-_FILTER_TERMS, _FILTER_QUERIES = 200_000, 12
-# Less than this is not worth handing to another thread.
-_THREAD_TERMS = 4_000_000
-
-# glibc keeps freed memory in proportion to the largest block that it has seen freed. Without this one, each
-# search would give its arrays back to the system and fault them in again, a third of its time on wide rows.
+# glibc keeps freed memory in proportion to the largest block that it has seen freed. Without this block, each
+# search would return its arrays to the system and fault them in again, a third of its time on wide rows.
 np.empty(2**24, np.uint8)
 
 
@@ -53,51 +44,51 @@ def nearest(
     `queries` (n, d) and `window` (m, d) are finite; unless they are C-contiguous float64, they are copied.
     Of equally distant rows the higher index comes first. `weights` (d,), none negative, multiplies each
     column's absolute difference, Canberra term or cosine component. In `categorical` (d,) columns only
-    equality counts. `p` is Minkowski's.
+    equality counts. `p` is the order of the Minkowski distance.
     """
-    queries, window = _packed(queries), _packed(window)
+    queries, window = _contiguous(queries), _contiguous(window)
     (n, d), m = queries.shape, len(window)
     if window.shape[1] != d or k < 1 or m < 1:
         raise ValueError(f"cannot find {k} neighbours of {queries.shape} in {window.shape}")
     k = min(k, m)
-    formula = _POWERS.get(p, kernel.MINKOWSKI) if metric == "minkowski" else _FORMULAS[metric]
-    columns = _plain_columns(d)
+    columns = _default_columns(d)
     if weights is not None or categorical is not None:
         columns = columns.copy()
         columns[0] = 1.0 if weights is None else weights
         columns[1] = 0.0 if categorical is None else categorical
-    distance = Distance(formula, float(p), columns, categorical is not None and bool(categorical.any()))
+    has_categories = categorical is not None and bool(categorical.any())
+    distance = Distance(formula_of(metric, p), float(p), columns, has_categories)
     job = Job(distance, queries, window, _newest_first(m), np.empty((n, k), np.int64), np.empty((n, k)))
 
-    effort = kernel.POW_TERMS * n if formula == kernel.MINKOWSKI else n
+    effort = n * POW_COST if distance.formula == MINKOWSKI else n
     terms = m * (d + 4)
-    filtered = (effort - _FILTER_QUERIES) * terms > _FILTER_TERMS and m >= 3 * k
-    threads = min(thread_count(), effort * terms // _THREAD_TERMS, n) or 1
-    if filtered and can_sketch(distance, n, m, d):
-        sift(job, threads)
+    filter_pays = (effort - _FILTER_SETUP_QUERIES) * terms > _FILTER_SETUP_TERMS and m >= 3 * k
+    threads = min(thread_count(), effort * terms // _TERMS_PER_THREAD, n) or 1
+    if filter_pays and can_convert(distance, n, m, d):
+        filtered_search(job, threads)
     else:
-        scan(job, threads)
-    return job.found, job.distances
+        full_scan(job, threads)
+    return job.indices, job.distances
 
 
-def _packed(rows: Floats) -> Floats:
-    """Kernels read by address, and numba would compile them all again for an array that is read-only."""
+def _contiguous(rows: Floats) -> Floats:
+    """Kernels read rows by address. A read-only array is copied too, or numba would compile for it again."""
     return rows if rows.flags.carray and rows.dtype == np.float64 else np.array(rows, np.float64, order="C")
 
 
 @lru_cache(maxsize=8)
-def _newest_first(m: int) -> kernel.Rows:
-    """In this order a tie never displaces a row already chosen."""
+def _newest_first(m: int) -> Int32s:
+    """The order of a full scan. The newer row wins a tie, so a tie never displaces a row already chosen."""
     return np.arange(m - 1, -1, -1, dtype=np.int32)
 
 
 @lru_cache(maxsize=64)
-def _plain_columns(d: int) -> Floats:
+def _default_columns(d: int) -> Floats:
     return np.stack([np.ones(d), np.zeros(d)])
 
 
 def warm_up() -> None:
-    """Compile, or load from the disk cache, every kernel."""
+    """Compile every kernel, or load it from the disk cache."""
     rows = np.linspace(1e200, 2e200, 1024).reshape(-1, 2)
     nearest(rows, rows, 1, "canberra", categorical=np.array([True, False]))
     nearest(rows, rows, 1, "cosine")

@@ -1,75 +1,81 @@
-"""The loops that convert float64 rows to float32."""
+"""The loops that convert float64 rows to float32, as conversion_plan.py has planned."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from driftknn.core.search.kernel import CANBERRA, COSINE, Rows, Singles, inlined, inner
-from driftknn.core.search.lanes import greater, lowest_bit
+from driftknn.core.jit import inlined, subroutine
+from driftknn.core.search.formulas import CANBERRA, COSINE
+from driftknn.core.search.simd import Float32s, Int32s, lowest_bit, scalar_max
 from driftknn.core.types import Floats, Ints
 
-# Canberra: magnitudes run from FAINT to LOUD, and NOUGHT stands in for 0, so no denominator is 0 and the
-# product of two stays in range. From CLEAR up, a term is 1 against anything faint, to float32's precision.
-NOUGHT, FAINT, CLEAR, LOUD = 2.0**-60, 2.0**-35, 2.0**-10, 2.0**60
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+# Rows are scaled so that no value exceeds this, which keeps sums of squares finite in float32.
+MAX_MAGNITUDE = 2.0**50
+# For Canberra, magnitudes run from MIN to MAX instead, and ZERO stands in for 0. So no denominator is 0, and
+# the product of two stays in range. Raising a magnitude to MIN does not change its term against a value
+# above ACCURATE, since that term is 1 to float32's precision either way.
+CANBERRA_ZERO, CANBERRA_MIN, CANBERRA_ACCURATE, CANBERRA_MAX = 2.0**-60, 2.0**-35, 2.0**-10, 2.0**60
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Sketch(NamedTuple):
-    """One search's recipe for sketching. Where there is an entry a row, the queries come first."""
+class Conversion(NamedTuple):
+    """How one search converts its rows. In arrays with an entry for each row, the queries come first."""
 
     formula: int
     kept: Ints
+    """The numeric columns that are kept, in their new order."""
     factors: Floats
     centre: Floats
     scale: float
-    inverse_lengths: Floats
-    """Only the cosine needs them."""
-    ready: Singles
-    """(columns, rows): the sketch's columns after the `kept` ones, which need no conversion."""
+    inverse_norms: Floats
+    appended: Float32s
+    """(columns, rows): the extra and categorical columns, which follow the kept ones, already in float32."""
 
 
 @inlined
-def number(queries: Floats, window: Floats, c: int, column: Floats, table: Rows, out: Singles) -> None:
-    """Give each category of column `c` the place where it first occurs, a number that float32 can hold.
+def encode_categories(
+    queries: Floats, window: Floats, c: int, column: Floats, table: Int32s, out: Float32s
+) -> None:
+    """Replace each category of column `c` by the number of the first row that has it, which float32 can hold.
 
-    `column` and `table` are room to work in, the second a power of two long.
+    `column` and the hash table `table` are scratch space. The table's length is a power of two.
     """
     for i in range(len(column)):
         # Adding 0 turns -0 into 0.
         column[i] = (queries[i, c] if i < len(queries) else window[i - len(queries), c]) + 0.0
     for i in range(len(table)):
         table[i] = -1
-    patterns = column.view(np.int64)
+    bits = column.view(np.int64)
     shift = np.uint64(64 - lowest_bit(len(table)))
-    for i in range(len(patterns)):
-        mixed = np.uint64(patterns[i]) * _GOLDEN
-        slot = np.int64((mixed ^ mixed >> np.uint64(32)) * _GOLDEN >> shift)
-        while table[slot] >= 0 and patterns[table[slot]] != patterns[i]:
+    for i in range(len(bits)):
+        mixed = np.uint64(bits[i]) * _HASH_MULTIPLIER
+        slot = np.int64((mixed ^ mixed >> np.uint64(32)) * _HASH_MULTIPLIER >> shift)
+        while table[slot] >= 0 and bits[table[slot]] != bits[i]:
             slot = (slot + 1) & (len(table) - 1)
         if table[slot] < 0:
             table[slot] = i
         out[i] = table[slot]
 
 
-@inner
-def convert(sketch: Sketch, rows: Floats, start: int, row: Singles, out: Singles) -> None:
-    """Sketch rows that begin at `start`, counting the queries first. `row` is room to work in."""
-    formula, kept, factors, centre, scale, inverses, ready = sketch
+@subroutine
+def convert_rows(conversion: Conversion, rows: Floats, start: int, scratch: Float32s, out: Float32s) -> None:
+    """`start` is the number of the first row, counting the queries and then the window."""
+    formula, kept, factors, centre, scale, inverse_norms, appended = conversion
     n, d = rows.shape
     for i in range(n):
         if formula == CANBERRA:
             for c in range(d):
-                size = greater(abs(rows[i, c]) * factors[c], FAINT)
-                row[c] = math.copysign(size, rows[i, c]) if rows[i, c] != 0 else NOUGHT
+                magnitude = scalar_max(abs(rows[i, c]) * factors[c], CANBERRA_MIN)
+                scratch[c] = math.copysign(magnitude, rows[i, c]) if rows[i, c] != 0 else CANBERRA_ZERO
         elif formula == COSINE:
-            inverse = inverses[start + i]
+            inverse_norm = inverse_norms[start + i]
             for c in range(d):
-                row[c] = (rows[i, c] * factors[c] * inverse - centre[c]) * scale
+                scratch[c] = (rows[i, c] * factors[c] * inverse_norm - centre[c]) * scale
         else:
             for c in range(d):
-                row[c] = (rows[i, c] - centre[c]) * factors[c] * scale
+                scratch[c] = (rows[i, c] - centre[c]) * factors[c] * scale
         for c in range(len(kept)):
-            out[i, c] = row[np.uint64(kept[c])]
-        for c in range(len(ready)):
-            out[i, len(kept) + c] = ready[c, start + i]
+            out[i, c] = scratch[np.uint64(kept[c])]
+        for c in range(len(appended)):
+            out[i, len(kept) + c] = appended[c, start + i]

@@ -1,221 +1,173 @@
-"""float32 distances from one query to 32 rows, or to the nearest points of 32 boxes."""
+"""Estimates: float32 distances from a query to a block of 32 rows, or to the nearest points of 32 boxes."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from driftknn.core.search.convert import CLEAR, NOUGHT
-from driftknn.core.search.gauge import STRIDE, Gauge
-from driftknn.core.search.kernel import (
-    CANBERRA,
-    CHEBYSHEV,
-    EUCLIDEAN,
-    MANHATTAN,
-    MINKOWSKI,
-    THREE_HALVES,
-    Members,
-    Singles,
-    inlined,
-    inner,
-)
-from driftknn.core.search.lanes import (
-    WIDTH,
-    Lanes,
-    any_within,
-    exponent,
-    floor,
-    greater,
-    load,
-    loose_sum,
-    maximum,
-    minimum,
-    splat,
-    splat_at,
-    sqrt,
-    store,
-    two_to,
-    where,
-)
+from driftknn.core.jit import inlined, subroutine
+from driftknn.core.search import formulas, simd
+from driftknn.core.search.error_bound import ApproxDistance
+from driftknn.core.search.simd import LANES, Float32s, UInt32s, Vector
 
+COLUMNS_PER_CHECK = 16
+"""After this many columns, a sum stops early if all 32 lanes are already beyond the query's limit."""
 _LN2 = math.log(2)
 
 
-class Team(NamedTuple):
-    """Queries that search together. `called` lists some of them, each to look at one group of 32."""
+class QueryGroup(NamedTuple):
+    """Queries that walk the tree together. Each query q listed in `active` looks next at `blocks[q]`."""
 
-    queries: Singles
-    limits: Singles
-    called: Members
-    groups: Members
+    queries: Float32s
+    limits: Float32s
+    active: UInt32s
+    blocks: UInt32s
+
+
+class _Targets(NamedTuple):
+    """Blocks of boxes, or of rows. Rows need only `low`."""
+
+    low: Float32s
+    high: Float32s
+    are_boxes: bool
 
 
 @inlined
-def _power(x: Lanes, p: float) -> Lanes:
+def _power(x: Vector, p: float) -> Vector:
     """x ** p through the series of atanh and exp. Neither x nor the result goes below 2**-126."""
-    x = maximum(x, 2.0**-126)
-    whole = exponent(x)
-    fraction = x * two_to(whole * -1.0)
+    x = simd.maximum(x, 2.0**-126)
+    whole = simd.exponent(x)
+    fraction = x * simd.exp2(whole * -1.0)
     s = (fraction - 1.0) / (fraction + 1.0)
     z = s * s
     series = (((z * (1 / 9) + 1 / 7) * z + 1 / 5) * z + 1 / 3) * z + 1.0
-    y = maximum((s * series * (2 / _LN2) + whole) * p, -126.0)
-    whole = floor(y + 0.5)
+    y = simd.maximum((s * series * (2 / _LN2) + whole) * p, -126.0)
+    whole = simd.floor(y + 0.5)
     t = (y - whole) * _LN2
-    return (((((t * (1 / 120) + 1 / 24) * t + 1 / 6) * t + 0.5) * t + 1.0) * t + 1.0) * two_to(whole)
+    return (((((t * (1 / 120) + 1 / 24) * t + 1 / 6) * t + 0.5) * t + 1.0) * t + 1.0) * simd.exp2(whole)
 
 
 @inlined
-def _nearest_point(value: Lanes, low: Singles, high: Singles, at: int, boxed: bool) -> Lanes:
-    return minimum(maximum(value, load(low, at)), load(high, at)) if boxed else load(low, at)
+def _nearest_point(value: Vector, targets: _Targets, at: int) -> Vector:
+    low = simd.load(targets.low, at)
+    return simd.minimum(simd.maximum(value, low), simd.load(targets.high, at)) if targets.are_boxes else low
 
 
 @inlined
-def _include(formula: int, total: Lanes, gap: Lanes) -> Lanes:
-    if formula == EUCLIDEAN:
-        return total + gap * gap
-    if formula == CHEBYSHEV:
-        return maximum(total, abs(gap))
-    if formula == THREE_HALVES:
-        return total + abs(gap) * sqrt(abs(gap))
-    return total + abs(gap)
+def _accumulate(formula: int, total: Vector, diff: Vector) -> Vector:
+    if formula == formulas.EUCLIDEAN:
+        return total + diff * diff
+    if formula == formulas.CHEBYSHEV:
+        return simd.maximum(total, abs(diff))
+    if formula == formulas.MINKOWSKI_1_5:
+        return total + abs(diff) * simd.sqrt(abs(diff))
+    return total + abs(diff)
 
 
 @inlined
 def _sum(
-    formula: int,
-    gauge: Gauge,
-    query: Singles,
-    low: Singles,
-    high: Singles,
-    at: int,
-    boxed: bool,
-    limit: float,
-) -> Lanes:
-    # Two columns a step: two totals hide the latency of adding, and two Canberra terms share a division.
-    total, start = splat(0.0), 0
-    while start < gauge.numeric:
-        # Checks grow rarer where they cost as much as several terms.
-        stride = STRIDE if formula in (CANBERRA, THREE_HALVES) else max(STRIDE, start)
-        c, start, other = start, min(start + stride, gauge.numeric), splat(0.0)
+    formula: int, approx: ApproxDistance, query: Float32s, targets: _Targets, at: int, limit: float
+) -> Vector:
+    """The estimates for the block that starts at offset `at`."""
+    # Each step takes two columns: two totals hide the latency of adding, and Canberra terms share a division.
+    total, start = simd.splat(0.0), 0
+    while start < approx.numeric:
+        # For the cheap formulas a check costs as much as several terms, so checks become rarer.
+        costly = formula in (formulas.CANBERRA, formulas.MINKOWSKI_1_5)
+        stride = COLUMNS_PER_CHECK if costly else max(COLUMNS_PER_CHECK, start)
+        c, start, other = start, min(start + stride, approx.numeric), simd.splat(0.0)
         while c < start:
-            a, b = splat_at(query, c), splat_at(query, c + 1)
-            x = _nearest_point(a, low, high, at + c * WIDTH, boxed)
-            if formula == CANBERRA:
-                size, above = abs(a) + abs(x), abs(a - x) * splat_at(gauge.weights, c)
-                y = _nearest_point(b, low, high, at + (c + 1) * WIDTH, boxed)
+            a, b = simd.splat_at(query, c), simd.splat_at(query, c + 1)
+            x = _nearest_point(a, targets, at + c * LANES)
+            y = _nearest_point(b, targets, at + (c + 1) * LANES)
+            if formula == formulas.CANBERRA:
+                size, numerator = abs(a) + abs(x), abs(a - x) * simd.splat_at(approx.weights, c)
                 second_size = abs(b) + abs(y)
-                above *= second_size
-                above += abs(b - y) * splat_at(gauge.weights, c + 1) * size
-                total += above / (size * second_size)
+                numerator *= second_size
+                numerator += abs(b - y) * simd.splat_at(approx.weights, c + 1) * size
+                total += numerator / (size * second_size)
             else:
-                total = _include(formula, total, a - x)
-                other = _include(
-                    formula, other, b - _nearest_point(b, low, high, at + (c + 1) * WIDTH, boxed)
-                )
+                total = _accumulate(formula, total, a - x)
+                other = _accumulate(formula, other, b - y)
             c += 2
-        if formula != CANBERRA:
-            total = maximum(total, other) if formula == CHEBYSHEV else total + other
-        if start < gauge.numeric and not any_within(total, limit):
+        if formula != formulas.CANBERRA:
+            total = simd.maximum(total, other) if formula == formulas.CHEBYSHEV else total + other
+        if start < approx.numeric and not simd.any_within(total, limit):
             return total
-    for c in range(gauge.numeric, len(query)):
-        a = splat_at(query, c)
-        same = a == _nearest_point(a, low, high, at + c * WIDTH, boxed)
-        total = _include(formula, total, where(same, 0.0, splat_at(gauge.weights, c)))
+    for c in range(approx.numeric, len(query)):
+        a = simd.splat_at(query, c)
+        same = a == _nearest_point(a, targets, at + c * LANES)
+        total = _accumulate(formula, total, simd.where(same, 0.0, simd.splat_at(approx.weights, c)))
     return total
 
 
-@inner
-def _any_power(gauge: Gauge, query: Singles, low: Singles, high: Singles, at: int, limit: float) -> Lanes:
-    # Gaps are taken relative to the largest, because float32 cannot hold a high power of much else.
-    top = splat(1.0)
-    if gauge.p > 1:
-        top = maximum(_sum(CHEBYSHEV, gauge, query, low, high, at, True, limit), 2.0**-100)
-        if not any_within(top, limit):
-            return top
-    total, scale = splat(0.0), splat(1.0) / top
+@subroutine
+def _minkowski(approx: ApproxDistance, query: Float32s, targets: _Targets, at: int, limit: float) -> Vector:
+    # Differences are divided by the largest, because their high powers would overflow float32.
+    largest = simd.splat(1.0)
+    if approx.p > 1:
+        largest = simd.maximum(_sum(formulas.CHEBYSHEV, approx, query, targets, at, limit), 2.0**-100)
+        if not simd.any_within(largest, limit):  # no distance is less than its largest difference
+            return largest
+    total, scale = simd.splat(0.0), simd.splat(1.0) / largest
     for c in range(len(query)):
-        a = splat_at(query, c)
-        x = _nearest_point(a, low, high, at + c * WIDTH, True)
-        gap = abs(a - x) if c < gauge.numeric else where(a == x, 0.0, splat_at(gauge.weights, c))
-        total += _power(gap * scale, gauge.p)
-    return top * _power(total, 1 / gauge.p) if gauge.p > 1 else total
+        a = simd.splat_at(query, c)
+        x = _nearest_point(a, targets, at + c * LANES)
+        diff = abs(a - x) if c < approx.numeric else simd.where(a == x, 0.0, simd.splat_at(approx.weights, c))
+        total += _power(diff * scale, approx.p)
+    return largest * _power(total, 1 / approx.p) if approx.p > 1 else total
 
 
 @inlined
-def _each(
-    formula: int, gauge: Gauge, team: Team, count: int, low: Singles, high: Singles, boxed: bool, out: Singles
+def _estimate_active(
+    formula: int, approx: ApproxDistance, group: QueryGroup, count: int, targets: _Targets, out: Float32s
 ) -> int:
     hits = 0
     for j in range(count):
-        member = team.called[j]
-        query, limit = team.queries[member], team.limits[member]
-        at = team.groups[member] * len(query) * WIDTH
-        if formula == MINKOWSKI:
-            lanes = _any_power(gauge, query, low, high, at, limit)
+        q = group.active[j]
+        query, limit = group.queries[q], group.limits[q]
+        at = group.blocks[q] * len(query) * LANES
+        if formula == formulas.MINKOWSKI:
+            lanes = _minkowski(approx, query, targets, at, limit)
         else:
-            lanes = _sum(formula, gauge, query, low, high, at, boxed, limit)
-        store(out, member * WIDTH, lanes)
-        team.called[np.uint64(hits)] = member
-        hits += any_within(lanes, limit)
+            lanes = _sum(formula, approx, query, targets, at, limit)
+        simd.store(out, q * LANES, lanes)
+        group.active[np.uint64(hits)] = q
+        hits += simd.any_within(lanes, limit)
     return hits
 
 
 @inlined
-def _estimate(
-    gauge: Gauge, team: Team, count: int, low: Singles, high: Singles, boxed: bool, out: Singles
+def _estimate(approx: ApproxDistance, group: QueryGroup, count: int, targets: _Targets, out: Float32s) -> int:
+    # Passing the formula as a constant makes LLVM compile a specialized loop for each.
+    if approx.formula == formulas.CANBERRA:
+        return _estimate_active(formulas.CANBERRA, approx, group, count, targets, out)
+    if approx.formula == formulas.EUCLIDEAN:
+        return _estimate_active(formulas.EUCLIDEAN, approx, group, count, targets, out)
+    if approx.formula == formulas.MANHATTAN:
+        return _estimate_active(formulas.MANHATTAN, approx, group, count, targets, out)
+    if approx.formula == formulas.CHEBYSHEV:
+        return _estimate_active(formulas.CHEBYSHEV, approx, group, count, targets, out)
+    if approx.formula == formulas.MINKOWSKI_1_5:
+        return _estimate_active(formulas.MINKOWSKI_1_5, approx, group, count, targets, out)
+    return _estimate_active(formulas.MINKOWSKI, approx, group, count, targets, out)
+
+
+@subroutine
+def estimate_rows(
+    approx: ApproxDistance, group: QueryGroup, count: int, leaves: Float32s, out: Float32s
 ) -> int:
-    # A constant formula in each call gives each a loop of its own.
-    if gauge.formula == CANBERRA:
-        return _each(CANBERRA, gauge, team, count, low, high, boxed, out)
-    if gauge.formula == EUCLIDEAN:
-        return _each(EUCLIDEAN, gauge, team, count, low, high, boxed, out)
-    if gauge.formula == MANHATTAN:
-        return _each(MANHATTAN, gauge, team, count, low, high, boxed, out)
-    if gauge.formula == CHEBYSHEV:
-        return _each(CHEBYSHEV, gauge, team, count, low, high, boxed, out)
-    if gauge.formula == THREE_HALVES:
-        return _each(THREE_HALVES, gauge, team, count, low, high, boxed, out)
-    return _each(MINKOWSKI, gauge, team, count, low, high, boxed, out)
+    """For the first `count` active queries, put the estimates for the rows of its leaf in `out[q]`.
 
-
-@inner
-def to_rows(gauge: Gauge, team: Team, count: int, blocks: Singles, out: Singles) -> int:
-    """For the first `count` members called, put the distances to the rows of its group in `out[member]`.
-
-    No root is taken for p of 2, 1.5 or under 1. Once all 32 are beyond a member's limit, they may be left
-    unfinished. The members with a row within the limit stay called, and their number is returned.
+    No root is taken for p of 2, 1.5 or under 1. A sum may be left unfinished once all 32 are beyond the
+    query's limit. The queries that have a row within the limit stay active, and their number is returned.
     """
-    return _estimate(gauge, team, count, blocks, blocks, False, out)
+    return _estimate(approx, group, count, _Targets(leaves, leaves, False), out)
 
 
-@inner
-def to_boxes(gauge: Gauge, team: Team, count: int, low: Singles, high: Singles, out: Singles) -> int:
-    """As `to_rows`, for the nearest point of each box."""
-    return _estimate(gauge, team, count, low, high, True, out)
-
-
-@inlined
-def slack_of(gauge: Gauge, query: Singles) -> float:
-    """Twice the absolute error that an estimate from this query can have."""
-    error, size = gauge.floor, 0.0
-    for c in range(gauge.numeric):
-        size = greater(size, abs(query[c]))
-    if gauge.formula == CANBERRA:
-        for c in range(gauge.numeric):
-            error = loose_sum(error, gauge.weights[c] * ((abs(query[c]) > NOUGHT) & (abs(query[c]) <= CLEAR)))
-        return 2 * error
-    error += size * gauge.blur
-    return 2 * error if gauge.p >= 1 else 4 * len(query) * math.pow(error, gauge.p)
-
-
-@inlined
-def widen(gauge: Gauge, value: float, slack: float) -> float:
-    """The largest estimate that a true neighbour can have, if k rows have estimates up to `value`."""
-    if gauge.formula == EUCLIDEAN:
-        root = (math.sqrt(value) + slack) * gauge.stretch
-        return root * root
-    if gauge.formula == THREE_HALVES:
-        # By convexity, this is at least the same rule with the root taken and undone, and it needs no pow.
-        return (value * (1 + 2.0**-9) + 17 * slack * math.sqrt(slack)) * gauge.stretch * gauge.stretch
-    return (value + slack) * gauge.stretch
+@subroutine
+def estimate_boxes(
+    approx: ApproxDistance, group: QueryGroup, count: int, low: Float32s, high: Float32s, out: Float32s
+) -> int:
+    """As `estimate_rows`, for the nearest point of each box."""
+    return _estimate(approx, group, count, _Targets(low, high, True), out)

@@ -1,176 +1,165 @@
-"""What each thread of a search runs: with the filter, `sift`, and without it, `scan`."""
+"""What each thread of a search runs: `filtered_search`, or `full_scan` where the filter would not pay."""
 
-from typing import NamedTuple
+import os
+from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
-from driftknn.core.search.arena import Memory, arena_at, bytes_needed
-from driftknn.core.search.board import completes, new_board, report, take_rows, withdraw
-from driftknn.core.search.convert import convert
-from driftknn.core.search.exact import Distance, rank
-from driftknn.core.search.extremes import rank_extremes
-from driftknn.core.search.kernel import MINKOWSKI, POW_TERMS, Rows, inlined, kernel
-from driftknn.core.search.lanes import TILE
-from driftknn.core.search.prepare import STAGES, new_site, prepare
-from driftknn.core.search.shortlist import TEAM, most_listed, new_desk, shortlist
-from driftknn.core.search.sketch import SPARE, recipe, width_of
-from driftknn.core.search.threads import give_way, together
-from driftknn.core.search.tree import tree_on
-from driftknn.core.types import Floats, Ints
+from driftknn.core.jit import inlined, kernel
+from driftknn.core.search import build, task_counters
+from driftknn.core.search.arena import Bytes, arena_at, bytes_needed
+from driftknn.core.search.conversion_plan import EXTRA_COLUMNS, planned_width, read_plan
+from driftknn.core.search.convert import convert_rows
+from driftknn.core.search.exact import Job, RankBuffers, rank
+from driftknn.core.search.extended_range import rank_out_of_range
+from driftknn.core.search.formulas import MINKOWSKI, POW_COST
+from driftknn.core.search.kd_tree import tree_in
+from driftknn.core.search.simd import TILE
+from driftknn.core.search.traversal import GROUP_SIZE, find_candidates, max_candidates, new_thread_memory
+from driftknn.core.threads import Task, ThreadPool
+from driftknn.core.types import Ints
 
-_SMALLEST_TEAM = 8
-_TERMS_A_CALL = 2**29
+_MIN_GROUP_SIZE = 8
+_TERMS_PER_CALL = 2**29
+_MAX_HELPERS = os.cpu_count() or 1
+_NO_CANDIDATES = np.zeros(GROUP_SIZE + 1, np.int64), np.empty(0, np.int32)
+_pool = ThreadPool("driftknn-search")
 
-# Why a kernel returned. After the last three, the next call carries on.
+# Why a kernel returned. After the last three, it is called again and carries on.
 _ALL_ANSWERED = 0
-_ALL_TAKEN = 1  # but another thread still has some queries in hand
-_UNSKETCHED = 2  # float32 can say nothing of these rows
-_STALLED = 3  # another thread is slow to end a stage
-_PAUSED = 4
-_OUT_OF_RANGE = 5
+_ALL_TAKEN = 1  # no query is left to take, but another thread is still answering some
+_STALLED = 2  # another thread is slow to finish its part of the tree
+_PAUSED = 3  # so that Python can handle signals
+_OUT_OF_RANGE = 4  # some queries need more range than float64 has
 _Outcome = tuple[int, int, int]
-"""The reason, then the bounds of the queries that it concerns."""
+"""One of the reasons above, then the start and stop of the queries that it concerns."""
 
 
-class Job(NamedTuple):
-    """`everyone` lists the window's rows. The answers go into `found` and `distances`."""
-
-    distance: Distance
-    queries: Floats
-    window: Floats
-    everyone: Rows
-    found: Ints
-    distances: Floats
-
-
-class _Tray(NamedTuple):
-    """What a thread gives `rank`: its team's shortlists, if any, and room for sums."""
-
-    starts: Ints
-    listed: Rows
-    sums: Floats
-
-
-def _new_tray(m: int, team: int = 0, listed: int = 0) -> _Tray:
-    return _Tray(np.empty(team and team + 1, np.int64), np.empty(listed, np.int32), np.empty(2 * (m + TILE)))
-
-
-def scan(job: Job, threads: int) -> None:
-    """Measure every row."""
-    stage = new_board(1)[0]
-    together(lambda: _scan_all(job, stage, threads), threads, lambda: withdraw(stage))
-
-
-def sift(job: Job, threads: int) -> None:
-    """Sketch and arrange the window, then measure the rows that pass the filter."""
-    (n, k), (m, d) = job.found.shape, job.window.shape
-    categories = int(np.count_nonzero(job.distance.columns[1])) if job.distance.mixed else 0
-    site_bytes, desk_bytes, listed = _sizes(n, m, d, k, categories)
-    board, site = new_board(STAGES + 1), np.empty(site_bytes, np.uint8)
+def full_scan(job: Job, threads: int) -> None:
+    """Measure the distance from every query to every row."""
+    progress = task_counters.new(1)[0]
 
     def work() -> bool:
-        desk, tray = np.empty(desk_bytes, np.uint8), _new_tray(m, TEAM, listed)
-        while True:
-            reason, a, b = _sift(job, categories, board, threads, site, desk, tray)
-            if reason <= _ALL_TAKEN:
-                return reason == _ALL_ANSWERED
-            if reason == _UNSKETCHED:
-                return _scan_all(job, board[STAGES], threads)
-            if reason == _STALLED:
-                give_way()
-            elif reason == _OUT_OF_RANGE:
-                _rescue(job, slice(a, b), tray)
+        buffers = RankBuffers(*_NO_CANDIDATES, np.empty(2 * (len(job.window) + TILE)))
+        return _call_until_done(lambda: _scan_kernel(job, progress, threads, buffers), job, buffers)
 
-    together(work, threads, lambda: withdraw(board[STAGES]))
+    run_on_threads(work, threads, progress)
 
 
-def _scan_all(job: Job, stage: Ints, threads: int) -> bool:
-    tray = _new_tray(len(job.window))
+def filtered_search(job: Job, threads: int) -> None:
+    """Build a k-d tree of the window in float32, then measure only the rows that it cannot rule out."""
+    (n, k), (m, d) = job.indices.shape, job.window.shape
+    categories = int(np.count_nonzero(job.distance.columns[1])) if job.distance.has_categories else 0
+    shared_bytes, thread_bytes, candidates = _memory_sizes(n, m, d, k, categories)
+    counters, shared = task_counters.new(build.STAGES + 1), np.empty(shared_bytes, np.uint8)
+
+    def work() -> bool:
+        own, starts = np.empty(thread_bytes, np.uint8), np.zeros(GROUP_SIZE + 1, np.int64)
+        buffers = RankBuffers(starts, np.empty(candidates, np.int32), np.empty(2 * (m + TILE)))
+        return _call_until_done(
+            lambda: _filter_kernel(job, categories, counters, threads, shared, own, buffers), job, buffers
+        )
+
+    run_on_threads(work, threads, counters[build.STAGES])
+
+
+def run_on_threads(work: Callable[[], bool], threads: int, progress: Ints) -> None:
+    """Call `work` on this thread and on up to `threads - 1` helpers. Any one call must be able to do it all.
+
+    `work` takes its queries from the task counters `progress`. It returns True if it saw all of them
+    answered, and this thread then need not sleep until the helpers have returned.
+    """
+    if threads == 1:
+        work()
+        return
+    helpers = min(threads - 1, _MAX_HELPERS)
+    tasks: list[Task] = []
+    try:
+        with suppress(RuntimeError):  # the system can start no more threads, so the search does with fewer
+            while len(tasks) < helpers:
+                tasks.append(_pool.submit(work, max_threads=helpers))
+        done = work()
+    except BaseException:  # such as Ctrl-C, which must stop the helpers too
+        task_counters.cancel(progress)
+        raise
+    for task in tasks:
+        if not task.claim():  # claiming a task that no helper has begun cancels it
+            task.wait(0 if done else None)
+
+
+def _call_until_done(call_kernel: Callable[[], _Outcome], job: Job, buffers: RankBuffers) -> bool:
+    """Return whether every query was answered, as opposed to taken by a thread that is still at work."""
     while True:
-        reason, a, b = _scan(job, stage, threads, tray)
+        reason, start, stop = call_kernel()
         if reason <= _ALL_TAKEN:
             return reason == _ALL_ANSWERED
-        if reason == _OUT_OF_RANGE:
-            _rescue(job, slice(a, b), tray)
-
-
-def _rescue(job: Job, part: slice, tray: _Tray) -> None:
-    """From Python, so that its kernel is compiled only for data that needs it.
-
-    These queries are never reported as answered, so the search ends by waiting for each of its threads.
-    """
-    distance, queries, window, everyone, found, distances = job
-    (starts, listed, sums), d, k = tray, window.shape[1], found.shape[1]
-    rank_extremes(
-        *(distance, queries[part], window, starts, listed, everyone, sums, found[part], distances[part]),
-        *(np.empty((2, d)), np.empty(d, np.int64), np.empty(k, np.int64)),
-    )
+        if reason == _STALLED and hasattr(os, "sched_yield"):
+            os.sched_yield()  # the slow thread may be waiting for this CPU
+        elif reason == _OUT_OF_RANGE:
+            # Called from Python, so that this kernel is compiled only for data that needs it. These queries
+            # are never counted as answered, so the search ends by waiting for each of its threads.
+            d, k = job.window.shape[1], job.indices.shape[1]
+            scratch = np.empty((2, d)), np.empty(d, np.int64), np.empty(k, np.int64)
+            rank_out_of_range(job, start, stop, buffers, scratch)
 
 
 @kernel
-def _sizes(n: int, m: int, d: int, k: int, categories: int) -> tuple[int, int, int]:
-    """The bytes of the site and of a desk, and the length of a team's shortlists."""
-    site, desk = arena_at(0), arena_at(0)
-    new_site(site, n, m, d, categories)
-    listed = most_listed(new_desk(desk, m, d + SPARE, k))
-    return bytes_needed(site), bytes_needed(desk), listed
+def _memory_sizes(n: int, m: int, d: int, k: int, categories: int) -> tuple[int, int, int]:
+    """The bytes of shared memory, the bytes for each thread, and the most candidates of a query group."""
+    shared, own = arena_at(0), arena_at(0)
+    build.new_shared_memory(shared, n, m, d, categories)
+    candidates = max_candidates(new_thread_memory(own, m, d + EXTRA_COLUMNS, k))
+    return bytes_needed(shared), bytes_needed(own), candidates
 
 
 @inlined
-def _teams_a_call(job: Job) -> int:
-    """Python sees a signal only between calls, so a kernel returns after so many teams, at least one."""
+def _groups_per_call(job: Job) -> int:
+    """Python handles a signal only between calls, so a kernel returns after this many query groups."""
     m, d = job.window.shape
-    dearness = POW_TERMS if job.distance.formula == MINKOWSKI else 1
-    return int(_TERMS_A_CALL // (TEAM * m * (d + 4) * dearness)) + 1
+    cost = POW_COST if job.distance.formula == MINKOWSKI else 1
+    return int(_TERMS_PER_CALL // (GROUP_SIZE * m * (d + 4) * cost)) + 1
 
 
 @inlined
-def _answer(job: Job, a: int, b: int, tray: _Tray, stage: Ints) -> bool:
-    distance, queries, window, everyone, found, distances = job
-    starts, listed, sums = tray
-    if not rank(distance, queries[a:b], window, starts, listed, everyone, sums, found[a:b], distances[a:b]):
-        return False
-    report(stage, b - a)
-    return True
-
-
-@inlined
-def _end(job: Job, stage: Ints) -> _Outcome:
-    return _ALL_ANSWERED if completes(stage, len(job.queries)) else _ALL_TAKEN, 0, 0
+def _final_outcome(job: Job, progress: Ints) -> _Outcome:
+    return _ALL_ANSWERED if task_counters.spin_until_done(progress, len(job.queries)) else _ALL_TAKEN, 0, 0
 
 
 @kernel
-def _scan(job: Job, stage: Ints, threads: int, tray: _Tray) -> _Outcome:
-    for _ in range(_teams_a_call(job)):
-        a, b = take_rows(stage, len(job.queries), threads, 1, TEAM)
-        if a == b:
-            return _end(job, stage)
-        if not _answer(job, a, b, tray, stage):
-            return _OUT_OF_RANGE, a, b
+def _scan_kernel(job: Job, progress: Ints, threads: int, buffers: RankBuffers) -> _Outcome:
+    for _ in range(_groups_per_call(job)):
+        start, stop = task_counters.take_range(progress, len(job.queries), threads, 1, GROUP_SIZE)
+        if start == stop:
+            return _final_outcome(job, progress)
+        if not rank(job, start, stop, buffers):
+            return _OUT_OF_RANGE, start, stop
+        task_counters.mark_done(progress, stop - start)
     return _PAUSED, 0, 0
 
 
 @kernel
-def _sift(
-    job: Job, categories: int, board: Ints, threads: int, shared: Memory, own: Memory, tray: _Tray
+def _filter_kernel(
+    job: Job, categories: int, counters: Ints, threads: int, common: Bytes, own: Bytes, buffers: RankBuffers
 ) -> _Outcome:
     distance, queries, window = job.distance, job.queries, job.window
-    (n, k), (m, d), stage = job.found.shape, window.shape, board[STAGES]
-    site = new_site(arena_at(shared.ctypes.data), n, m, d, categories)
-    desk = new_desk(arena_at(own.ctypes.data), m, d + SPARE, k)
-    if not prepare(distance, queries, window, site, board, desk.line):
+    (n, k), (m, d), progress = job.indices.shape, window.shape, counters[build.STAGES]
+    shared = build.new_shared_memory(arena_at(common.ctypes.data), n, m, d, categories)
+    memory = new_thread_memory(arena_at(own.ctypes.data), m, d + EXTRA_COLUMNS, k)
+    if not build.build_tree(distance, queries, window, shared, counters, memory.row):
         return _STALLED, 0, 0
-    width = width_of(site.plan)
-    if not width:
-        return _UNSKETCHED, 0, 0
-    gauge, sketch = recipe(distance, site.survey, site.plan)
-    tree, team = tree_on(site.plot, width)[1], desk.queries[: TEAM * width].reshape(TEAM, width)
-    for _ in range(_teams_a_call(job)):
-        a, b = take_rows(stage, n, threads, _SMALLEST_TEAM, TEAM)
-        if a == b:
-            return _end(job, stage)
-        convert(sketch, queries[a:b], a, desk.line, team)
-        shortlist(gauge, tree, team[: b - a], desk, tray.starts, tray.listed)
-        if not _answer(job, a, b, tray, stage):
-            return _OUT_OF_RANGE, a, b
+    width = planned_width(shared.plan)
+    for _ in range(_groups_per_call(job)):
+        start, stop = task_counters.take_range(progress, n, threads, _MIN_GROUP_SIZE, GROUP_SIZE)
+        if start == stop:
+            return _final_outcome(job, progress)
+        if width:  # otherwise the rows cannot be converted, and `rank` measures all of them
+            approx, conversion = read_plan(distance, shared.stats, shared.plan)
+            group = memory.queries[: (stop - start) * width].reshape(stop - start, width)
+            convert_rows(conversion, queries[start:stop], start, memory.row, group)
+            tree = tree_in(shared.tree, width)[1]
+            find_candidates(approx, tree, group, memory, buffers.starts, buffers.candidates)
+        if not rank(job, start, stop, buffers):
+            return _OUT_OF_RANGE, start, stop
+        task_counters.mark_done(progress, stop - start)
     return _PAUSED, 0, 0

@@ -1,4 +1,4 @@
-"""Vectors for kernels: LLVM's generic ones, which it maps onto whatever registers the CPU has.
+"""SIMD vectors for kernels. They are LLVM's generic vectors, which it maps onto the CPU's own registers.
 
 There are two shapes: 32 float32 lanes for the filter, and a 4 x 4 tile of float64 for exact distances.
 Both take + - * /, abs and comparisons, with a vector or a number on the right. Offsets count elements
@@ -9,15 +9,21 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
+from numpy.typing import NDArray
 
-Lanes: TypeAlias = Any
+Float32s: TypeAlias = NDArray[np.float32]
+Int32s: TypeAlias = NDArray[np.int32]
+UInt32s: TypeAlias = NDArray[np.uint32]
+"""Kernels index with unsigned integers where speed matters, to skip numba's check for a negative index."""
+Vector: TypeAlias = Any
 Emit: TypeAlias = Callable[..., Any]
 
-WIDTH = 32
+LANES = 32
 TILE = 4
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _ELEMENTS = {"f32": ir.FloatType(), "f64": ir.DoubleType(), "i1": ir.IntType(1)}
@@ -34,7 +40,7 @@ register_model(_Vector)(
         manager, kind, ir.VectorType(_ELEMENTS[kind.element], kind.count)
     )
 )
-_SINGLES, _TILE, _TILE_COLUMN = _Vector("f32", WIDTH), _Vector("f64", TILE * TILE), _Vector("f64", TILE)
+_FLOAT32S, _TILE, _TILE_COLUMN = _Vector("f32", LANES), _Vector("f64", TILE * TILE), _Vector("f64", TILE)
 
 
 def _define(name: Any, emit: Emit, result: Any, *parameters: Any) -> None:
@@ -58,9 +64,9 @@ def _define(name: Any, emit: Emit, result: Any, *parameters: Any) -> None:
                 return value
             if parameter is not _Vector:
                 return context.cast(builder, value, kind, parameter)
-            wide = any(isinstance(other, _Vector) and other.count != WIDTH for other in signature.args)
+            wide = any(isinstance(other, _Vector) and other.count != LANES for other in signature.args)
             number = context.cast(builder, value, kind, types.float64 if wide else types.float32)
-            return _repeat(builder, number, TILE * TILE if wide else WIDTH)
+            return _broadcast(builder, number, TILE * TILE if wide else LANES)
 
         value = emit(builder, *map(convert, parameters, signature.args, values))
         return context.get_dummy_value() if value is None else value
@@ -91,13 +97,13 @@ def _same(kind: _Vector) -> _Vector:
     return kind
 
 
-def _pick(builder: Any, left: Any, right: Any, lanes: list[int]) -> Any:
+def _shuffle(builder: Any, left: Any, right: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(_I32, len(lanes)), lanes))
 
 
-def _repeat(builder: Any, number: Any, count: int) -> Any:
+def _broadcast(builder: Any, number: Any, count: int) -> Any:
     one = builder.insert_element(ir.VectorType(number.type, 1)(ir.Undefined), number, _I32(0))
-    return _pick(builder, one, one, [0] * count)
+    return _shuffle(builder, one, one, [0] * count)
 
 
 def _call(builder: Any, name: str, result: Any, *values: Any, flags: tuple[str, ...] = ()) -> Any:
@@ -115,7 +121,7 @@ def _lanewise(name: str) -> Emit:
 
 
 def _arithmetic(name: str) -> Emit:
-    # Only the filter may fuse a product with a sum: whether that happens depends on the CPU.
+    # Whether a product is fused with a sum depends on the CPU, so only the float32 filter may allow it.
     return lambda builder, a, b: getattr(builder, name)(
         a, b, flags=("contract",) if a.type.element == ir.FloatType() else ()
     )
@@ -138,7 +144,7 @@ power = _primitive(_same, _Vector, _Vector)(_lanewise("pow"))
 fma = _primitive(_same, _Vector, _Vector, _Vector)(_lanewise("fma"))
 
 
-@_primitive(lambda v: _SINGLES if v.count == WIDTH else _TILE, _Vector, _Vector, _Vector)
+@_primitive(lambda v: _FLOAT32S if v.count == LANES else _TILE, _Vector, _Vector, _Vector)
 def where(builder: Any, mask: Any, yes: Any, no: Any) -> Any:
     return builder.select(mask, yes, no)
 
@@ -164,70 +170,70 @@ def store(builder: Any, array: Any, offset: Any, values: Any) -> None:
     builder.store(values, _address(builder, array, offset, values.type.count), align=4)
 
 
-# Single numbers that are never NaN. LLVM vectorizes a loop of these, which it does badly with min and max.
+# Scalars that are never NaN. LLVM vectorizes loops of these well, and loops of Python's min and max badly.
 
 
 @_primitive(types.float64, types.float64, types.float64)
-def lesser(builder: Any, a: Any, b: Any) -> Any:
+def scalar_min(builder: Any, a: Any, b: Any) -> Any:
     return _call(builder, "minnum.f64", a.type, a, b, flags=("nnan", "nsz"))
 
 
 @_primitive(types.float64, types.float64, types.float64)
-def greater(builder: Any, a: Any, b: Any) -> Any:
+def scalar_max(builder: Any, a: Any, b: Any) -> Any:
     return _call(builder, "maxnum.f64", a.type, a, b, flags=("nnan", "nsz"))
 
 
 @_primitive(types.float64, types.float64, types.float64)
-def loose_sum(builder: Any, a: Any, b: Any) -> Any:
-    """a + b, in a sum that may be taken in any order."""
+def unordered_add(builder: Any, a: Any, b: Any) -> Any:
+    """a + b, in a sum that LLVM may reorder, and so vectorize."""
     return builder.fadd(a, b, flags=("reassoc", "nsz"))
 
 
 # The filter's 32 float32 lanes.
 
 
-@_primitive(_SINGLES, types.Array, types.int64)
+@_primitive(_FLOAT32S, types.Array, types.int64)
 def load(builder: Any, array: Any, offset: Any) -> Any:
-    return builder.load(_address(builder, array, offset, WIDTH), align=4)
+    return builder.load(_address(builder, array, offset, LANES), align=4)
 
 
-@_primitive(_SINGLES, types.float32)
+@_primitive(_FLOAT32S, types.float32)
 def splat(builder: Any, number: Any) -> Any:
-    return _repeat(builder, number, WIDTH)
+    return _broadcast(builder, number, LANES)
 
 
-@_primitive(_SINGLES, types.Array, types.int64)
+@_primitive(_FLOAT32S, types.Array, types.int64)
 def splat_at(builder: Any, array: Any, offset: Any) -> Any:
-    return _repeat(builder, builder.load(builder.gep(array, [offset])), WIDTH)
+    return _broadcast(builder, builder.load(builder.gep(array, [offset])), LANES)
 
 
-@_primitive(_SINGLES)
+@_primitive(_FLOAT32S)
 def lane_numbers(builder: Any) -> Any:
-    return ir.VectorType(ir.FloatType(), WIDTH)([float(lane) for lane in range(WIDTH)])
+    return ir.VectorType(ir.FloatType(), LANES)([float(lane) for lane in range(LANES)])
 
 
 @_primitive(types.float32, _Vector)
-def smallest(builder: Any, values: Any) -> Any:
-    return _call(builder, f"vector.reduce.fmin.v{WIDTH}f32", ir.FloatType(), values, flags=("nnan", "nsz"))
+def reduce_min(builder: Any, values: Any) -> Any:
+    return _call(builder, f"vector.reduce.fmin.v{LANES}f32", ir.FloatType(), values, flags=("nnan", "nsz"))
 
 
 @_primitive(types.float32, _Vector)
-def largest(builder: Any, values: Any) -> Any:
-    return _call(builder, f"vector.reduce.fmax.v{WIDTH}f32", ir.FloatType(), values, flags=("nnan", "nsz"))
+def reduce_max(builder: Any, values: Any) -> Any:
+    return _call(builder, f"vector.reduce.fmax.v{LANES}f32", ir.FloatType(), values, flags=("nnan", "nsz"))
 
 
 @_primitive(types.int64, _Vector)
-def bits(builder: Any, mask: Any) -> Any:
+def bitmask(builder: Any, mask: Any) -> Any:
     """A comparison's outcome as an integer, lane 0 in the lowest bit."""
-    return builder.zext(builder.bitcast(mask, ir.IntType(WIDTH)), _I64)
+    return builder.zext(builder.bitcast(mask, ir.IntType(LANES)), _I64)
 
 
 @_primitive(types.boolean, _Vector, types.float32)
 def any_within(builder: Any, values: Any, limit: Any) -> Any:
-    """Whether some lane is at most `limit`, at a third of the cost of `bits`."""
-    a, b, c, d = (_pick(builder, values, values, list(range(at, at + 8))) for at in range(0, WIDTH, 8))
+    """Whether some lane is at most `limit`, at a third of the cost of `bitmask`."""
+    a, b, c, d = (_shuffle(builder, values, values, list(range(at, at + 8))) for at in range(0, LANES, 8))
     least = minimum(builder, minimum(builder, a, b), minimum(builder, c, d))
-    mask = builder.bitcast(builder.fcmp_ordered("<=", least, _repeat(builder, limit, 8)), ir.IntType(8))
+    mask = builder.bitcast(builder.fcmp_ordered("<=", least, _broadcast(builder, limit, 8)), ir.IntType(8))
     return builder.icmp_unsigned("!=", mask, mask.type(0))
 
 
@@ -241,20 +247,20 @@ def count_bits(builder: Any, number: Any) -> Any:
     return builder.ctpop(number)
 
 
-@_primitive(_SINGLES, _Vector)
+@_primitive(_FLOAT32S, _Vector)
 def exponent(builder: Any, values: Any) -> Any:
     """floor(log2(values)), for positive normal numbers."""
-    whole = ir.VectorType(_I32, WIDTH)
-    biased = builder.lshr(builder.bitcast(values, whole), whole([23] * WIDTH))
-    return builder.sitofp(builder.sub(biased, whole([127] * WIDTH)), values.type)
+    whole = ir.VectorType(_I32, LANES)
+    biased = builder.lshr(builder.bitcast(values, whole), whole([23] * LANES))
+    return builder.sitofp(builder.sub(biased, whole([127] * LANES)), values.type)
 
 
-@_primitive(_SINGLES, _Vector)
-def two_to(builder: Any, values: Any) -> Any:
+@_primitive(_FLOAT32S, _Vector)
+def exp2(builder: Any, values: Any) -> Any:
     """2 ** values, for whole numbers from -126 to 127."""
-    whole = ir.VectorType(_I32, WIDTH)
-    biased = builder.add(builder.fptosi(values, whole), whole([127] * WIDTH))
-    return builder.bitcast(builder.shl(biased, whole([23] * WIDTH)), values.type)
+    whole = ir.VectorType(_I32, LANES)
+    biased = builder.add(builder.fptosi(values, whole), whole([127] * LANES))
+    return builder.bitcast(builder.shl(biased, whole([23] * LANES)), values.type)
 
 
 # The exact distances' tile: four columns of four rows, row after row.
@@ -262,17 +268,17 @@ def two_to(builder: Any, values: Any) -> Any:
 
 @_primitive(_TILE, types.Array, types.UniTuple(types.int64, TILE), types.int64)
 def load_tile(builder: Any, array: Any, offsets: Any, columns: Any) -> Any:
-    """Up to four `columns` from each of four offsets. Zeros fill the rest, where nothing is read."""
+    """Load up to four `columns` from each of four offsets. The other lanes are 0, and read no memory."""
     mask = builder.icmp_signed(
-        "<", ir.VectorType(_I64, TILE)(list(range(TILE))), _repeat(builder, columns, TILE)
+        "<", ir.VectorType(_I64, TILE)(list(range(TILE))), _broadcast(builder, columns, TILE)
     )
     zeros = ir.VectorType(ir.DoubleType(), TILE)(None)
     a, b, c, d = (
         _call(builder, "masked.load.v4f64.p0", zeros.type, address, _I32(8), mask, zeros)
         for address in [_address(builder, array, at, TILE) for at in cgutils.unpack_tuple(builder, offsets)]
     )
-    halves = _pick(builder, a, b, list(range(8))), _pick(builder, c, d, list(range(8)))
-    return _pick(builder, *halves, list(range(16)))
+    halves = _shuffle(builder, a, b, list(range(8))), _shuffle(builder, c, d, list(range(8)))
+    return _shuffle(builder, *halves, list(range(16)))
 
 
 @_primitive(_TILE_COLUMN)
@@ -282,5 +288,5 @@ def zero_column(builder: Any) -> Any:
 
 @_primitive(types.UniTuple(_TILE_COLUMN, TILE), _Vector)
 def tile_columns(builder: Any, tile: Any) -> Any:
-    columns = [_pick(builder, tile, tile, list(range(first, TILE * TILE, TILE))) for first in range(TILE)]
+    columns = [_shuffle(builder, tile, tile, list(range(first, TILE * TILE, TILE))) for first in range(TILE)]
     return cgutils.pack_array(builder, columns)

@@ -1,6 +1,7 @@
-"""How threads share one search without returning to Python: they take its tasks from a board of counters.
+"""Atomic counters, with which threads share the tasks of a search without returning to Python.
 
-A search has stages, and each needs the one before it whole. Any thread may come at any time, or never.
+A search has stages, and each can start only when the one before it is done. A stage has two counters: the
+tasks taken and the tasks done. A helper thread may join at any time, or never.
 """
 
 from typing import Any
@@ -9,20 +10,20 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from driftknn.core.search.kernel import inlined
+from driftknn.core.jit import inlined
 from driftknn.core.types import Ints
 
 _TAKEN, _DONE = range(2)
-# Some 100 microseconds of looking. A thread that waits longer may be keeping the other from its CPU.
-_PATIENCE = 200_000
+# About 100 microseconds. A thread that spins longer may be holding the CPU that the awaited thread needs.
+_MAX_SPINS = 200_000
 
 
-def new_board(stages: int) -> Ints:
+def new(stages: int) -> Ints:
     return np.zeros((stages, 2), np.int64)
 
 
-def withdraw(stage: Ints) -> None:
-    """Leave no task to be taken."""
+def cancel(stage: Ints) -> None:
+    """Mark every task as taken, so that each thread stops after its current one."""
     stage[_TAKEN] = 2**62
 
 
@@ -39,7 +40,7 @@ def _add(context: Any, counters: Any, place: Any, amount: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _read(context: Any, counters: Any, place: Any) -> Any:
-    """Whatever a thread wrote before it added to the count is seen after this."""
+    """Read atomically. Whatever another thread wrote before it added to the count is visible afterwards."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data = context.make_array(counters)(context, builder, values[0]).data
@@ -50,30 +51,29 @@ def _read(context: Any, counters: Any, place: Any) -> Any:
 
 @inlined
 def take(stage: Ints) -> int:
-    """The number of the stage's next task, which may be past its last."""
+    """Take the stage's next task and return its number. A number past the last means that none is left."""
     task: int = _add(stage, _TAKEN, 1)
     return task
 
 
 @inlined
-def report(stage: Ints, tasks: int) -> None:
-    """Say that so many tasks are done."""
+def mark_done(stage: Ints, tasks: int) -> None:
     _add(stage, _DONE, tasks)
 
 
 @inlined
-def completes(stage: Ints, tasks: int) -> bool:
-    """Wait a moment for the tasks that other threads have in hand."""
-    for _ in range(_PATIENCE):  # noqa: SIM110 - numba has no generator expressions
+def spin_until_done(stage: Ints, tasks: int) -> bool:
+    """Wait briefly for other threads to finish the stage's tasks, and return whether they did."""
+    for _ in range(_MAX_SPINS):  # noqa: SIM110 - numba has no generator expressions
         if _read(stage, _DONE) == tasks:
             return True
     return False
 
 
 @inlined
-def take_rows(stage: Ints, rows: int, threads: int, least: int, most: int) -> tuple[int, int]:
-    """The next run of rows, empty if none are left. Runs shrink, so that the threads finish together."""
+def take_range(stage: Ints, rows: int, threads: int, min_size: int, max_size: int) -> tuple[int, int]:
+    """Take the next range of rows, empty if none is left. Ranges shrink, so that threads finish together."""
     left = rows - _read(stage, _TAKEN)
-    size = most if threads == 1 else min(max(left // (2 * threads), least), most)
+    size = max_size if threads == 1 else min(max(left // (2 * threads), min_size), max_size)
     start = _add(stage, _TAKEN, size)
     return min(start, rows), min(start + size, rows)

@@ -1,0 +1,145 @@
+"""Each query's candidates: the rows that may still be among its k nearest.
+
+A row is a candidate if its estimate is within the query's limit. The limit is the k-th smallest estimate so
+far plus the error bound, so it falls as nearer rows are found.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from driftknn.core.jit import inlined
+from driftknn.core.search import simd
+from driftknn.core.search.error_bound import ApproxDistance, limit_from
+from driftknn.core.search.simd import LANES, Float32s, Int32s, Vector
+from driftknn.core.types import Floats, Ints
+
+# No estimate is within this limit, so the query gets no candidates and is measured against every row.
+_GIVE_UP = -1.0
+_TOO_FEW_TO_SORT = 4
+
+
+class Candidates(NamedTuple):
+    """Each array has a row or an entry for each query of a group. `rows` and `estimates` have a spare row."""
+
+    k: int
+    rows: Int32s
+    estimates: Float32s
+    counts: Ints
+    prune_at: Ints
+    """The count at which the query's candidates are next pruned."""
+    slack: Floats
+    limits: Float32s
+
+
+@inlined
+def first_lanes(values: Vector, count: int) -> Vector:
+    """Keep the first `count` lanes, and mark the others as empty with infinity."""
+    # This is a sum because LLVM would compile a choice between the two to a slow masked store.
+    return values + simd.where(simd.lane_numbers() < count, 0.0, math.inf)
+
+
+@inlined
+def _ranks(lanes: Vector, values: Float32s, at: int, count: int) -> Vector:
+    """For each lane, how many of `count` values are smaller. There is no branch to mispredict."""
+    ranks = simd.splat(0.0)
+    for j in range(at, at + count):
+        ranks += simd.where(simd.splat_at(values, j) < lanes, 1.0, 0.0)
+    return ranks
+
+
+@inlined
+def _kth_of_few(values: Float32s, at: int, count: int, k: int) -> float:
+    """The k-th smallest of up to 32 values."""
+    lanes = simd.where(simd.lane_numbers() < count, simd.load(values, at), math.inf)
+    kth: float = simd.reduce_max(simd.where(_ranks(lanes, values, at, count) < k, lanes, 0.0))
+    return kth
+
+
+@inlined
+def _kth_of_many(values: Float32s, at: int, count: int, k: int) -> float:
+    """An upper bound on the k-th smallest value, found by bisection. Few more than k values are within it."""
+    simd.store(values, at + count, simd.splat(math.inf))
+    least, high = simd.splat(math.inf), np.float32(0)
+    for j in range(at, at + count, LANES):
+        lanes = simd.load(values, j)
+        least = simd.minimum(least, lanes)
+        high = max(high, simd.reduce_max(simd.where(lanes < math.inf, lanes, 0.0)))
+    low = simd.reduce_min(least)
+    for _ in range(16):
+        # Bisecting at the geometric mean gets past a few huge values in few steps.
+        middle = np.float32(math.sqrt(max(low, high * 2.0**-8) * high))
+        within = 0
+        for j in range(at, at + count, LANES):
+            within += simd.count_bits(simd.bitmask(simd.load(values, j) <= middle))
+        low, high = (low, middle) if within >= k else (middle, high)
+        if k <= within <= k + k // 16:
+            break
+    return float(high)
+
+
+@inlined
+def prune(approx: ApproxDistance, found: Candidates, q: int) -> None:
+    """Lower the limit of query `q` as far as its candidates allow, and drop those beyond the new limit."""
+    count, capacity = found.counts[q], found.rows.shape[1]
+    if count <= LANES:
+        kth = _kth_of_few(found.estimates, q * capacity, count, found.k)
+    else:
+        kth = _kth_of_many(found.estimates, q * capacity, count, found.k)
+    limit = np.float32(min(limit_from(approx, kth, found.slack[q]), found.limits[q]))
+    rows, estimates, kept = found.rows[q], found.estimates[q], np.uint64(0)
+    for j in range(count):
+        estimate = estimates[j]
+        rows[kept], estimates[kept] = rows[j], estimate
+        kept += np.uint64(estimate <= limit)
+    count = np.int64(kept)
+    if count > capacity // 2:
+        # So many rows are tied, or too close for float32, that measuring the whole window is as quick.
+        count, limit = 0, np.float32(_GIVE_UP)
+    found.counts[q], found.prune_at[q], found.limits[q] = count, count + count // 2 + 1, limit
+
+
+@inlined
+def add_leaf(approx: ApproxDistance, found: Candidates, q: int, to_leaf: Float32s, leaf: Int32s) -> None:
+    """Add the rows of a leaf whose estimates, `to_leaf`, are within the limit of query `q`."""
+    limit, count = found.limits[q], found.counts[q]
+    lanes = first_lanes(simd.load(to_leaf, 0), len(leaf))
+    within = simd.bitmask(lanes <= limit)
+    if simd.count_bits(within) > 2 * found.k:  # this leaf alone lowers the limit, so fewer rows need adding
+        kth = _kth_of_few(to_leaf, 0, min(len(leaf), LANES), found.k)
+        found.limits[q] = limit = np.float32(min(limit_from(approx, kth, found.slack[q]), limit))
+        within = simd.bitmask(lanes <= limit)
+        if count == 0:  # pruning these rows would only find the same limit again
+            found.prune_at[q] = simd.count_bits(within) + 1
+    rows, estimates = found.rows[q], found.estimates[q]
+    while within:
+        lane = np.uint64(simd.lowest_bit(within))
+        rows[np.uint64(count)], estimates[np.uint64(count)] = leaf[lane], to_leaf[lane]
+        count, within = count + 1, within & (within - 1)
+    found.counts[q] = count
+    if count >= found.prune_at[q]:
+        prune(approx, found, q)
+
+
+@inlined
+def write_sorted(found: Candidates, q: int, m: int, out: Int32s) -> None:
+    """Write a query's candidates nearest first, which leaves little for the insertion sort in exact.py."""
+    count, rows, estimates = found.counts[q], found.rows[q], found.estimates[q]
+    if not _TOO_FEW_TO_SORT < count <= LANES * found.k:  # sorting would cost more than it saves
+        for j in range(count):
+            out[j] = rows[j]
+        return
+    # Newer rows win ties, so their estimates are lowered slightly to put them first.
+    step = np.float32(2.0**-12 / m)
+    for j in range(count):
+        estimates[j] = (estimates[j] + np.float32(2.0**-60)) * (np.float32(1) - np.float32(rows[j]) * step)
+    ties, ranks = found.rows[-1], found.estimates[-1]  # the spare rows
+    for j in range(0, count, LANES):
+        simd.store(ranks, j, _ranks(simd.load(estimates, j), estimates, 0, count))
+    for j in range(count):
+        ties[j] = 0
+    for j in range(count):
+        rank = np.uint32(ranks[j])
+        out[rank + np.uint32(ties[rank])] = rows[j]
+        ties[rank] += 1

@@ -1,0 +1,71 @@
+"""The bound on the error of a distance that is estimated in float32. docs/search.md derives the constants."""
+
+import math
+from typing import NamedTuple
+
+from driftknn.core.jit import inlined
+from driftknn.core.search import formulas, simd
+from driftknn.core.search.convert import CANBERRA_ACCURATE, CANBERRA_ZERO, MAX_MAGNITUDE
+from driftknn.core.search.simd import Float32s
+
+
+class ApproxDistance(NamedTuple):
+    """How to estimate a distance between converted rows, and how large the error can be."""
+
+    formula: int
+    p: float
+    numeric: int
+    """How many columns are numeric. They come first, and their number is even."""
+    weights: Float32s
+    """The cost of a mismatch in a categorical column, and Canberra's weight in a numeric one."""
+    relative_factor: float
+    """A limit is multiplied by this, to cover the error that is proportional to the distance."""
+    error_per_magnitude: float
+    """The error that is proportional to the query's largest value."""
+    absolute_error: float
+
+
+@inlined
+def approximate(formula: int, p: float, d: int, numeric: int, weights: Float32s) -> ApproxDistance:
+    width = len(weights)
+    estimated = formulas.EUCLIDEAN if formula in (formulas.COSINE, formulas.SQEUCLIDEAN) else formula
+    p = 2.0 if estimated == formulas.EUCLIDEAN else 1.0 if estimated == formulas.MANHATTAN else p
+    p = math.inf if estimated == formulas.CHEBYSHEV else p
+    relative = (width + 16) * 2.0**-23 + 2.0**-11 * (formula == formulas.MINKOWSKI)
+    if formula == formulas.CANBERRA:
+        per_magnitude, absolute = 0.0, width * 2.0**-22
+    else:
+        norm_of_ones = math.pow(width, 1 / p) if p >= 1 else 1.0
+        per_magnitude, absolute = 2.0**-22 * norm_of_ones, 2.0**-60 * norm_of_ones
+    if formula == formulas.COSINE:
+        # The float64 cosine is itself rounded, and between nearly parallel rows that is a sizeable angle.
+        absolute += MAX_MAGNITUDE * math.sqrt((d + 8) * 2.0**-50)
+    return ApproxDistance(estimated, p, numeric, weights, 1 + 3 * relative, per_magnitude, absolute)
+
+
+@inlined
+def slack_of(approx: ApproxDistance, query: Float32s) -> float:
+    """Twice the absolute error that an estimate from this query can have."""
+    error, largest = approx.absolute_error, 0.0
+    for c in range(approx.numeric):
+        largest = simd.scalar_max(largest, abs(query[c]))
+    if approx.formula == formulas.CANBERRA:
+        for c in range(approx.numeric):
+            tiny = (abs(query[c]) > CANBERRA_ZERO) & (abs(query[c]) <= CANBERRA_ACCURATE)
+            error = simd.unordered_add(error, approx.weights[c] * tiny)
+        return 2 * error
+    error += largest * approx.error_per_magnitude
+    return 2 * error if approx.p >= 1 else 4 * len(query) * math.pow(error, approx.p)
+
+
+@inlined
+def limit_from(approx: ApproxDistance, kth: float, slack: float) -> float:
+    """The largest estimate that a true neighbour can have, if k rows have estimates up to `kth`."""
+    factor = approx.relative_factor
+    if approx.formula == formulas.EUCLIDEAN:
+        root = (math.sqrt(kth) + slack) * factor
+        return root * root
+    if approx.formula == formulas.MINKOWSKI_1_5:
+        # By convexity, this is at least ((kth ** (2 / 3) + slack) * factor) ** 1.5, and it needs no pow.
+        return (kth * (1 + 2.0**-9) + 17 * slack * math.sqrt(slack)) * factor * factor
+    return (kth + slack) * factor

@@ -1,0 +1,203 @@
+"""A k-d tree of the converted window, so that the search can skip many distant rows at once.
+
+A leaf holds 32 rows, and a branch holds 32 leaves. Only these two levels have bounding boxes. The tree
+decides how fast a search is, and never what it finds.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from driftknn.core.jit import inlined, subroutine
+from driftknn.core.search.arena import Arena, allocate
+from driftknn.core.search.error_bound import ApproxDistance
+from driftknn.core.search.formulas import CANBERRA
+from driftknn.core.search.simd import LANES, Float32s, Int32s, load, reduce_max, reduce_min
+from driftknn.core.types import Ints
+
+_SAMPLE_PAIRS = 16
+TOP_LEVELS = 4
+"""The top levels are built one after another. Each node of the last then builds its whole subtree."""
+
+
+class Tree(NamedTuple):
+    """The float32 arrays are (blocks, columns, 32): a block is 32 rows or 32 boxes, one in each SIMD lane.
+
+    So block b of `leaf_low` has the boxes of the leaves in branch b. A short last block repeats a lane.
+    """
+
+    order: Int32s
+    """The window's row numbers, leaf after leaf."""
+    leaves: Float32s
+    leaf_low: Float32s
+    leaf_high: Float32s
+    branch_low: Float32s
+    branch_high: Float32s
+
+
+class TreeMemory(NamedTuple):
+    """Memory for the converted window and its tree, with room for the widest possible conversion."""
+
+    rows: Float32s
+    blocks: Float32s
+    order: Int32s
+    keys: Ints
+
+
+@subroutine
+def _split_column(approx: ApproxDistance, rows: Float32s, order: Int32s, scores: Float32s) -> int:
+    """The column that adds most to the distances within a sample of `order`."""
+    for c in range(len(scores)):
+        scores[c] = 0
+    half = len(order) // 2
+    for pair in range(_SAMPLE_PAIRS):
+        at = pair * half // _SAMPLE_PAIRS
+        a, b = rows[order[at]], rows[order[at + half]]
+        if approx.formula == CANBERRA:
+            for c in range(approx.numeric):
+                scores[c] += approx.weights[c] * abs(a[c] - b[c]) / (abs(a[c]) + abs(b[c]))
+        else:
+            for c in range(approx.numeric):
+                scores[c] += abs(a[c] - b[c])
+        for c in range(approx.numeric, len(scores)):
+            scores[c] += approx.weights[c] * (a[c] != b[c])
+    best = 0
+    for c in range(len(scores)):
+        best = c if scores[c] > scores[best] else best
+    return best
+
+
+@subroutine
+def _partition(keys: Ints, split: int) -> None:
+    """Move the `split` smallest of distinct keys to the front: a branchless quickselect."""
+    start, stop, random = 0, len(keys), 1
+    while start < split < stop:
+        random = (random * 1103515245 + 12345) & 0x7FFFFFFF
+        at = start + (random * (stop - start) >> 31)
+        pivot, keys[at] = keys[at], keys[stop - 1]
+        edge = np.uint64(start)
+        for j in range(np.uint64(start), np.uint64(stop - 1)):
+            key = keys[j]
+            keys[j], keys[edge] = keys[edge], key
+            edge += np.uint64(key < pivot)
+        keys[stop - 1] = keys[edge]
+        keys[edge] = pivot
+        if np.int64(edge) < split:
+            start = int(np.int64(edge)) + 1
+        else:
+            stop = int(np.int64(edge))
+
+
+@inlined
+def _first_half(size: int) -> int:
+    """How many of a node's rows go to its first child. The split never falls inside a branch or a leaf."""
+    unit = LANES * LANES if size > LANES * LANES else LANES
+    return (size + unit - 1) // unit // 2 * unit
+
+
+@inlined
+def _node_range(rows: int, level: int, node: int) -> tuple[int, int]:
+    """A node's first row and its size, which is 0 below a leaf. Each bit of `node` picks a child."""
+    start, size = 0, rows
+    for turn in range(level - 1, -1, -1):
+        if size <= LANES:
+            return 0, 0
+        half = _first_half(size)
+        start, size = (start + half, size - half) if node >> turn & 1 else (start, half)
+    return start, size
+
+
+@inlined
+def _split(
+    approx: ApproxDistance, rows: Float32s, tree: Tree, level: int, node: int, keys: Ints, scores: Float32s
+) -> bool:
+    """Split a node's rows near the median of one column. If they fit in a leaf, fill it and return False."""
+    start, size = _node_range(len(rows), level, node)
+    part, keys = tree.order[start : start + size], keys[start : start + size]
+    if size > LANES:
+        column, bits = _split_column(approx, rows, part, scores), rows.view(np.int32)
+        for j in range(size):
+            # A float's bits sort as it does, once a negative one's are flipped. The row number breaks ties.
+            value_bits = np.int64(bits[part[j], column])
+            keys[j] = (value_bits ^ (value_bits >> 31 & 0x7FFFFFFF)) << 32 | part[j]
+        _partition(keys, _first_half(size))
+        for j in range(size):
+            part[j] = keys[j] & 0x7FFFFFFF
+    elif size:
+        leaf = tree.leaves[start // LANES]
+        for lane in range(LANES):
+            row = rows[part[min(lane, size - 1)]]
+            for c in range(len(row)):
+                leaf[c, lane] = row[c]
+    return size > LANES
+
+
+@subroutine
+def build_node(
+    approx: ApproxDistance, rows: Float32s, tree: Tree, level: int, node: int, keys: Ints, scores: Float32s
+) -> None:
+    """Build one of a level's 2 ** level nodes. Threads may build them at once, each with its own `scores`."""
+    depth = 0
+    while True:  # depth first, which finds a node's rows still in the cache
+        if _split(approx, rows, tree, level + depth, node, keys, scores) and level == TOP_LEVELS - 1:
+            depth, node = depth + 1, 2 * node
+            continue
+        while depth and node % 2:
+            depth, node = depth - 1, node // 2
+        if not depth:
+            return
+        node += 1
+
+
+@subroutine
+def _fit_level(
+    low: Float32s, high: Float32s, outer_low: Float32s, outer_high: Float32s, first: int, last: int
+) -> None:
+    blocks, d, _ = low.shape
+    for slot in range(len(outer_low) * LANES):
+        for c in range(first, last):
+            at = (min(slot, blocks - 1) * d + c) * LANES
+            outer_low[slot // LANES, c, slot % LANES] = reduce_min(load(low, at))
+            outer_high[slot // LANES, c, slot % LANES] = reduce_max(load(high, at))
+
+
+@inlined
+def fit_boxes(tree: Tree, first: int, last: int) -> None:
+    """Once all leaves are filled, compute the bounding boxes in the columns from `first` up to `last`."""
+    _fit_level(tree.leaves, tree.leaves, tree.leaf_low, tree.leaf_high, first, last)
+    _fit_level(tree.leaf_low, tree.leaf_high, tree.branch_low, tree.branch_high, first, last)
+
+
+@inlined
+def block_counts(m: int) -> tuple[int, int, int]:
+    """The number of leaves, of branches, and of blocks of 32 branches, for m rows."""
+    return -(-m // LANES), -(-m // LANES**2), -(-m // LANES**3)
+
+
+@inlined
+def _total_blocks(m: int) -> int:
+    leaves, branches, branch_blocks = block_counts(m)
+    return leaves + 2 * branches + 2 * branch_blocks
+
+
+@inlined
+def new_tree_memory(arena: Arena, m: int, d: int) -> TreeMemory:
+    return TreeMemory(
+        allocate(arena, m * d, np.float32),
+        allocate(arena, _total_blocks(m) * d * LANES, np.float32),
+        allocate(arena, m, np.int32),
+        allocate(arena, m, np.int64),
+    )
+
+
+@subroutine
+def tree_in(memory: TreeMemory, d: int) -> tuple[Float32s, Tree]:
+    """The converted rows and the tree, as views of `memory` with d columns."""
+    m = len(memory.order)
+    (leaves, branches, branch_blocks), count = block_counts(m), _total_blocks(m)
+    blocks = memory.blocks[: count * d * LANES].reshape(count, d, LANES)
+    by_leaf, by_branch = blocks[leaves : -2 * branch_blocks], blocks[-2 * branch_blocks :]
+    leaf_low, leaf_high = by_leaf[:branches], by_leaf[branches:]
+    branch_low, branch_high = by_branch[:branch_blocks], by_branch[branch_blocks:]
+    tree = Tree(memory.order, blocks[:leaves], leaf_low, leaf_high, branch_low, branch_high)
+    return memory.rows[: m * d].reshape(m, d), tree

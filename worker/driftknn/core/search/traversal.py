@@ -1,0 +1,181 @@
+"""The filter: it walks the k-d tree to find, for each query, a few rows that surely include its k nearest.
+
+A group of queries takes each step together. So a leaf is fetched once for the whole group, and the arithmetic
+runs in long loops that are free of bookkeeping.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from driftknn.core.jit import inlined, subroutine
+from driftknn.core.search import simd
+from driftknn.core.search.arena import Arena, allocate
+from driftknn.core.search.candidates import Candidates, add_leaf, first_lanes, prune, write_sorted
+from driftknn.core.search.error_bound import ApproxDistance, slack_of
+from driftknn.core.search.estimate import QueryGroup, estimate_boxes, estimate_rows
+from driftknn.core.search.kd_tree import Tree, block_counts
+from driftknn.core.search.simd import LANES, Float32s, Int32s, UInt32s
+from driftknn.core.types import Ints
+
+GROUP_SIZE = 64
+# Above any estimate, and below the infinity that marks a lane as empty.
+_NO_LIMIT = 2.0**127
+
+
+class _Walk(NamedTuple):
+    """Where a group is in the tree. Each `to_` array holds a row of estimated distances for each query."""
+
+    pending: UInt32s
+    """The queries that still have leaves to visit in the current branch."""
+    homes: UInt32s
+    """Each query's nearest branch."""
+    to_branches: Float32s
+    to_home_leaves: Float32s
+    to_leaves: Float32s
+    to_rows: Float32s
+
+
+class ThreadMemory(NamedTuple):
+    queries: Float32s
+    row: Float32s
+    active: UInt32s
+    blocks: UInt32s
+    candidates: Candidates
+    walk: _Walk
+
+
+@subroutine
+def _visit_leaves(
+    approx: ApproxDistance,
+    group: QueryGroup,
+    found: Candidates,
+    count: int,
+    leaves: Float32s,
+    order: Int32s,
+    out: Float32s,
+) -> None:
+    """Each of the first `count` active queries takes candidates from the leaf that `group.blocks` names."""
+    for j in range(estimate_rows(approx, group, count, leaves, out)):
+        q = group.active[j]
+        add_leaf(approx, found, q, out[q], order[group.blocks[q] * LANES :])
+
+
+@inlined
+def _find_homes(approx: ApproxDistance, tree: Tree, group: QueryGroup, walk: _Walk) -> None:
+    """Estimate each query's distance to every branch, and note the nearest."""
+    size, branches = len(group.queries), len(tree.leaf_low)
+    for q in range(size):
+        walk.homes[q], walk.to_branches[q, 0] = 0, 0.0
+    for block in range(len(tree.branch_low) if branches > 1 else 0):
+        for q in range(size):
+            group.active[q], group.blocks[q] = q, block
+        estimate_boxes(approx, group, size, tree.branch_low, tree.branch_high, walk.to_leaves)
+        for q in range(size):
+            bounds = first_lanes(simd.load(walk.to_leaves, q * LANES), branches - block * LANES)
+            simd.store(walk.to_branches[q], block * LANES, bounds)
+            if block == 0 or simd.reduce_min(bounds) < walk.to_branches[q, walk.homes[q]]:
+                walk.homes[q] = block * LANES + simd.lowest_bit(
+                    simd.bitmask(bounds <= simd.reduce_min(bounds))
+                )
+
+
+@inlined
+def _visit_home(
+    approx: ApproxDistance, tree: Tree, group: QueryGroup, found: Candidates, walk: _Walk
+) -> None:
+    """Each query visits the nearest leaves of its nearest branch first, to get a low limit early."""
+    pending, to_leaves = len(group.queries), walk.to_home_leaves
+    for q in range(pending):
+        walk.pending[q], group.active[q], group.blocks[q] = q, q, walk.homes[q]
+    estimate_boxes(approx, group, pending, tree.leaf_low, tree.leaf_high, to_leaves)
+    for q in range(pending):
+        leaves = len(tree.leaves) - walk.homes[q] * LANES
+        simd.store(to_leaves, q * LANES, first_lanes(simd.load(to_leaves, q * LANES), leaves))
+    for _ in range(4 + found.k // 8):
+        count = 0
+        for j in range(pending):
+            q = walk.pending[j]
+            bounds = simd.load(to_leaves, q * LANES)
+            least = simd.reduce_min(bounds)
+            lane = simd.lowest_bit(simd.bitmask(bounds <= least))
+            to_leaves[q, lane] = math.inf  # so that this leaf is not visited again
+            group.blocks[q] = walk.homes[q] * LANES + lane
+            walk.pending[count] = group.active[count] = q
+            count += least <= group.limits[q]
+        pending = count
+        _visit_leaves(approx, group, found, pending, tree.leaves, tree.order, walk.to_rows)
+
+
+@inlined
+def _visit_branch(
+    approx: ApproxDistance, tree: Tree, group: QueryGroup, found: Candidates, walk: _Walk, branch: int
+) -> None:
+    """Visit each leaf of a branch in turn, with all the queries whose limits reach its box."""
+    near = away = np.uint64(0)  # a query whose home this is already has its distances to the leaves
+    for q in range(len(group.queries)):
+        walk.pending[near] = group.active[away] = q
+        group.blocks[q], within = branch, walk.to_branches[q, branch] <= group.limits[q]
+        near += np.uint64(within)
+        away += np.uint64(within & (walk.homes[q] != branch))
+    estimate_boxes(approx, group, int(away), tree.leaf_low, tree.leaf_high, walk.to_leaves)
+    pending, needed = np.uint64(0), 0  # `needed` has a bit for each leaf that some query must visit
+    for j in range(near):
+        q = walk.pending[j]
+        if walk.homes[q] == branch:
+            simd.store(walk.to_leaves, q * LANES, simd.load(walk.to_home_leaves, q * LANES))
+        bounds = first_lanes(simd.load(walk.to_leaves, q * LANES), len(tree.leaves) - branch * LANES)
+        wanted = simd.bitmask(bounds <= group.limits[q])
+        walk.pending[pending] = q
+        pending, needed = pending + np.uint64(wanted != 0), needed | wanted
+    while needed:
+        lane, needed, count = simd.lowest_bit(needed), needed & (needed - 1), np.uint64(0)
+        for j in range(pending):
+            group.active[count] = q = walk.pending[j]
+            group.blocks[q] = branch * LANES + lane
+            count += np.uint64(walk.to_leaves[q, np.uint64(lane)] <= group.limits[q])
+        _visit_leaves(approx, group, found, int(count), tree.leaves, tree.order, walk.to_rows)
+
+
+@subroutine
+def find_candidates(
+    approx: ApproxDistance, tree: Tree, queries: Float32s, memory: ThreadMemory, starts: Ints, out: Int32s
+) -> None:
+    """Put the candidates of query q in `out[starts[q]:starts[q + 1]]`: none if the filter gave up on it."""
+    _, _, active, blocks, found, walk = memory
+    group = QueryGroup(queries, found.limits, active, blocks)
+    for q in range(len(queries)):
+        found.counts[q], found.prune_at[q], found.limits[q] = 0, found.k, _NO_LIMIT
+        found.slack[q] = slack_of(approx, queries[q])
+    _find_homes(approx, tree, group, walk)
+    _visit_home(approx, tree, group, found, walk)
+    for branch in range(len(tree.leaf_low)):
+        _visit_branch(approx, tree, group, found, walk, branch)
+    for q in range(len(queries)):
+        if found.counts[q] > found.k + 1:
+            prune(approx, found, q)
+        write_sorted(found, q, len(tree.order), out[starts[q] :])
+        starts[q + 1] = starts[q] + found.counts[q]
+
+
+@subroutine
+def new_thread_memory(arena: Arena, m: int, width: int, k: int) -> ThreadMemory:
+    """For a window of m rows, converted to at most `width` columns."""
+    # Candidates are pruned before they fill three quarters of this, which leaves room for two more vectors.
+    shape = GROUP_SIZE + 1, 4 * k + 8 * LANES + m // 16
+    rows, estimates = allocate(arena, shape, np.int32), allocate(arena, shape, np.float32)
+    counts, lists = allocate(arena, (2, GROUP_SIZE), np.int64), allocate(arena, (4, GROUP_SIZE), np.uint32)
+    slack, limits = allocate(arena, GROUP_SIZE, np.float64), allocate(arena, GROUP_SIZE, np.float32)
+    to_blocks = allocate(arena, (3, GROUP_SIZE, LANES), np.float32)
+    to_branches = allocate(arena, (GROUP_SIZE, block_counts(m)[2] * LANES), np.float32)
+    queries, row = allocate(arena, GROUP_SIZE * width, np.float32), allocate(arena, width, np.float32)
+    candidates = Candidates(k, rows, estimates, counts[0], counts[1], slack, limits)
+    walk = _Walk(lists[2], lists[3], to_branches, to_blocks[0], to_blocks[1], to_blocks[2])
+    return ThreadMemory(queries, row, lists[0], lists[1], candidates, walk)
+
+
+@inlined
+def max_candidates(memory: ThreadMemory) -> int:
+    """The most rows that `find_candidates` writes. `prune` gives up on a query that keeps more."""
+    return int(GROUP_SIZE * (memory.candidates.rows.shape[1] // 2))
