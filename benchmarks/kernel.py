@@ -32,8 +32,8 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.report import add_selection, argument_parser, print_table
 from driftknn import StreamClassifier
-from driftknn.core.search import lanes, nearest, set_threads, warm_up
-from driftknn.core.search.threads import usable_cpus
+from driftknn.core.search import nearest, set_threads, simd, warm_up
+from driftknn.cpus import usable_cpus
 from driftknn_producers.options import SourceOptions
 from driftknn_producers.sources import open_source
 
@@ -216,10 +216,10 @@ def step_beside_peers():
 @numba.njit(nogil=True)
 def multiply_and_add(numbers, rounds):
     """Three independent chains of 32-lane vectors, held in registers, keep every arithmetic unit busy."""
-    a, b, c = lanes.load(numbers, 0), lanes.load(numbers, 32), lanes.load(numbers, 64)
+    a, b, c = simd.load(numbers, 0), simd.load(numbers, 32), simd.load(numbers, 64)
     for _ in range(rounds):
         a, b, c = a * 0.5 + 1.0, b * 0.5 + 1.0, c * 0.5 + 1.0
-    lanes.store(numbers, 0, a + b + c)
+    simd.store(numbers, 0, a + b + c)
 
 
 def peak_rate(threads=1, rounds=5_000_000):

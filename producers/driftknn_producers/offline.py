@@ -14,6 +14,7 @@ from driftknn.core.scaling.statistics import column_extremes
 from driftknn.core.settings import IN_PROCESS, Limits, ModelSettings, Scaler
 from driftknn.core.stream import Stream
 from driftknn.core.types import Floats, Name
+from driftknn.cpus import respect_cpu_quota
 from driftknn.wire.tables import from_arrow
 from driftknn_producers.schedule import delayed
 from driftknn_producers.sources import Source
@@ -38,6 +39,7 @@ def events_of(batches: Iterable[Labelled], delay: int) -> Iterator[Event]:
 def new_stream(
     settings: ModelSettings, full: FullStatistics | None = None, limits: Limits = IN_PROCESS
 ) -> Stream:
+    respect_cpu_quota()
     stream = Stream(settings, limits)
     stream.handle(Configure({}, full))
     return stream

@@ -19,7 +19,10 @@ from driftknn.core.settings import IN_PROCESS, ModelSettings
 from driftknn.core.stream import Admitted, Stream
 from driftknn.core.types import Floats, Ints
 from driftknn.core.unused_options import without_effect
+from driftknn.cpus import respect_cpu_quota
 from driftknn.wire.tables import to_labels, to_rows
+
+respect_cpu_quota()  # on import, since a classifier that is unpickled runs no constructor
 
 
 class StreamClassifier:

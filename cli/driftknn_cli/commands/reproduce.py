@@ -100,7 +100,7 @@ def reproduce(
     for name in copies.keys() - names:
         note(f"--file {name} is not used: --tables or --datasets leaves it out.")
 
-    from driftknn.core.search.threads import usable_cpus
+    from driftknn.cpus import usable_cpus
     from driftknn_cli.evaluation.outputs import interrupt_on_sigterm, progress_bar
     from driftknn_cli.study.outputs import check_folder, write_all
     from driftknn_cli.study.run import rows_to_run, run

@@ -9,7 +9,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from functools import cache
 
 from driftknn.core.events import Scored
-from driftknn.core.search.threads import set_threads
+from driftknn.core.search import set_threads
 from driftknn.core.settings import ModelSettings
 from driftknn_cli.study.paper import Cell
 from driftknn_cli.study.prepare import Dataset, Stored
