@@ -1,4 +1,4 @@
-"""Three workers and their brokers, and the faults that befall them."""
+"""Three workers and their brokers, and the faults that can be injected into them."""
 
 import itertools
 import time
@@ -41,7 +41,7 @@ class Fleet:
             if not worker.running:
                 raise ChildProcessError(f"{worker.name} ended by itself\n{worker.log_tail()}")
 
-    def settle(self):
+    def wait_ready(self):
         def ready():
             self.check()
             return all(worker.status("/readyz") == 200 for worker in self.workers.values())
@@ -115,10 +115,10 @@ class Fleet:
             snatches_after -= "Kafka Server started" in broker.log()
         self._cluster.start(node)
 
-    def start_twin(self):
-        with self._worker(self.workers[self._any()].instance_id, "twin", next(self._starts)) as twin:
-            assert twin.wait(180) == 2, twin.log_tail()
-            assert "another worker is running" in twin.log(), twin.log_tail()
+    def start_duplicate(self):
+        with self._worker(self.workers[self._any()].instance_id, "duplicate", next(self._starts)) as second:
+            assert second.wait(180) == 2, second.log_tail()
+            assert "another worker is running" in second.log(), second.log_tail()
 
     def add_partitions(self):
         admin, topic = topics.admin_of(self._cluster.bootstrap), f"{PREFIX}.input"
@@ -128,18 +128,18 @@ class Fleet:
         self.traffic.spread_over(count)
 
     def delete_input(self):
-        """Once it has been read, since nothing could bring back the rest."""
-        with self.traffic.held():
+        """Waits until all input is handled, since unread input would be lost with the topic."""
+        with self.traffic.paused():
             topics.delete(topics.admin_of(self._cluster.bootstrap), f"{PREFIX}.input")
 
     def delete_state(self):
-        """While every worker holds its streams, and with no other fault until they are saved again."""
+        """Deletes the state while every worker holds its streams, and waits until all are saved again."""
 
         def rewrites(worker):
             return worker.metric("driftknn_topics_replaced_total", topic=f"{PREFIX}.state")
 
         time.sleep(SESSION_SECONDS)
-        self.settle()
+        self.wait_ready()
         before = {worker: rewrites(worker) for worker in self.workers.values()}
         topics.delete(topics.admin_of(self._cluster.bootstrap), f"{PREFIX}.state")
         self._until_each(lambda worker: rewrites(worker) > before[worker])
@@ -205,7 +205,7 @@ FAULTS = {
     "a join during a restore": Fleet.join_during_restore,
     "a broker restart": Fleet.restart_broker,
     "a slow broker restart": Fleet.restart_broker_slowly,
-    "a twin": Fleet.start_twin,
+    "a duplicate instance id": Fleet.start_duplicate,
     "added partitions": Fleet.add_partitions,
     "a deleted input topic": Fleet.delete_input,
     "a deleted state topic": Fleet.delete_state,

@@ -50,14 +50,14 @@ def run(faults, folder, *, seed, brokers=1, transactions=True):
     # Compaction runs all the time, so that restores meet it.
     cleaner = {"log.cleaner.backoff.ms": 1000}
     with Cluster(brokers, cleaner) as cluster, closing(Fleet(cluster, folder, rng, transactions)) as fleet:
-        fleet.settle()
+        fleet.wait_ready()
         fleet.compact_often()
         fleet.traffic = traffic = Traffic(cluster.bootstrap, PREFIX, seed)
         try:
             for fault in faults:
                 time.sleep(rng.random())
                 fault(fleet)
-                fleet.settle()
+                fleet.wait_ready()
                 if traffic.feeding.done():
                     break
                 fleet.wait_for_progress()

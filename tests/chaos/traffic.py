@@ -1,4 +1,4 @@
-"""Steady traffic from three producers: one places its streams rightly, and the others do not."""
+"""Steady traffic from three producers: one uses each stream's own partition, and the others do not."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -38,7 +38,7 @@ class Traffic:
                 self._senders[MOVING]._partitions, self._moved = partitions, True
 
     @contextmanager
-    def held(self):
+    def paused(self):
         """Everything sent is handled first, and new producers carry on afterwards."""
         with self._lock:
             self._flush()

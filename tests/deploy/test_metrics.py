@@ -1,4 +1,4 @@
-"""What /metrics says after given messages. The worker's own Host handles them, with no broker."""
+"""What /metrics says after given messages. The worker's own StreamStore handles them, with no broker."""
 
 import json
 
@@ -9,29 +9,29 @@ from prometheus_client.parser import text_string_to_metric_families
 from driftknn.service.monitoring.health import Health
 from driftknn.service.monitoring.metrics import Metrics
 from driftknn.service.monitoring.stream_metrics import PEAK_SECONDS, StreamMetrics
-from driftknn.service.records import Input
+from driftknn.service.records import InputRecord
 from driftknn.service.settings import ServiceSettings, WorkerSettings
-from driftknn.service.stream_store import Host
+from driftknn.service.stream_store import StreamStore
 from driftknn.wire.state.partition import Placement
 from driftknn_producers.options import SourceOptions
 from driftknn_producers.sources import open_source
 from tests.deploy.files import run
-from tests.support.hosting import TOPICS, handle, layout_of
+from tests.support.offline_worker import TOPICS, handle, layout_of
 from tests.support.processes import run_driftknn
 
 
 class Rig:
     def __init__(self, **options):
         settings = WorkerSettings(ServiceSettings(**options))
-        self.host = Host(settings, layout_of(1 << 24), Placement(1))
-        self.host.start_at(0, 0)
+        self.store = StreamStore(settings, layout_of(1 << 24), Placement(1))
+        self.store.start_at(0, 0)
         self.health = Health()
         self.health.phase = None
         self.metrics = Metrics(settings, TOPICS, self.health)
 
     def send(self, kind, stream="s", time=0.0, **fields):
         value = json.dumps({"type": kind, "stream": stream, **fields}).encode()
-        handle(self.host, [Input(0, self.host.offsets[0], stream.encode(), value, None, time)])
+        handle(self.store, [InputRecord(0, self.store.offsets[0], stream.encode(), value, None, time)])
 
     def teach(self, stream="s", labels=("a", "b"), **fields):
         """Two labelled batches, of which the second is scored."""
@@ -41,9 +41,9 @@ class Rig:
 
     def commit(self):
         """The records published, by topic."""
-        outputs = self.host.pending.outputs[0]
-        self.host.seal()
-        self.metrics.committed(self.host.committed(), 0.01)
+        outputs = self.store.pending.outputs[0]
+        self.store.state_records()
+        self.metrics.committed(self.store.committed(), 0.01)
         return {
             topic: [json.loads(each.value) for each in outputs if each.topic == topic]
             for topic in (TOPICS.predictions, TOPICS.scores)
@@ -115,7 +115,7 @@ def test_a_peak_outlasts_a_scrape_interval_and_then_ends():
     for batch in list(batches("sea-f1"))[:14]:
         rig.send("batch", **batch)
         if batch["batch"] >= 11:  # the jump is in the middle of the first commit
-            streams.update("s", rig.host.committed().streams["s"])
+            streams.update("s", rig.store.committed().streams["s"])
             assert peak() == pytest.approx(0.3, abs=0.01)
             now += PEAK_SECONDS / 3
     assert peak() == pytest.approx(0.3, abs=0.01)
@@ -171,7 +171,7 @@ def test_nothing_moves_before_the_commit_and_a_restore_seeds_no_counter():
     rig.teach()
     assert rig.by("stream", "rows_scored_total") == rig.by("span", "accuracy_ratio") == {}
     rig.commit()
-    heir.metrics.restored(rig.host, 0.5)
+    heir.metrics.restored(rig.store.named_streams(), rig.store.gauges(), 0.5)
 
     assert heir.by("stream", "rows_scored_total") == {"s": 0}
     assert heir.by("span", "accuracy_ratio")["lifetime"] == rig.by("span", "accuracy_ratio")["lifetime"]
@@ -216,8 +216,8 @@ def test_streams_past_the_cap_are_counted_together_and_places_are_kept():
     assert rig.by("stream", "rows_scored_total") == {"a": 2, "b": 2, "_other": 6}
 
     rig.metrics.released()
-    rig.host.streams = {(0, name): rig.host.streams[0, name] for name in ("c", "d", "b")}
-    rig.metrics.restored(rig.host, 0.5)
+    rig.store.streams = {(0, name): rig.store.streams[0, name] for name in ("c", "d", "b")}
+    rig.metrics.restored(rig.store.named_streams(), rig.store.gauges(), 0.5)
     assert rig.by("stream", "rows_scored_total") == {"b": 2, "c": 0, "_other": 6}
     assert set(rig.by("stream", "window_rows")) == {"b", "c"}
 

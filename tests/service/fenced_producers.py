@@ -53,7 +53,7 @@ def main(bootstrap, topic):
     properties = {"bootstrap.servers": bootstrap, "linger.ms": 0, "retry.backoff.ms": 20, "log_level": 0}
     threads = psutil.Process().num_threads()
     for number in range(ROUNDS):
-        disposal.end_producer(fenced(properties | {"transactional.id": f"{topic}-{number}"}, topic))
+        disposal.close_producer(fenced(properties | {"transactional.id": f"{topic}-{number}"}, topic))
     wait_until(lambda: psutil.Process().num_threads() == threads, what="the producers' threads to end")
 
 

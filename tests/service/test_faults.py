@@ -9,14 +9,14 @@ import pyarrow as pa
 import pytest
 
 from driftknn.core.settings import Limits
-from driftknn.wire import decoding
+from driftknn.wire import messages
 from driftknn.wire.encoding import encode_batch
 from tests.support import topics
 from tests.support.workload import WIDTH, traffic, undisturbed
 
 POISONED_WORKER = """
 import itertools
-from driftknn.service import stream_store
+from driftknn.service import pipeline, stream_store
 from driftknn.service.monitoring import stream_metrics
 from driftknn.wire.state import entries
 from driftknn_cli.main import main
@@ -61,9 +61,9 @@ def outputs(bootstrap, prefix):
 @pytest.mark.parametrize(
     "name",
     [
-        "stream_store.decode",
+        "pipeline.decode",
         "stream_store.Stream.handle",
-        "stream_store.encode_result",
+        "pipeline.encode_result",
         "entries.write_batch",
     ],
 )
@@ -79,14 +79,14 @@ def test_a_fault_of_ours_in_any_stage_costs_that_message_alone(bootstrap, prefix
     ("name", "error", "times"),
     [("stream_store.Stream.handle", "OSError", 1), ("entries.write_batch", "MemoryError", 2)],
 )
-def test_a_passing_fault_costs_nothing(poisoned, outputs, name, error, times):
+def test_a_temporary_fault_costs_nothing(poisoned, outputs, name, error, times):
     worker = poisoned(name, error, times)
     assert outputs() == undisturbed(SENT)
     assert "ERROR" in worker.log()
 
 
 def test_a_worker_that_stays_short_of_memory_leaves_the_message_for_another(poisoned, outputs, start_worker):
-    worker = poisoned("stream_store.decode", "MemoryError")
+    worker = poisoned("pipeline.decode", "MemoryError")
     assert worker.wait(120) == 2
     assert "ran out of memory" in worker.log().splitlines()[-1]
     start_worker()
@@ -114,4 +114,4 @@ def test_a_decoder_that_runs_out_of_memory_does_not_blame_the_message(monkeypatc
     key, value, content_type = encode_batch("s", 0, [[1]], encoding="arrow")
     monkeypatch.setattr(library, function, fail)
     with pytest.raises(MemoryError):
-        decoding.decode(key, value, content_type.encode(), Limits())
+        messages.decode(key, value, content_type.encode(), Limits())

@@ -1,4 +1,4 @@
-"""One stream is one model, wherever its messages are put."""
+"""A stream has one model, whichever partitions its messages are sent to."""
 
 import itertools
 
@@ -7,29 +7,29 @@ from confluent_kafka import murmur2
 from confluent_kafka.admin import NewTopic
 
 from driftknn import Client
-from driftknn.service.faults import Faults
-from driftknn.service.pipeline import convey
-from driftknn.service.records import Input, Origin
+from driftknn.service.faults import FaultTracker
+from driftknn.service.pipeline import process
+from driftknn.service.records import InputRecord, Origin
 from driftknn.service.settings import WorkerSettings
-from driftknn.service.stream_store import Host
+from driftknn.service.stream_store import StreamStore
 from driftknn.wire.encoding import Encoded, encode_batch
 from driftknn.wire.state.packing import Packer
 from driftknn.wire.state.partition import Placement
 from tests.support import topics
-from tests.support.hosting import TOPICS, Bench, layout_of
+from tests.support.offline_worker import TOPICS, OfflineWorker, layout_of
 from tests.support.topics import done
 from tests.support.workload import mixed_traffic, undisturbed
 from tests.wire import samples
 from tests.wire.test_stored_formats import essentials
 
-HOME = murmur2(b"s", 6)
-ELSEWHERE = (HOME + 1) % 6
+OWN_PARTITION = murmur2(b"s", 6)
+ELSEWHERE = (OWN_PARTITION + 1) % 6
 
 
 def outputs_of(record):
-    host = Host(WorkerSettings(), layout_of(1_000_000, 6), Placement(6))
-    convey(host, [record], Faults())
-    return host.pending.outputs[record.partition]
+    store = StreamStore(WorkerSettings(), layout_of(1_000_000, 6), Placement(6))
+    process(store, [record], FaultTracker())
+    return store.pending.outputs[record.partition]
 
 
 def test_a_producer_with_another_partitioner_feeds_the_same_models_as_a_client(
@@ -59,7 +59,7 @@ def test_input_that_is_read_again_for_a_new_state_has_each_message_once(
     assert topics.published(bootstrap, prefix) == twice
 
 
-def test_a_message_that_was_passed_on_keeps_its_origin_and_its_time(bootstrap, prefix, start_worker):
+def test_a_message_that_was_forwarded_keeps_its_origin_and_its_time(bootstrap, prefix, start_worker):
     worker = start_worker()
     producer = topics.Producer({"bootstrap.servers": bootstrap, "linger.ms": 0})
     sent = [encode_batch("s", 0, [[1]], labels=["a"]), encode_batch("s", 1, [[1]]), Encoded(b"s", b"junk")]
@@ -76,28 +76,28 @@ def test_a_message_that_was_passed_on_keeps_its_origin_and_its_time(bootstrap, p
 @pytest.mark.parametrize(
     ("record", "topic"),
     [
-        (Input(ELSEWHERE, 0, b"s", b"junk"), TOPICS.input),
-        (Input(HOME, 0, b"s", b"junk"), TOPICS.dead_letter),
-        (Input(ELSEWHERE, 0, None, b"junk"), TOPICS.dead_letter),
-        (Input(ELSEWHERE, 0, b"s", b"junk", forwarded_from=Origin(0, 0, "")), TOPICS.dead_letter),
-        (Input(ELSEWHERE, 0, b"s", b" " * 999_000), TOPICS.dead_letter),
+        (InputRecord(ELSEWHERE, 0, b"s", b"junk"), TOPICS.input),
+        (InputRecord(OWN_PARTITION, 0, b"s", b"junk"), TOPICS.dead_letter),
+        (InputRecord(ELSEWHERE, 0, None, b"junk"), TOPICS.dead_letter),
+        (InputRecord(ELSEWHERE, 0, b"s", b"junk", forwarded_from=Origin(0, 0, "")), TOPICS.dead_letter),
+        (InputRecord(ELSEWHERE, 0, b"s", b" " * 999_000), TOPICS.dead_letter),
     ],
 )
-def test_a_message_is_passed_on_once_and_only_if_it_can_be(record, topic):
+def test_a_message_is_forwarded_once_and_only_if_it_can_be(record, topic):
     assert [output.topic for output in outputs_of(record)] == [topic]
 
 
 def test_streams_that_the_first_release_stored_elsewhere_keep_their_models(
     admin, bootstrap, prefix, start_worker
 ):
-    """All of the sample's streams are on partition 4, and one has a second, younger model at its home."""
+    """The sample's streams are all on partition 4. One has a second, younger model on its own partition."""
     sample = samples.FOLDER / "messages-1-state-1.parquet"
     made = [
         NewTopic(f"{prefix}.input", 6),
         NewTopic(f"{prefix}.state", 6, config={"cleanup.policy": "compact"}),
     ]
     done(admin.create_topics(made))
-    younger = Bench()
+    younger = OfflineWorker()
     younger.commit(encode_batch("plain", 0, [[1]], labels=["other"]))
     checkpoint = (b"checkpoint", b"\x01" + Packer().finish({"offset": 0, "partitions": 6})[1:], None)
     states = {

@@ -9,17 +9,18 @@ import pytest
 from confluent_kafka import Consumer
 from confluent_kafka.admin import NewPartitions, NewTopic
 
+from driftknn.kafka.admin import TopicInfo
 from driftknn.kafka.connection import Connection
 from driftknn.kafka.settings import KafkaSettings
-from driftknn.service.consumer_loop import Member
+from driftknn.service.consumer_loop import ConsumerLoop
 from driftknn.service.monitoring.health import Health
-from driftknn.service.topic_layout import Layout, TopicInfo
+from driftknn.service.topic_layout import TopicLayout
 from tests.support import topics
 from tests.support.processes import wait_until
 
 
 class Group:
-    """One `Member`, whose restores never end, and plain consumers. The topic starts with two partitions."""
+    """A `ConsumerLoop` whose restores never end, and plain consumers, on a topic with two partitions."""
 
     def __init__(self, bootstrap, prefix, stack):
         settings = KafkaSettings(bootstrap=bootstrap, prefix=prefix)
@@ -28,15 +29,15 @@ class Group:
         self._admin, self._topic = topics.admin_of(bootstrap), self._connection.topics.input
         self._admin.create_topics([NewTopic(self._topic, 2)])[self._topic].result()
 
-    def admit(self, kind=Member):
-        layout = Layout(self._connection.topics, {self._topic: TopicInfo(None, 2)}, {})
+    def add_member(self, kind=ConsumerLoop):
+        layout = TopicLayout(self._connection.topics, {self._topic: TopicInfo(None, 2)}, {})
         member = kind(
-            self._connection, Mock(layout=layout, look=lambda: None), Mock(), self, self._health, Mock()
+            self._connection, Mock(layout=layout, poll=lambda: None), Mock(), self, self._health, Mock()
         )
         return self._stack.enter_context(closing(member))
 
     def serve(self, member):
-        thread = threading.Thread(target=member.serve)
+        thread = threading.Thread(target=member.run)
         thread.start()
         self._stack.callback(thread.join)
         self._stack.callback(self._health.stopping.set)
@@ -47,7 +48,7 @@ class Group:
         return (time.sleep(0.01) for _ in iter(int, 1))
 
     def join(self, name):
-        """Partitions are dealt in the order of the names, and the member's is "driftknn"."""
+        """Partitions are assigned in the order of the client ids. The `ConsumerLoop` has "driftknn"."""
         properties = {"group.id": self._connection.prefix, "client.id": name, "heartbeat.interval.ms": 100}
         properties["partition.assignment.strategy"] = "range"
         self._others.append(self._stack.enter_context(closing(self._connection.open(Consumer, properties))))
@@ -64,16 +65,16 @@ class Group:
 
         wait_until(reached, what=f"{size} members, {state}")
 
-    def wait_for_shares(self, *wanted):
-        """The plain consumers', then the member's."""
+    def wait_for_assignments(self, *wanted):
+        """`wanted` has the partitions of each plain consumer, and then those of the `ConsumerLoop`."""
 
         def reached():
             for other in self._others:
                 other.poll(0.02)
-            shares = [[place.partition for place in other.assignment()] for other in self._others]
-            return (*shares, self._restoring) == wanted
+            assignments = [[place.partition for place in other.assignment()] for other in self._others]
+            return (*assignments, self._restoring) == wanted
 
-        wait_until(reached, 30, f"the shares {wanted}")
+        wait_until(reached, 30, f"the assignments {wanted}")
 
 
 @pytest.fixture
@@ -83,30 +84,30 @@ def group(bootstrap, prefix):
 
 
 def test_an_assignment_that_comes_without_a_revocation_replaces_the_last(group):
-    member = group.admit()
+    member = group.add_member()
     group.wait_for_state(1, "STABLE")
     group.join("a")
     group.wait_for_state(2, "PREPARING_REBALANCING")
     group.add_partition()  # the client rejoins by itself, with its first assignment still unpolled
-    group.wait_for_shares([0, 1], None)
+    group.wait_for_assignments([0, 1], None)
     group.serve(member)
-    group.wait_for_shares([0, 1], [2])
+    group.wait_for_assignments([0, 1], [2])
     group.join("b")
-    group.wait_for_shares([0], [1], [2])
+    group.wait_for_assignments([0], [1], [2])
 
 
-def test_a_consumer_that_holds_up_its_group_is_given_up(group, monkeypatch, caplog):
-    class Stuck(Member):
+def test_a_consumer_that_holds_up_its_group_is_replaced(group, monkeypatch, caplog):
+    class Stuck(ConsumerLoop):
         def _on_revoke(self, consumer, places):
             consumer.assign([])  # where the client waits for `unassign`
 
     monkeypatch.setattr("driftknn.service.consumer_loop.STUCK_SECONDS", 2)
-    member = group.admit(Stuck)
+    member = group.add_member(Stuck)
     thread = group.serve(member)
-    group.wait_for_shares([0, 1])
+    group.wait_for_assignments([0, 1])
     group.join("a")
     thread.join(30)
     assert not thread.is_alive()
     assert "stuck in wait-unassign-call" in caplog.text
     member.close()
-    group.wait_for_shares([0, 1], [0, 1])
+    group.wait_for_assignments([0, 1], [0, 1])

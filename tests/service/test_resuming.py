@@ -3,17 +3,17 @@
 import pytest
 
 from driftknn.core.errors import InputError
-from driftknn.service.resuming import Position, resume_offset
+from driftknn.service.resuming import InputOffsets, resume_offset
 from driftknn.service.settings import ServiceSettings
 from driftknn.wire.state.partition import Checkpoint, Placement
-from tests.support.hosting import layout_of
+from tests.support.offline_worker import layout_of
 
 SAME, NEW_INPUT, COPIED, UNKNOWN = ("id", "id"), ("old", "id"), ("old", "old"), None
 
 
 def resume(ids, saved, committed, first, partition=0, **options):
     checkpoint = None if saved is None else Checkpoint(saved, 2, ids)
-    position, placement = Position(partition, committed, first, 80), Placement(2, {}, "id", (0, 30))
+    position, placement = InputOffsets(partition, committed, first, 80), Placement(2, {}, "id", (0, 30))
     return resume_offset(position, checkpoint, placement, layout_of(0, 3), ServiceSettings(**options))
 
 
@@ -30,7 +30,7 @@ def resume(ids, saved, committed, first, partition=0, **options):
         ((SAME, None, 0, 0), 0),
     ],
 )
-def test_it_goes_on(case, offset):
+def test_the_offset_to_resume_from(case, offset):
     assert resume(*case) == offset
 
 

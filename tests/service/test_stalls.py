@@ -11,21 +11,22 @@ from driftknn import Client
 from driftknn.kafka.connection import Connection
 from driftknn.kafka.embedded import EmbeddedBroker
 from driftknn.kafka.settings import KafkaSettings
+from driftknn.service.embedded import PlainCommitter
 from driftknn.service.settings import ServiceSettings, WorkerSettings
-from driftknn.service.worker import Worker
+from driftknn.service.worker import EMBEDDED, Worker
 from driftknn.wire.encoding import encode_batch
 from tests.support import topics
 
 STUCK_WORKER = """
 import threading
-from driftknn.service import stream_store
+from driftknn.service import pipeline
 from driftknn.service.monitoring import watchdog
 from driftknn_cli.main import main
 
 def never_decode(*_):
     threading.Event().wait()
 
-stream_store.decode, watchdog.STUCK_AFTER_SECONDS = never_decode, 3
+pipeline.decode, watchdog.STUCK_AFTER_SECONDS = never_decode, 3
 main()
 """
 
@@ -44,9 +45,8 @@ def test_a_burst_on_one_partition_does_not_keep_a_stream_on_another_waiting(boot
     assert worker.metric("driftknn_rows_received_total", stream="heavy") < len(burst)
     topics.wait_until_handled(bootstrap, prefix)
     predicted = topics.published(bootstrap, prefix)["predictions", b"heavy"]
-    assert [json.loads(each)["batch"] for each in predicted] == list(
-        range(1, len(burst))
-    )  # through many pauses
+    # The partition was paused and resumed many times, which must not lose or reorder a message.
+    assert [json.loads(each)["batch"] for each in predicted] == list(range(1, len(burst)))
 
 
 def test_a_stuck_worker_logs_its_threads_and_its_clients(bootstrap, prefix, start_worker):
@@ -67,16 +67,16 @@ def test_a_stuck_worker_logs_its_threads_and_its_clients(bootstrap, prefix, star
     assert worker.running
 
 
-def test_on_the_embedded_broker_a_worker_commits_after_it_has_lost_its_coordinator():
+def test_on_the_embedded_broker_a_worker_commits_after_it_has_lost_its_coordinator(monkeypatch):
     broker, committers = EmbeddedBroker(), []
 
-    class Watched(Worker):
-        def _committer(self, keeper):
-            committers.append(super()._committer(keeper))
-            return committers[-1]
+    def new_committer(*arguments):
+        committers.append(PlainCommitter(*arguments))
+        return committers[-1]
 
+    monkeypatch.setattr("driftknn.service.worker.EMBEDDED", EMBEDDED._replace(committer=new_committer))
     settings = WorkerSettings(ServiceSettings(metrics_port=0))
-    worker = Watched(Connection(KafkaSettings(bootstrap=broker.bootstrap)), settings)
+    worker = Worker(Connection(KafkaSettings(bootstrap=broker.bootstrap)), settings)
     thread = threading.Thread(target=worker.run)
     thread.start()
     try:
@@ -86,7 +86,7 @@ def test_on_the_embedded_broker_a_worker_commits_after_it_has_lost_its_coordinat
                 client.send_batch("s", batch, [[1]])
                 assert next(predictions)["batch"] == batch
                 client._sender.wait_for_worker()
-                committers[0].close()  # as the member does when its coordinator is gone
+                committers[0].close()  # as the consumer loop does when its coordinator is gone
     finally:
         worker.stop()
         thread.join()

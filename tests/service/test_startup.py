@@ -1,4 +1,4 @@
-"""What a worker finds when it starts: topics that will not do, offsets that disagree, no broker at all."""
+"""What a worker finds when it starts: unusable topics, offsets that disagree, no broker at all."""
 
 import itertools
 from contextlib import closing
@@ -51,7 +51,7 @@ def finish(bootstrap, prefix, start_worker):
 
 
 @pytest.mark.parametrize(
-    ("made", "args", "cure"),
+    ("made", "args", "advice"),
     [
         ({"state": (2, {})}, [], "--add-config cleanup.policy=compact"),
         ({"input": (2, COMPACT)}, [], "--add-config cleanup.policy=delete"),
@@ -66,10 +66,10 @@ def finish(bootstrap, prefix, start_worker):
         ({}, ["--replication-factor", 50], "eplication factor"),
     ],
 )
-def test_topics_that_will_not_do_are_refused_with_the_cure(admin, prefix, refusal, made, args, cure):
+def test_unusable_topics_are_refused_with_advice(admin, prefix, refusal, made, args, advice):
     for name, (partitions, config) in made.items():
         done(admin.create_topics([NewTopic(f"{prefix}.{name}", partitions, config=config)]))
-    assert cure in refusal(*args)
+    assert advice in refusal(*args)
 
 
 def test_an_administrator_may_make_the_topics(admin, bootstrap, prefix, finish):
@@ -92,13 +92,15 @@ class TestAfterAStop:
     @pytest.mark.parametrize(
         ("follow", "handled"), [("state", RECORDS), ("group", RECORDS[:10] + RECORDS[7:])]
     )
-    def test_a_group_reset_is_loud_and_has_two_ways_on(self, admin, prefix, refusal, finish, follow, handled):
+    def test_a_group_reset_stops_the_worker_until_it_is_told_which_offset_to_follow(
+        self, admin, prefix, refusal, finish, follow, handled
+    ):
         reset = ConsumerGroupTopicPartitions(prefix, [TopicPartition(f"{prefix}.input", 0, 7)])
         done(admin.alter_consumer_group_offsets([reset]))
         assert "the group is at offset 7, but the state is at offset 10" in refusal()
         assert finish("--on-offset-mismatch", follow)[1] == undisturbed(handled)
 
-    def test_expired_input_is_loud_and_can_be_skipped(self, admin, prefix, refusal, finish):
+    def test_expired_input_stops_the_worker_and_can_be_skipped(self, admin, prefix, refusal, finish):
         done(admin.delete_records([TopicPartition(f"{prefix}.input", 0, 13)]))
         assert "--on-expired-input skip" in refusal()
         assert finish("--on-expired-input", "skip")[1] == undisturbed(RECORDS[:10] + RECORDS[13:])
@@ -115,7 +117,7 @@ class TestAfterAStop:
         assert outputs == undisturbed(RECORDS + LATER)
         assert "input was replaced" in log
 
-    def test_damaged_state_is_loud_and_can_be_dropped(self, bootstrap, prefix, refusal, finish):
+    def test_damaged_state_stops_the_worker_and_can_be_dropped(self, bootstrap, prefix, refusal, finish):
         damage = [(b"profile/0/plain", None, None), (b"stray", b"record", None)]
         topics.produce(bootstrap, f"{prefix}.state", damage)
         assert "--on-damaged-state drop" in refusal()
@@ -139,7 +141,7 @@ class TestAfterAStop:
         assert "format version 99" in refusal()
 
 
-def test_input_lost_from_a_partition_that_was_never_read_is_loud(
+def test_input_lost_from_a_partition_that_was_never_read_stops_the_worker(
     admin, bootstrap, prefix, start_worker, refusal
 ):
     start_worker("--partitions", 1, "-X", "session.timeout.ms=1000").kill()

@@ -98,7 +98,9 @@ def test_each_worker_writes_its_streams_to_a_state_topic_that_was_deleted_under_
     service.assert_a_new_worker_goes_on_exactly()
 
 
-def test_an_idle_worker_mends_a_state_topic_that_was_made_again_with_kafkas_defaults(admin, prefix, service):
+def test_an_idle_worker_repairs_a_state_topic_that_was_made_again_with_kafkas_defaults(
+    admin, prefix, service
+):
     worker = service.start("-X", "session.timeout.ms=60000")
     worker.pause()
     topics.delete(admin, f"{prefix}.state")

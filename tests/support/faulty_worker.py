@@ -13,8 +13,9 @@ from pathlib import Path
 
 from confluent_kafka import KafkaError, KafkaException
 
-from driftknn.service.commit import Committer, PlainCommitter
-from driftknn.service.worker import Worker
+from driftknn.service import worker
+from driftknn.service.commit import Committer
+from driftknn.service.embedded import PlainCommitter
 from driftknn_cli.main import main
 
 STEPS = ("begin", "outputs", "state", "offsets", "commit", "committed")
@@ -42,30 +43,30 @@ class TrappedProducer:
         return len(self._producer)
 
     def begin_transaction(self):
-        self._spring("begin")
+        self._trigger("begin")
         self._producer.begin_transaction()
 
     def produce(self, topic, *args, **options):
         if topic.endswith(".state"):
-            self._spring("state")
+            self._trigger("state")
         self._producer.produce(topic, *args, **options)
         if topic.endswith((".predictions", ".scores")):
-            self._spring("outputs")
+            self._trigger("outputs")
 
     def send_offsets_to_transaction(self, *args):
-        self._spring("offsets")
+        self._trigger("offsets")
         self._producer.send_offsets_to_transaction(*args)
 
     def commit_transaction(self, *args):
-        self._spring("commit")
+        self._trigger("commit")
         # A commit whose answer was lost is asked for again, which the real client expects and ours would not.
         if not self.__dict__.pop("_committed", False):
             self._producer.commit_transaction(*args)
         self._committed = True
-        self._spring("committed")
+        self._trigger("committed")
         self._committed = False
 
-    def _spring(self, step):
+    def _trigger(self, step):
         with self._lock:
             words = self._trap.read_text().split() if self._trap.exists() else []
             if words[:1] != [step]:
@@ -79,6 +80,18 @@ class TrappedProducer:
         os.kill(os.getpid(), action)
 
 
+class NoTransactions(PlainCommitter):
+    """Writes the outputs, then the state, then the offsets, so that a crash in between repeats outputs."""
+
+    def commit(self, store, consumer, group_metadata):
+        outputs = store.pending.outputs
+        outputs[None] = store.state_records()  # the dict's last entry, and so the last to be written
+        try:
+            super().commit(store, consumer, group_metadata)
+        finally:
+            del outputs[None]
+
+
 def program(trap, transactions=True):
     """What `WorkerProcess` takes as its `program`, to be run in the project's root."""
     return [sys.executable, "-m", __name__, trap, *["--no-transactions"] * (not transactions)]
@@ -89,7 +102,5 @@ if __name__ == "__main__":
     Committer._new_producer = lambda self, properties: TrappedProducer(real(self, properties), trap_file)
     if sys.argv[1] == "--no-transactions":
         del sys.argv[1]
-        Worker._committer = lambda self, keeper: PlainCommitter(
-            self._connection, keeper, self._identity, self.health
-        )
+        worker.KAFKA = worker.KAFKA._replace(committer=NoTransactions)
     main()

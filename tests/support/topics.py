@@ -93,7 +93,7 @@ def published(bootstrap, prefix, isolation="read_committed"):
 
 
 def wait_until_handled(bootstrap, prefix, timeout=120, meanwhile=lambda: None):
-    """Until the group has committed the whole input, with what the workers have passed on within it."""
+    """Until the group has committed the whole input, with what the workers have forwarded within it."""
     topic, admin = f"{prefix}.input", admin_of(bootstrap)
 
     def handled():
@@ -132,7 +132,7 @@ def produce(bootstrap, topic, records, partition=-1, **properties):
         headers = {"content-type": content_type} if content_type else None
         report = lambda error, _: error and failures.append(error)  # noqa: E731
         producer.produce(topic, value, key, partition, headers=headers, on_delivery=report)
-        if number == 0:  # see wire/first_writes.py
+        if number == 0:  # see kafka/first_writes.py
             producer.flush(60)
     assert (producer.flush(120), failures) == (0, [])
 

@@ -9,8 +9,8 @@ from driftknn.core.errors import Rejected
 from driftknn.core.events import Noted, Predicted
 from driftknn.core.settings import Limits, ModelSettings
 from driftknn.core.stream import Stream
-from driftknn.wire.decoding import decode
 from driftknn.wire.encoding import Encoded, encode_batch, encode_message
+from driftknn.wire.messages import decode
 from driftknn.wire.publishing import encode_result
 from driftknn_producers.schedule import delayed
 

@@ -11,7 +11,7 @@ import pyarrow.parquet
 
 from driftknn.wire import messages
 from driftknn.wire.state import packing
-from tests.support.hosting import Bench
+from tests.support.offline_worker import OfflineWorker
 from tests.support.workload import mixed_traffic
 
 FOLDER = Path(__file__).with_name("fixtures")
@@ -25,16 +25,16 @@ def read(path, section):
 
 
 def write():
-    traffic, bench = mixed_traffic(0), Bench()
+    traffic, worker = mixed_traffic(0), OfflineWorker()
     sections = {
         name: list(itertools.islice(traffic, 12 * count)) for name, count in (("before", 11), ("after", 4))
     }
     for record in sections["before"]:
-        bench.commit(record)
-    sections["state"] = [(key, value, None) for key, value in bench.state.items()]
-    bench.outputs.clear()
-    bench.commit(*sections["after"])
-    for (kind, key), values in bench.outputs.items():
+        worker.commit(record)
+    sections["state"] = [(key, value, None) for key, value in worker.state.items()]
+    worker.outputs.clear()
+    worker.commit(*sections["after"])
+    for (kind, key), values in worker.outputs.items():
         sections.setdefault(kind, []).extend((key, value, None) for value in values)
     fields = ("section", "key", "value", "content_type")
     rows = [

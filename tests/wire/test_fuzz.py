@@ -9,7 +9,7 @@ from driftknn.core.errors import Reason
 from driftknn.core.settings import ModelSettings
 from driftknn.wire.outputs import OUTPUT
 from tests.support.bad_messages import PRELUDE, arrow, batch, message, raw
-from tests.support.hosting import Bench
+from tests.support.offline_worker import OfflineWorker
 
 SCALARS = st.one_of(
     st.none(),
@@ -38,13 +38,13 @@ GOOD_ARROW = [
 
 
 def survives(*records):
-    bench = Bench()
-    bench.commit(*PRELUDE, *records)
-    bench.restore()
-    bench.commit(batch(batch="after", labels=["x"]))
-    assert {letter["reason"] for letter in bench.letters} <= set(Reason) - {Reason.INTERNAL}
+    worker = OfflineWorker()
+    worker.commit(*PRELUDE, *records)
+    worker.restore()
+    worker.commit(batch(batch="after", labels=["x"]))
+    assert {letter["reason"] for letter in worker.dead_letters} <= set(Reason) - {Reason.INTERNAL}
     for kind in ("predictions", "scores"):
-        for value in bench.outputs[kind, b"s"]:
+        for value in worker.outputs[kind, b"s"]:
             OUTPUT.validate_json(value)
 
 

@@ -9,8 +9,8 @@ import pytest
 
 from driftknn import InputError
 from driftknn.core.settings import Limits
-from driftknn.wire.decoding import decode
 from driftknn.wire.encoding import encode_batch
+from driftknn.wire.messages import decode
 from driftknn.wire.outputs import OUTPUT
 from driftknn.wire.schema import schemas
 from tests.support.workload import mixed_traffic, undisturbed

@@ -9,7 +9,7 @@ from driftknn.wire.state.changelog import PART_BYTES
 from driftknn.wire.state.packing import VERSION, UnreadableState
 from driftknn_producers.schedule import delayed
 from tests.support.bad_messages import PRELUDE, message
-from tests.support.hosting import Bench
+from tests.support.offline_worker import OfflineWorker
 from tests.support.workload import STREAMS, traffic, undisturbed
 
 
@@ -26,7 +26,7 @@ def replayed(batches, rows, columns, encoding="arrow", delay=1):
 
 @pytest.mark.parametrize("name", STREAMS)
 def test_a_stream_restored_after_every_commit_goes_on_as_if_undisturbed(name):
-    records, rng, bench = list(itertools.islice(traffic(name, 5), 200)), random.Random(5), Bench()
+    records, rng, bench = list(itertools.islice(traffic(name, 5), 200)), random.Random(5), OfflineWorker()
     left = iter(records)
     while some := list(itertools.islice(left, rng.choice([1, 1, 2, 7]))):
         bench.commit(*some)
@@ -39,21 +39,21 @@ def test_a_stream_restored_after_every_commit_goes_on_as_if_undisturbed(name):
     [(1000, 3, "arrow", 1), (1000, 8, "json", 5), (1000, 128, "arrow", 2), (100, 8, "arrow", 1)],
 )
 def test_state_written_is_at_most_one_and_a_half_times_the_input(rows, columns, encoding, delay):
-    records, bench = list(replayed(30, rows, columns, encoding, delay)), Bench()
+    records, bench = list(replayed(30, rows, columns, encoding, delay)), OfflineWorker()
     for record in records:
         bench.commit(record)
     assert bench.state_written <= 1.5 * sum(len(record.key + record.value) for record in records)
 
 
 def test_one_row_messages_do_not_rewrite_the_window():
-    records, bench = list(replayed(3000, 1, 8, "json")), Bench()
+    records, bench = list(replayed(3000, 1, 8, "json")), OfflineWorker()
     for start in range(0, len(records), 100):
         bench.commit(*records[start : start + 100])
     assert bench.state_written <= 1.5 * sum(len(record.key + record.value) for record in records)
 
 
 def test_what_a_restore_reads_does_not_grow_with_age():
-    bench, sizes = Bench(), []
+    bench, sizes = OfflineWorker(), []
     for record in replayed(200, 250, 4):
         bench.commit(record)
         sizes.append(sum(map(len, bench.state.values())))
@@ -61,7 +61,7 @@ def test_what_a_restore_reads_does_not_grow_with_age():
 
 
 def test_a_large_batch_is_saved_in_parts_and_a_reset_deletes_them_all():
-    records, bench = list(replayed(2, 1000, 200)), Bench()
+    records, bench = list(replayed(2, 1000, 200)), OfflineWorker()
     bench.commit(*records[:2])
     assert max(map(len, bench.state.values())) == PART_BYTES
     bench.restore()
@@ -71,18 +71,18 @@ def test_a_large_batch_is_saved_in_parts_and_a_reset_deletes_them_all():
 
 
 def test_a_newer_version_is_refused():
-    bench = Bench()
+    bench = OfflineWorker()
     bench.commit(*PRELUDE)
     for key, value in bench.state.items():
         with pytest.raises(UnreadableState, match=f"version {VERSION + 1}.*newer release"):
-            Bench(bench.state | {key: bytes([VERSION + 1]) + value[1:]})
+            OfflineWorker(bench.state | {key: bytes([VERSION + 1]) + value[1:]})
 
 
 def test_a_missing_or_damaged_record_is_never_passed_over():
-    bench = Bench()
+    bench = OfflineWorker()
     bench.commit(*PRELUDE)
     for key in bench.state.keys() - {b"checkpoint"}:
         with pytest.raises(UnreadableState):
-            Bench({other: value for other, value in bench.state.items() if other != key})
+            OfflineWorker({other: value for other, value in bench.state.items() if other != key})
         with pytest.raises(UnreadableState):
-            Bench(bench.state | {key: bench.state[key][:20]})
+            OfflineWorker(bench.state | {key: bench.state[key][:20]})

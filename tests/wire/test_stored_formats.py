@@ -4,7 +4,7 @@ import orjson
 import pytest
 
 from driftknn.wire.outputs import OUTPUT
-from tests.support.hosting import Bench
+from tests.support.offline_worker import OfflineWorker
 from tests.wire import samples
 
 SAMPLES = sorted(samples.FOLDER.iterdir())
@@ -36,11 +36,13 @@ def test_the_current_versions_have_a_sample():
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.stem)
 def test_stored_state(sample):
-    assert_goes_on_as_it_did(Bench({key: value for key, value, _ in samples.read(sample, "state")}), sample)
+    assert_goes_on_as_it_did(
+        OfflineWorker({key: value for key, value, _ in samples.read(sample, "state")}), sample
+    )
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.stem)
 def test_stored_input(sample):
-    bench = Bench()
+    bench = OfflineWorker()
     bench.commit(*samples.read(sample, "before"))
     assert_goes_on_as_it_did(bench, sample)

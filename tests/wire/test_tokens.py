@@ -79,11 +79,11 @@ def test_a_call_that_hangs_holds_nothing_up_and_is_followed_by_another(provider)
         provider.now += 2
         assert number(cache) == 1
     assert provider.calls < 12
-    assert cache.trouble() == failures[0] == "the token provider did not answer within 10 s"
+    assert cache.last_failure() == failures[0] == "the token provider did not answer within 10 s"
     provider.before_answering = lambda: None
     provider.now += 2 * HOUR
     wait_until(lambda: number(cache) > 1)
-    assert cache.trouble() is None
+    assert cache.last_failure() is None
     release.set()
 
 
@@ -92,7 +92,7 @@ def test_a_client_can_be_made_while_the_provider_is_down(provider, nowhere):
     connection.open(dict)
     provider.now, provider.before_answering = provider.now + 2 * HOUR, lambda: 1 / 0
     connection.open(Producer)
-    assert "the token provider raised ZeroDivisionError" in connection.trouble()
+    assert "the token provider raised ZeroDivisionError" in connection.last_failure()
 
 
 def test_the_latest_tokens_are_masked_even_when_cut_short(provider):

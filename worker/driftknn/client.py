@@ -1,6 +1,7 @@
-"""What applications send and read with."""
+"""`Client`, with which applications send batches and labels, and read the workers' outputs."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from pydantic import ValidationError
@@ -15,7 +16,7 @@ from driftknn.kafka.tokens import TokenProvider
 from driftknn.wire.encoding import Encoded, Encoding, encode_batch, encode_message, plain_list
 
 
-class Client:
+class Client(AbstractContextManager["Client"]):
     """Sends batches and labels to the workers, and reads what they publish.
 
     Sends are queued, and keep their order within a stream. `flush`, or leaving the `with` block, waits until
@@ -71,12 +72,12 @@ class Client:
     def send_labels(
         self, stream: str, batch: int | str | None = None, labels: Any = None, *, ids: Any = None
     ) -> None:
-        """The classes of a whole batch or, with `ids`, of any waiting rows. None is never known."""
+        """The classes of a whole batch or, with `ids`, of any waiting rows. None marks an unknown class."""
         ids, labels = plain_list(ids, "ids"), plain_list(labels, "labels")
         self._send(encode_message("labels", stream, batch=batch, ids=ids, labels=labels))
 
     def configure(self, stream: str, **settings: object) -> None:
-        """Pin model options from the stream's next batch on. None frees one to follow the worker's again."""
+        """Pin model options from the stream's next batch on. None unpins an option."""
         ModelSettings().updated(pinned_after({}, settings))
         self._send(encode_message("configure", stream, settings=settings))
 
@@ -110,16 +111,13 @@ class Client:
         return self._read("dead-letter", stream, timeout, from_end)
 
     def close(self) -> None:
-        """Flush, and let go of the connection."""
+        """Flush, and close the connection."""
         if sender := self._sender:
             self._sender = None
             try:
                 sender.flush()
             finally:
                 sender.close()
-
-    def __enter__(self) -> "Client":
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -129,11 +127,5 @@ class Client:
         self._sender.send(record)
 
     def _read(self, kind: OutputKind, stream: str | None, timeout: float | None, from_end: bool) -> Reader:
-        return Reader(
-            self._connection,
-            kind,
-            stream=stream,
-            from_end=from_end,
-            idle_seconds=timeout,
-            timeout=self._timeout,
-        )
+        connection, limit = self._connection, self._timeout
+        return Reader(connection, kind, stream=stream, from_end=from_end, idle_seconds=timeout, timeout=limit)

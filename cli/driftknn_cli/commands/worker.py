@@ -39,7 +39,7 @@ def worker(log_level: str, **values: Any) -> None:
     note(*idle_notes(values, [model, *streams.values()]))
     if any(each.leaks_future for each in (model, *streams.values())):
         note(LEAK_WARNING)
-    on_signal(None)  # until there is something to finish
+    on_signal(None)  # exit at once on a signal, since there is no work to commit yet
     # A crash in native code prints every thread's stack, and so does SIGUSR1.
     faulthandler.enable()
     if hasattr(signal, "SIGUSR1"):

@@ -1,4 +1,4 @@
-"""Start the parts, feed the source through them, and stop them."""
+"""Runs the demo: starts an embedded broker and a worker, sends the source through them, and stops them."""
 
 import threading
 from collections.abc import Mapping
@@ -25,8 +25,8 @@ from driftknn_producers.replay import replay
 from driftknn_producers.replay_options import ReplayOptions
 from driftknn_producers.sources import Source
 
-_PATIENCE_SECONDS = 600
-"""The worker is a thread of ours whose end we would see, so a long wait only means a long search."""
+_TIMEOUT_SECONDS = 600
+"""Long, since a slow search is no error, and `_check_alive` notices at once if the worker has stopped."""
 
 
 class Demonstration:
@@ -58,13 +58,13 @@ class Demonstration:
         worker = self._worker(connection)
         metrics = f"http://{self._settings.service.metrics_host}:{worker.server.port}/metrics"
         on_signal(self._stop.set)
-        serving = threading.Thread(target=worker.run, name="worker", daemon=True)
-        serving.start()
+        thread = threading.Thread(target=worker.run, name="worker", daemon=True)
+        thread.start()
         try:
-            while worker.health.why_unready() and not self._stop.wait(0.02):
-                _check(serving)
+            while not worker.health.is_ready() and not self._stop.wait(0.02):
+                _check_alive(thread)
             note(f"Embedded broker at {broker.bootstrap}; metrics at {metrics}")
-            self._feed(connection, serving).summarize(as_json)
+            self._feed(connection, thread).summarize(as_json)
             if self._stop.is_set() and not self._options.loop:
                 raise click.ClickException(
                     "stopped before the end of the source, so those figures are partial"
@@ -72,13 +72,13 @@ class Demonstration:
             if keep_running and not self._stop.is_set():
                 note(f"Still serving {metrics}. Ctrl-C stops it.")
                 while not self._stop.wait(0.2):
-                    _check(serving)
+                    _check_alive(thread)
         finally:
             worker.stop()
-            serving.join()
+            thread.join()
 
     def _worker(self, connection: Connection) -> Worker:
-        """The usual port if it is free; a demo should not fail for lack of it."""
+        """Falls back to any free metrics port if the default one is taken."""
         service = self._settings.service
         try:
             return Worker(connection, self._settings)
@@ -89,14 +89,14 @@ class Demonstration:
             connection, replace(self._settings, service=service.model_copy(update={"metrics_port": 0}))
         )
 
-    def _feed(self, connection: Connection, serving: threading.Thread) -> View:
+    def _feed(self, connection: Connection, thread: threading.Thread) -> View:
         def reader(kind: OutputKind) -> Reader:
             return Reader(
-                connection, kind, stream=None, from_end=False, idle_seconds=0, timeout=_PATIENCE_SECONDS
+                connection, kind, stream=None, from_end=False, idle_seconds=0, timeout=_TIMEOUT_SECONDS
             )
 
-        def look(rows: int = 0) -> None:
-            _check(serving)
+        def refresh(rows: int = 0) -> None:
+            _check_alive(thread)
             while (score := scores.poll(0)) is not None:
                 view.add(score)
             if (letter := refused.poll(0)) is not None:
@@ -108,13 +108,13 @@ class Demonstration:
                 stack.enter_context(reader("scores")),
                 stack.enter_context(reader("dead-letter")),
             )
-            sender = Sender(connection, _PATIENCE_SECONDS, self._settings.limits.max_message_bytes)
+            sender = Sender(connection, _TIMEOUT_SECONDS, self._settings.limits.max_message_bytes)
             stack.enter_context(closing(sender))
-            sender.while_waiting = look
+            sender.while_waiting = refresh
             rows = None if self._options.loop else self._source.rows
             view = stack.enter_context(View(self._models, rows, paced=self._options.rate is not None))
             delay = self._source_options.label_delay
-            replay(self._source, sender, self._streams, self._options, delay, self._stop, look)
+            replay(self._source, sender, self._streams, self._options, delay, self._stop, refresh)
             sender.wait_for_worker()
             view.stop_clock()
             for score in scores.rest():
@@ -124,6 +124,6 @@ class Demonstration:
         return view
 
 
-def _check(serving: threading.Thread) -> None:
-    if not serving.is_alive():
+def _check_alive(thread: threading.Thread) -> None:
+    if not thread.is_alive():
         raise DeliveryError("the worker stopped")

@@ -1,15 +1,15 @@
-"""How to reach Kafka, for the worker and for clients alike. No secret gets past this module into a text."""
+"""Opens Kafka clients, for the worker and for applications, and masks secrets in their errors and logs."""
 
 import logging
 import re
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, ClusterMetadata  # type: ignore[attr-defined]
 
 from driftknn.core.errors import DeliveryError, InputError
@@ -23,12 +23,12 @@ RECORD_OVERHEAD = 16 * 1024
 """Room in a record for its key, its headers and Kafka's framing."""
 
 STUCK_SECONDS = 10
-"""A client that is out of touch for this long is replaced, for librdkafka's may never find their way back."""
+"""A client that gets no answer for this long is replaced, since librdkafka does not always reconnect."""
 
 _SECRET = re.compile(
     r"password|passphrase|secret|token$|jaas|key\.pem|private\.key|oauthbearer\.config|^ssl_key"
 )
-_OURS = {
+_RESERVED = {
     "acks",
     "auto.offset.reset",
     "bootstrap.servers",
@@ -42,37 +42,35 @@ _OURS = {
     "partitioner",
     "transactional.id",
 }
-"""Order, delivery and exactly-once rest on these."""
+"""Properties that users may not set, since ordering, delivery and exactly-once depend on them."""
 
-_DENIED = {
+_UNAUTHORIZED = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
 }
-_COMPLAINT_SECONDS = 10
+_WARNING_INTERVAL_SECONDS = 10
 _ROUND_TRIPS = 30
-"""About twice what a new client needs for its first answer over SASL_SSL, with its two connections."""
+"""Added to every timeout. A new client needs about half as many for its first answer over SASL_SSL."""
 _LONGEST_ROUND_TRIP = 2.0
-_FETCH_BYTES = 64 * 1024
-_ROUTINE = ("FAIL", "CONFWARN", "REQTMOUT", "GETPID", "METADATAUPDATE", "TXNERR")
+_ROUTINE_LOGS = ("FAIL", "CONFWARN", "REQTMOUT", "GETPID", "METADATAUPDATE", "TXNERR")
 
 PRODUCER = {"enable.idempotence": True, "compression.type": "lz4"}
 CONSUMER = {
     "enable.auto.commit": False,
     "isolation.level": "read_committed",
-    "auto.offset.reset": "error",  # the others skip data in silence
+    "auto.offset.reset": "error",  # any other value would skip data silently
     "fetch.queue.backoff.ms": 10,
     "fetch.error.backoff.ms": 100,
-    # librdkafka decompresses a whole fetch at once, and sparse rows shrink hundreds of times, so only a
-    # small fetch bounds its memory. A larger message still comes, alone.
-    "fetch.max.bytes": _FETCH_BYTES,
+    # librdkafka decompresses a whole fetch at once, and sparse rows compress hundreds of times, so only a
+    # small fetch bounds its memory. A message larger than this is still fetched, on its own.
+    "fetch.max.bytes": 64 * 1024,
     "queued.max.messages.kbytes": 4 * 1024,
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Topics:
+class Topics(NamedTuple):
     input: str
     predictions: str
     scores: str
@@ -81,14 +79,19 @@ class Topics:
 
     @classmethod
     def under(cls, prefix: str) -> "Topics":
-        return cls(
-            *(f"{prefix}.{name}" for name in ("input", "predictions", "scores", "dead-letter", "state"))
-        )
+        names = ("input", "predictions", "scores", "dead-letter", "state")
+        return cls(*(f"{prefix}.{name}" for name in names))
 
 
 def error_of(exception: KafkaException) -> KafkaError:
     error: KafkaError = exception.args[0]
     return error
+
+
+def error_in(request: Future[Any], timeout: float | None = None) -> KafkaError | None:
+    """Wait for an admin request, and return its error if it has failed."""
+    exception = request.exception(timeout)
+    return error_of(exception) if isinstance(exception, KafkaException) else None
 
 
 class Connection:
@@ -103,20 +106,20 @@ class Connection:
         self.bootstrap, self.prefix = settings.bootstrap, settings.prefix
         self.topics = Topics.under(settings.prefix)
         self._properties = dict(properties or {})
-        if taken := sorted(_OURS & self._properties.keys()):
+        if taken := sorted(_RESERVED & self._properties.keys()):
             raise InputError(f"the Kafka property {taken[0]} is set by driftknn and cannot be changed")
         secrets = {str(value) for name, value in self._properties.items() if _SECRET.search(name) and value}
         self._secrets = sorted(secrets, key=len, reverse=True)
         self._tokens: TokenCache | None = None
         if token_provider is not None:
-            self._tokens = TokenCache(token_provider, partial(self.complain, "cannot renew the token"))
+            self._tokens = TokenCache(token_provider, partial(self.warn_throttled, "cannot renew the token"))
             self._properties = login_properties(self._properties) | self._properties
             self._properties["oauth_cb"] = self._tokens.oauth_cb
         self._last_error: KafkaError | None = None
-        self._complained: dict[str, float] = {}
+        self._warned_at: dict[str, float] = {}
         self._round_trips: deque[float] = deque(maxlen=5)
         self._log = logging.Logger("librdkafka")
-        self._log.addHandler(_Relay(self.redact))
+        self._log.addHandler(_LogRelay(self.redact))
 
     def redact(self, text: object) -> str:
         shown = self._tokens.redact(str(text)) if self._tokens else str(text)
@@ -157,16 +160,16 @@ class Connection:
             # A constructor waits a second for its token, and wraps a Ctrl-C that comes meanwhile in this.
             raise error.__cause__ or error from None
 
-    def timed(self, seconds: float) -> None:
-        """Note how long a broker took to answer a request."""
+    def add_round_trip(self, seconds: float) -> None:
+        """Record how long a broker took to answer a request."""
         self._round_trips.append(min(seconds, _LONGEST_ROUND_TRIP))
 
-    def allow(self, seconds: float) -> float:
-        """A time limit that suits a nearby broker, lengthened by the distance to this one."""
+    def timeout(self, seconds: float) -> float:
+        """`seconds`, which suits a nearby broker, extended in proportion to the measured round trip."""
         return seconds + _ROUND_TRIPS * min(self._round_trips.copy(), default=0.0)
 
-    def reach(self, admin: AdminClient, timeout: float) -> ClusterMetadata | None:
-        """The cluster's metadata, or None if no broker answers. A refusal that waiting cannot cure raises."""
+    def try_metadata(self, admin: AdminClient, timeout: float) -> ClusterMetadata | None:
+        """The cluster's metadata, or None if no broker answers. Raises if the login or TLS is refused."""
         try:
             return admin.list_topics(timeout=timeout)
         except KafkaException:
@@ -178,38 +181,49 @@ class Connection:
             if self._tokens and self._tokens.has_lapsed:
                 refused = False  # the next token may be accepted
             if refused or "certificate verify failed" in text:
-                raise InputError(f"Kafka at {self.bootstrap} refused the connection: {self.trouble()}")
+                raise InputError(f"Kafka at {self.bootstrap} refused the connection: {self.last_failure()}")
         return None
 
-    def reach_within(self, admin: AdminClient, timeout: float) -> ClusterMetadata:
-        """For a client, which gives up where a worker would go on waiting."""
+    def wait_for_metadata(self, admin: AdminClient, timeout: float) -> ClusterMetadata:
+        """For applications and commands, which give up after `timeout`. A worker waits without a limit."""
         deadline = time.monotonic() + timeout
-        while (metadata := self.reach(admin, min(timeout, 1.0))) is None:
+        while (metadata := self.try_metadata(admin, min(timeout, 1.0))) is None:
             if time.monotonic() > deadline:
                 raise DeliveryError(
-                    f"no Kafka broker at {self.bootstrap} after {timeout:g} s: {self.trouble()}"
+                    f"no Kafka broker at {self.bootstrap} after {timeout:g} s: {self.last_failure()}"
                 )
-            self.complain(f"waiting for Kafka at {self.bootstrap}", self.trouble())
+            self.warn_unreachable()
         return metadata
 
-    def trouble(self) -> str:
-        if self._tokens and (failure := self._tokens.trouble()):
+    def committed(self, consumer: Consumer, partitions: Iterable[int], limit: float) -> list[TopicPartition]:
+        """The group's offsets on the input topic. Raises KafkaException if any of them cannot be read."""
+        places = [TopicPartition(self.topics.input, partition) for partition in partitions]
+        offsets = consumer.committed(places, timeout=self.timeout(limit)) if places else []
+        if error := next((each.error for each in offsets if each.error), None):
+            raise KafkaException(error)
+        return offsets
+
+    def last_failure(self) -> str:
+        if self._tokens and (failure := self._tokens.last_failure()):
             return self.redact(failure)
         return self.redact(self._last_error.str()) if self._last_error else "no answer"
 
-    def check_allowed(self, error: KafkaError, what: str) -> None:
-        if error.code() in _DENIED:
+    def check_authorized(self, error: KafkaError, what: str) -> None:
+        if error.code() in _UNAUTHORIZED:
             raise InputError(
                 f"Kafka does not allow this user to {what} ({error.name()}); "
                 "grant the ACLs that docs/security.md lists"
             )
 
-    def complain(self, what: str, detail: object) -> None:
-        """Log a lasting trouble now and then, and not at every attempt."""
+    def warn_throttled(self, what: str, detail: object) -> None:
+        """Log a warning, unless one with the same `what` was logged in the last few seconds."""
         now = time.monotonic()
-        if now - self._complained.get(what, -_COMPLAINT_SECONDS) >= _COMPLAINT_SECONDS:
-            self._complained[what] = now
+        if now - self._warned_at.get(what, -_WARNING_INTERVAL_SECONDS) >= _WARNING_INTERVAL_SECONDS:
+            self._warned_at[what] = now
             log.warning("%s: %s", what, self.redact(detail))
+
+    def warn_unreachable(self) -> None:
+        self.warn_throttled(f"waiting for Kafka at {self.bootstrap}", self.last_failure())
 
     def _on_error(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
@@ -217,8 +231,8 @@ class Connection:
             self._last_error = KafkaError(error.code(), self.redact(error.str()))
 
 
-class _Relay(logging.Handler):
-    """librdkafka's log. Its connection failures are summed up by `complain`, so they go at debug level."""
+class _LogRelay(logging.Handler):
+    """Relays librdkafka's log. Connection failures go at debug level, since `warn_throttled` reports them."""
 
     def __init__(self, redact: Callable[[str], str]) -> None:
         super().__init__()
@@ -226,10 +240,5 @@ class _Relay(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         text = record.getMessage()
-        routine = record.levelno < logging.WARNING or text.startswith(_ROUTINE)
+        routine = record.levelno < logging.WARNING or text.startswith(_ROUTINE_LOGS)
         log.log(logging.DEBUG if routine else record.levelno, "%s", self._redact(text))
-
-
-def is_embedded(metadata: ClusterMetadata) -> bool:
-    """Whether the broker is librdkafka's mock, which has no admin API and no real transactions."""
-    return str(metadata.cluster_id).startswith("mockCluster")

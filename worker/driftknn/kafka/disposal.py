@@ -1,6 +1,6 @@
-"""Ends Kafka clients safely. Left to Python's reference counts, they leak threads or crash the process.
+"""Closes Kafka clients safely. Left to Python's reference counts, they leak threads or crash the process.
 
-Each is ended in a thread of its own, since librdkafka may wait for a broker that is gone.
+Each is closed in a thread of its own, since librdkafka may wait for a broker that is gone.
 """
 
 import threading
@@ -16,8 +16,8 @@ _THREAD_NAME = "kafka-disposal"
 _WAIT_SECONDS = 3
 
 
-def end_producer(producer: Producer) -> None:
-    """Let go of a transactional producer once no record is outstanding. Do not use it again.
+def close_producer(producer: Producer) -> None:
+    """Release a transactional producer once no record is outstanding. Do not use it again.
 
     librdkafka 2.16 frees a failed transaction's error text when the producer is destroyed, and frees it again
     if a broker's refusal of a record arrives after that. One `purge` does not wait for those refusals.
@@ -25,8 +25,8 @@ def end_producer(producer: Producer) -> None:
     _in_background(lambda: _drain(producer))
 
 
-def end_hung_producer(producer: Producer, topic: str) -> None:
-    """The same for one whose call never returned. Its successor must have started, and so fenced it.
+def close_hung_producer(producer: Producer, topic: str) -> None:
+    """Release a producer whose call never returned. A new producer must have fenced it already.
 
     A call that waits for a coordinator which has gone ends only with a fatal error. So the producer is given
     a record, which Kafka refuses since the producer is fenced.
@@ -41,7 +41,7 @@ def end_hung_producer(producer: Producer, topic: str) -> None:
     _in_background(end)
 
 
-def end_admin(admin: AdminClient, requests: Collection[futures.Future[Any]]) -> None:
+def close_admin(admin: AdminClient, requests: Collection[futures.Future[Any]]) -> None:
     """Close an admin client, if possible after its requests have ended.
 
     Otherwise a failed request's traceback keeps it alive, or has its own thread destroy it, which aborts.
@@ -55,7 +55,7 @@ def end_admin(admin: AdminClient, requests: Collection[futures.Future[Any]]) -> 
 
 
 def wait_for_all() -> None:
-    """Before the process ends."""
+    """Wait for the clients that are being closed. Call this before the process exits."""
     for thread in threading.enumerate():
         if thread.name == _THREAD_NAME:
             thread.join(_WAIT_SECONDS)

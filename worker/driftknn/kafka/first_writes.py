@@ -13,13 +13,13 @@ _FORGOTTEN_SECONDS = 600
 
 
 class FirstWrites:
-    """What one producer has written."""
+    """Tracks the partitions on which one producer's first record is still unconfirmed."""
 
     def __init__(self) -> None:
         self._unconfirmed: set[tuple[str, int]] = set()
         self._last_written: dict[tuple[str, int], float] = {}
 
-    def admit(self, topic: str, partition: int) -> bool:
+    def may_produce(self, topic: str, partition: int) -> bool:
         """Whether a record may be produced now. If not, flush the producer, call `confirm` and ask again."""
         place, now = (topic, partition), time.monotonic()
         if place in self._unconfirmed:
@@ -30,5 +30,5 @@ class FirstWrites:
         return True
 
     def confirm(self) -> None:
-        """The broker has answered for every record so far."""
+        """Call this once the broker has acknowledged every record produced so far."""
         self._unconfirmed.clear()

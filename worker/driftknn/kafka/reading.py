@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Any, Literal
 
 import orjson
@@ -9,14 +10,15 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaExcepti
 from confluent_kafka.admin import AdminClient
 
 from driftknn.core.errors import DeliveryError, InputError
-from driftknn.kafka.connection import CONSUMER, Connection, error_of, is_embedded
-from driftknn.kafka.topics import embedded_partitions
+from driftknn.kafka.backend import ClientBackend
+from driftknn.kafka.connection import CONSUMER, Connection, error_of
+from driftknn.kafka.embedded import client_backend
 
 OutputKind = Literal["predictions", "scores", "dead-letter"]
 Record = dict[str, Any]
 
 
-class Reader:
+class Reader(Iterator[Record], AbstractContextManager["Reader"]):
     """An iterator of records as dicts. It holds a connection until it is exhausted or closed."""
 
     def __init__(
@@ -34,19 +36,17 @@ class Reader:
         self._key = None if stream is None else stream.encode()
         self._idle_seconds, self._timeout = idle_seconds, timeout
         self._consumer: Consumer | None = None
-        self._heard = 0.0
+        self._answered_at = 0.0
         with connection.open(AdminClient) as admin:
-            partitions, embedded = self._find_topic(admin)
+            backend = client_backend(connection, admin, timeout)
+            partitions = self._wait_for_topic(backend)
         properties = {"group.id": f"{connection.prefix}.reader", "enable.partition.eof": True}
-        wait = {"fetch.wait.max.ms": 10} if embedded else {}
-        self._consumer = consumer = connection.open(Consumer, {**CONSUMER, **properties, **wait})
+        properties |= backend.reader_properties
+        self._consumer = consumer = connection.open(Consumer, {**CONSUMER, **properties})
         self._ends = self._find_ends(partitions)
         starts = self._ends if from_end else dict.fromkeys(partitions, OFFSET_BEGINNING)
         consumer.assign([TopicPartition(self._topic, *start) for start in starts.items()])
         self._reached = dict(self._ends) if from_end else dict.fromkeys(partitions, 0)
-
-    def __iter__(self) -> Iterator[Record]:
-        return self
 
     def __next__(self) -> Record:
         began = time.monotonic()
@@ -56,17 +56,13 @@ class Reader:
             waited = time.monotonic() - began
             if self._idle_seconds is None or waited < self._idle_seconds:
                 continue
-            if self._caught_up():
+            if all(self._reached[partition] >= end for partition, end in self._ends.items()):
                 self.close()
-            elif time.monotonic() - max(self._heard, began) > self._timeout:
+            elif time.monotonic() - max(self._answered_at, began) > self._timeout:
                 self.close()
-                raise DeliveryError(
-                    f"{self._topic} could not be read to its end: {self._connection.trouble()}"
-                )
+                cause = self._connection.last_failure()
+                raise DeliveryError(f"{self._topic} could not be read to its end: {cause}")
         raise StopIteration
-
-    def __enter__(self) -> "Reader":
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -78,14 +74,14 @@ class Reader:
             if error is not None and error.code() != KafkaError._PARTITION_EOF:
                 self._on_error(error)
                 return None
-            self._heard, self._reached[partition] = time.monotonic(), offset + (error is None)
+            self._answered_at, self._reached[partition] = time.monotonic(), offset + (error is None)
             if error is None and self._key in (None, message.key()):
                 return _dead_letter(message) if self._kind == "dead-letter" else self._parse(message)
             timeout = 0
         return None
 
     def rest(self) -> Iterator[Record]:
-        """Whatever has been committed up to now and is not read yet."""
+        """The unread records that are committed by now. Iteration ends after the last of them."""
         self._ends, self._idle_seconds = self._find_ends(list(self._ends)), 0
         return self
 
@@ -94,22 +90,15 @@ class Reader:
             self._consumer.close()
             self._consumer = None
 
-    def _caught_up(self) -> bool:
-        return all(self._reached[partition] >= end for partition, end in self._ends.items())
-
-    def _find_topic(self, admin: AdminClient) -> tuple[list[int], bool]:
-        connection, deadline = self._connection, time.monotonic() + self._timeout
-        while True:
-            metadata = connection.reach_within(admin, self._timeout)
-            if is_embedded(metadata):
-                return list(range(embedded_partitions(connection, self._topic))), True
-            if self._topic in metadata.topics and metadata.topics[self._topic].partitions:
-                return list(metadata.topics[self._topic].partitions), False
+    def _wait_for_topic(self, backend: ClientBackend) -> list[int]:
+        deadline = time.monotonic() + self._timeout
+        while not (count := backend.partition_counts(self._topic).get(self._topic)):
             absent = f"the topic {self._topic} does not exist, or this user may not see it"
             if time.monotonic() > deadline:
                 raise InputError(f"{absent}; a worker makes it when it starts, so check the prefix")
-            connection.complain("waiting for a worker", absent)
+            self._connection.warn_throttled("waiting for a worker", absent)
             time.sleep(0.2)
+        return list(range(count))
 
     def _find_ends(self, partitions: list[int]) -> dict[int, int]:
         assert self._consumer is not None
@@ -119,21 +108,19 @@ class Reader:
             try:
                 ends[place.partition] = self._consumer.get_watermark_offsets(place, self._timeout)[1]
             except KafkaException as exception:  # a new partition has no leader at first
-                self._connection.check_allowed(error_of(exception), f"read {self._topic}")
+                self._connection.check_authorized(error := error_of(exception), f"read {self._topic}")
                 if time.monotonic() > deadline:
-                    raise DeliveryError(
-                        f"{self._topic} cannot be read: {error_of(exception).str()}"
-                    ) from None
+                    raise DeliveryError(f"{self._topic} cannot be read: {error.str()}") from None
                 time.sleep(0.1)
         return ends
 
     def _on_error(self, error: KafkaError) -> None:
         if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
-            return  # the client insists on a group's name, which a reader never joins
-        self._connection.check_allowed(error, f"read {self._topic}")
+            return  # librdkafka requires a group id, but a reader never joins that group
+        self._connection.check_authorized(error, f"read {self._topic}")
         if error.fatal() or error.code() == KafkaError._AUTO_OFFSET_RESET:
             raise DeliveryError(f"records of {self._topic} were lost before they were read: {error.str()}")
-        self._connection.complain(f"reading {self._topic}", error.str())
+        self._connection.warn_throttled(f"reading {self._topic}", error.str())
 
     def _parse(self, message: Message) -> Record:
         try:
@@ -141,9 +128,8 @@ class Reader:
         except orjson.JSONDecodeError:
             record = None
         if not isinstance(record, dict) or not {"stream", "predictions"} <= record.keys():
-            raise InputError(
-                f"{self._topic}/{message.partition()}/{message.offset()} was not written by a worker"
-            )
+            origin = f"{self._topic}/{message.partition()}/{message.offset()}"
+            raise InputError(f"{origin} was not written by a worker")
         return record
 
 

@@ -1,4 +1,4 @@
-"""Where the topics are. Kept apart from the clients, so that `--help` need not load them."""
+"""The connection's options. They have a module of their own, so that `--help` loads no Kafka client."""
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 

@@ -23,7 +23,7 @@ ANSWER_SECONDS = 10
 """A call of the provider that takes longer counts as failed, though a late token is still used."""
 _RETRY_SECONDS = 2
 _MASKED_TOKENS = 8
-"""Only the latest tokens are masked. Every client lets go of a token within seconds of its renewal."""
+"""Only the latest tokens are masked. Every client stops using a token within seconds of its renewal."""
 _MASKED_START = 24
 """A token is recognized by this many characters, since librdkafka cuts long messages short."""
 _LATEST_EXPIRY = 1e11
@@ -64,7 +64,7 @@ class TokenCache:
         """Whether a token has ever expired before its renewal. Kafka then refuses logins, for a while."""
 
     def prepare(self) -> str | None:
-        """Call this before making a client. Returns why not, if the provider has never given a token."""
+        """Call this before opening a client. Returns an error message if there has never been a token."""
         with self._lock:
             is_first = not self._tokens
             call = self._start_call() if is_first or time.time() >= self._renew_at else None
@@ -75,7 +75,7 @@ class TokenCache:
         return self._failure or f"the token provider did not answer within {ANSWER_SECONDS} s"
 
     def oauth_cb(self, config: str | None) -> tuple[str, float]:
-        """The token, and in place of its expiry the time by which librdkafka is to ask again."""
+        """The token, and as its expiry the time at which librdkafka should call this again."""
         with self._lock:
             if time.time() >= self._renew_at:
                 self._start_call()
@@ -83,7 +83,7 @@ class TokenCache:
             ask_again_at = 0.0 if self._unanswered_calls else self._renew_at
             return self._tokens[-1], max(ask_again_at, time.time() + _RETRY_SECONDS)
 
-    def trouble(self) -> str | None:
+    def last_failure(self) -> str | None:
         """Why there is no valid token, if there is none."""
         return self._failure if time.time() >= self._expiry else None
 
@@ -93,7 +93,7 @@ class TokenCache:
         return text
 
     def _start_call(self) -> threading.Thread:
-        """A call may hang for good, so another follows it. The waits double, which keeps the threads few."""
+        """A call may hang forever, so a retry is scheduled at once. Its delay doubles, to limit threads."""
         if self._unanswered_calls:
             self._fail(f"the token provider did not answer within {ANSWER_SECONDS} s")
         self._renew_at = time.time() + ANSWER_SECONDS * 2**self._unanswered_calls

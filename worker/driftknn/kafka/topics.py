@@ -1,4 +1,4 @@
-"""Making topics, which the worker does for all five and a client for the input alone."""
+"""Creates topics. A worker creates all five, and a client only the input."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -7,14 +7,14 @@ from concurrent.futures import Future
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[attr-defined]
 
-from driftknn.core.errors import DeliveryError, InputError
+from driftknn.core.errors import InputError
 from driftknn.core.settings import MIB
-from driftknn.kafka.connection import RECORD_OVERHEAD, Connection, error_of
+from driftknn.kafka.connection import RECORD_OVERHEAD, Connection, error_in
 
 log = logging.getLogger("driftknn.kafka")
 
 Choices = Mapping[str, Sequence[object]]
-"""The values that would do for each topic setting, best first. Managed services refuse some, or all."""
+"""The acceptable values of each topic setting, best first. A managed service may refuse some or all."""
 
 STATE_SEGMENT_BYTES = 16 * MIB
 _STATE_CHOICES: Choices = {
@@ -44,9 +44,9 @@ def create_topics(
     replication: int | None,
     max_message_bytes: int,
 ) -> None:
-    """Make each topic with the best settings that the cluster allows.
+    """Create each topic with the best settings that the cluster allows.
 
-    One that another process has just made counts as made. A passing fault raises KafkaException.
+    A topic that another process has just created is accepted. A temporary error raises KafkaException.
     """
     largest = max_message_bytes + RECORD_OVERHEAD
     sizes = {"max.message.bytes": (largest, *(cap for cap in _COMMON_MESSAGE_CAPS if cap < largest))}
@@ -58,7 +58,7 @@ def create_topics(
         config = {"cleanup.policy": "compact" if name == connection.topics.state else "delete"}
         config |= {key: str(value) for key, value in settings.items()}
         topic = NewTopic(name, partitions, replication or -1, config=config)
-        timeouts = {"request_timeout": connection.allow(15), "operation_timeout": 10}
+        timeouts = {"request_timeout": connection.timeout(15), "operation_timeout": 10}
         return admin.create_topics([topic], validate_only=validate_only, **timeouts)[name]
 
     def allowed_settings(name: str) -> dict[str, object]:
@@ -85,23 +85,12 @@ def create_topics(
 
 
 def _refusal(connection: Connection, name: str, creation: Future[None]) -> KafkaError | None:
-    """Wait for a request to make a topic. Returns the error if asking again would not help."""
-    if (exception := creation.exception()) is None:
+    """Wait for a request to create a topic. Returns the error if asking again would not help."""
+    if (error := error_in(creation)) is None:
         return None
-    assert isinstance(exception, KafkaException)
-    error = error_of(exception)
-    connection.check_allowed(error, f"create or see the topic {name}")
+    connection.check_authorized(error, f"create or see the topic {name}")
     if error.code() in _REFUSALS:
         return error
     if error.code() != KafkaError.TOPIC_ALREADY_EXISTS:
         raise KafkaException(error)
     return None
-
-
-def embedded_partitions(connection: Connection, topic: str) -> int:
-    """A topic's partition count on the embedded broker, which makes a topic when it is first asked for it."""
-    try:
-        with connection.open(AdminClient, {"allow.auto.create.topics": True}) as admin:
-            return len(admin.list_topics(topic, timeout=10).topics[topic].partitions)
-    except KafkaException as exception:
-        raise DeliveryError(f"the embedded broker is gone: {error_of(exception).str()}") from None

@@ -1,1 +1,1 @@
-"""The worker: the Kafka loop, transactions, restore, metrics and health."""
+"""The worker. Start reading at worker.py, then consumer_loop.py, pipeline.py and commit.py."""

@@ -12,27 +12,27 @@ from itertools import islice
 from confluent_kafka import Consumer, TopicPartition
 
 from driftknn.core.settings import MIB
-from driftknn.service.records import Input
+from driftknn.service.records import InputRecord
 
-_MOST_BYTES = 8 * MIB
-"""Past this, nothing more is taken from librdkafka, which stops fetching when its own queue is full."""
+_MAX_BYTES = 8 * MIB
+"""Above this, no more messages are taken from librdkafka, which stops fetching when its own queue is full."""
 _RECORD_BYTES = 300
-"""What Python needs for a record, beside its value."""
+"""Python's overhead for each record, in addition to its key and value."""
 _AHEAD_SECONDS = 0.6
-"""The work that all the queues together should hold. Half of it must outlast a fetch."""
+"""The work that the queues should hold in all. A partition resumes at half, which must outlast a fetch."""
 _TURN_SECONDS = 0.02
-_MOST_IN_A_POLL = 1000
+_MAX_IN_A_POLL = 1000
 
 
 @dataclass(slots=True)
 class _Queue:
     next_offset: int
-    """Where the last record fetched ends."""
-    records: deque[Input] = field(default_factory=deque)
+    """The offset after the last record fetched."""
+    records: deque[InputRecord] = field(default_factory=deque)
     end: int | None = None
     """The partition's end, if the fetches have reached it."""
     seconds_each: float = 0.0
-    """A running mean of the time that its messages take."""
+    """A running mean of the time that one of its messages takes."""
     seconds_used: float = 0.0
     paused: bool = False
 
@@ -43,23 +43,23 @@ class Backlog:
         self._queues = {partition: _Queue(offset) for partition, offset in offsets.items()}
         self._busy: dict[int, _Queue] = {}
         """The queues that have records."""
-        self._bytes, self._recent_size = 0, float(_MOST_BYTES)
+        self._bytes, self._recent_size = 0, float(_MAX_BYTES)
         self._least_used = 0.0
 
     def __bool__(self) -> bool:
         return bool(self._busy)
 
     def room(self) -> int:
-        """How many more messages to poll for, if they are like the latest."""
-        if self._bytes >= _MOST_BYTES:
+        """How many more messages to poll for, assuming that they are as large as the recent ones."""
+        if self._bytes >= _MAX_BYTES:
             return 0
-        return min(int((_MOST_BYTES - self._bytes) / self._recent_size) + 1, _MOST_IN_A_POLL)
+        return min(int((_MAX_BYTES - self._bytes) / self._recent_size) + 1, _MAX_IN_A_POLL)
 
-    def add(self, record: Input) -> None:
+    def add(self, record: InputRecord) -> None:
         queue, size = self._queues.get(record.partition), _size(record)
         if queue is None or record.offset < queue.next_offset:
             return
-        if not queue.records:  # time spent idle is not saved up
+        if not queue.records:  # a partition earns no extra time by being idle
             queue.seconds_used = max(queue.seconds_used, self._least_used)
             self._busy[record.partition] = queue
         queue.records.append(record)
@@ -67,16 +67,16 @@ class Backlog:
         self._bytes += size
         self._recent_size = max(size, self._recent_size / 2)
 
-    def reach_end(self, partition: int, offset: int) -> None:
+    def mark_end(self, partition: int, offset: int) -> None:
         if queue := self._queues.get(partition):
             queue.end = offset
 
     def caught_up(self) -> dict[int, int]:
-        """The end of each partition that has nothing more to handle."""
+        """The end offset of each partition that has nothing more to handle."""
         queues = self._queues.items()
         return {number: queue.end for number, queue in queues if queue.end is not None and not queue.records}
 
-    def next_turn(self) -> list[Input]:
+    def next_turn(self) -> list[InputRecord]:
         """About a turn's worth of records, from the partition that has had the least time."""
         queue = min(self._busy.values(), key=lambda each: each.seconds_used)
         self._least_used = queue.seconds_used
@@ -84,7 +84,7 @@ class Backlog:
         return list(islice(queue.records, count))
 
     def handled(self, partition: int, count: int, seconds: float) -> None:
-        """The first `count` records of the turn took this long."""
+        """Remove the first `count` records of the turn, which took `seconds` to handle."""
         queue = self._queues[partition]
         self._bytes -= sum(_size(queue.records.popleft()) for _ in range(count))
         queue.seconds_used += seconds
@@ -92,14 +92,14 @@ class Backlog:
         if not queue.records:
             del self._busy[partition]
         if len(self._queues) > 1:
-            self._regulate(partition, queue)
+            self._pause_if_ahead(partition, queue)
 
     def close(self) -> None:
-        """A pause would outlast the assignment."""
+        """Resume every partition, since librdkafka would keep it paused in the next assignment."""
         for partition, queue in self._queues.items():
             self._set_paused(partition, queue, False)
 
-    def _regulate(self, partition: int, queue: _Queue) -> None:
+    def _pause_if_ahead(self, partition: int, queue: _Queue) -> None:
         """A pause also drops the partition's messages from librdkafka's queue, to be fetched again."""
         share = _AHEAD_SECONDS / max(len(self._busy), 1)
         ahead = len(queue.records) * queue.seconds_each
@@ -112,5 +112,5 @@ class Backlog:
             change([TopicPartition(self._topic, partition)])
 
 
-def _size(record: Input) -> int:
+def _size(record: InputRecord) -> int:
     return len(record.value or b"") + len(record.key or b"") + _RECORD_BYTES

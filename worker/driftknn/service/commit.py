@@ -1,6 +1,5 @@
-"""The one owner of the commit order."""
+"""Writes the pending work to Kafka in one transaction. `Committer._transact` has the order of the steps."""
 
-import logging
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,154 +11,141 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, Topi
 
 from driftknn.core.settings import MIB
 from driftknn.kafka import disposal
+from driftknn.kafka.admin import DescribeRequest
 from driftknn.kafka.connection import PRODUCER, STUCK_SECONDS, Connection, error_of
 from driftknn.kafka.first_writes import FirstWrites
 from driftknn.kafka.timeouts import Call, no_answer
+from driftknn.service.duplicate_id import ProcessIdentity
 from driftknn.service.monitoring.health import Health
-from driftknn.service.records import Output
-from driftknn.service.stream_store import Host
-from driftknn.service.topic_keeper import Description, TopicKeeper
-from driftknn.service.topic_layout import Layout
-from driftknn.service.twins import Identity
-
-log = logging.getLogger("driftknn.worker")
+from driftknn.service.records import OutputRecord
+from driftknn.service.stream_store import StreamStore
+from driftknn.service.topic_layout import TopicLayout
+from driftknn.service.topic_manager import TopicManager
 
 TRANSACTION_TIMEOUT_MS = 4000
-"""A dead worker's open transaction blocks its successor this long, plus up to 10 s until the broker looks.
+"""A dead worker's open transaction blocks its successor this long, plus up to 10 s until the broker checks.
 
 It can be short because a transaction opens only when the searches are over.
 """
-_MOST_DOUBLINGS = 5
+_MAX_DOUBLINGS = 5
 _ATTEMPT_SECONDS = 1.0
-_LIGHT_BYTES = MIB
-"""After more work than this, encoding the state may take long, so it is done before the transaction opens."""
+_SMALL_COMMIT_BYTES = MIB
+"""A smaller commit encodes its state while its offsets are being sent, which cuts latency. A larger one does
+so before its transaction opens, which might otherwise time out."""
 _QUEUE_BYTES = 32 * MIB
 """The producer holds a copy of each record until it is confirmed."""
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 
 
 class CommitFailed(Exception):
-    """The work is lost, or may be. Drop the state in memory and restore it: Kafka knows the truth."""
+    """The work may or may not have been committed, so the streams must be restored from Kafka."""
 
 
 class Committer:
     """Commits outputs, dead letters, state and offsets together, or none of them."""
 
     def __init__(
-        self, connection: Connection, keeper: TopicKeeper, identity: Identity, health: Health
+        self, connection: Connection, topics: TopicManager, identity: ProcessIdentity, health: Health
     ) -> None:
-        self._connection, self._keeper, self._identity, self._health = connection, keeper, identity, health
+        self._connection, self._topics, self._identity, self._health = connection, topics, identity, health
         self._id = f"{connection.prefix}-{identity.instance_id}"
         self._failures = 0
         self._timeout_seconds = 0.0
         self._producer: Producer | None = None
         self._hung: list[Producer] = []
-        """Producers with a call that never returned, until a successor has fenced them."""
-        self._layout: Layout | None = None
+        """Producers with a call that never returned. They are kept until a new producer has fenced them."""
+        self._layout: TopicLayout | None = None
         """The topics that the producer was made for."""
         self._first_writes = FirstWrites()
-        self._beginning: Call | None = None
-        """The next transaction's first step, taken early. Kafka hears nothing until its first record."""
 
-    def commit(self, host: Host, consumer: Consumer, membership: Any) -> None:
-        """Commit the host's pending work.
-
-        `membership` is the group metadata as it was at assignment, by which Kafka fences a zombie.
-        """
+    def commit(self, store: StreamStore, consumer: Consumer, group_metadata: Any) -> None:
+        """Commit the store's pending work. Kafka fences a zombie by its `group_metadata` at assignment."""
         self.open()
         try:
-            self._transact(host, membership)
+            self._transact(store, group_metadata)
         except KafkaException as exception:
             error = error_of(exception)
         except BaseException:
-            self.close()  # with the transaction open, for the next producer to abort
+            self.close()  # this leaves the transaction open, and the next producer aborts it
             raise
         else:
             if self._failures > 1:
-                self.close()  # its longer timeout would slow a failover
-            elif self._producer is not None:
-                self._beginning = Call(self._producer.begin_transaction)
+                self.close()  # this producer has a lengthened timeout, which would slow a failover
             self._failures = 0
             return
-        self._abandon(error)
+        self._abort(error)
         raise CommitFailed(self._connection.redact(error.str()))
 
     def open(self) -> None:
-        """Be ready to commit. A new producer also settles whatever its predecessor left open."""
-        if self._layout != self._keeper.layout:
+        """Start a producer if there is none. That also ends any transaction left open under this id."""
+        if self._layout != self._topics.layout:
             self.close()
         while self._producer is None:
             # Work that keeps failing may simply be too large for the usual timeout.
-            doublings = min(max(self._failures - 1, 0), _MOST_DOUBLINGS)
-            self._timeout_seconds = self._connection.allow(TRANSACTION_TIMEOUT_MS / 1000 * 2**doublings)
+            doublings = min(max(self._failures - 1, 0), _MAX_DOUBLINGS)
+            self._timeout_seconds = self._connection.timeout(TRANSACTION_TIMEOUT_MS / 1000 * 2**doublings)
             timeout = {"transaction.timeout.ms": round(self._timeout_seconds * 1000)}
             self._producer = self._new_producer({"transactional.id": self._id, **timeout})
             try:
-                self._finish(Call(partial(self._producer.init_transactions, self._attempt_seconds)))
+                self._complete(Call(partial(self._producer.init_transactions, self._attempt_seconds)))
             except KafkaException as exception:
                 self.close()
-                self._connection.check_allowed(error_of(exception), f"use the transactional id {self._id}")
-                self._connection.complain("cannot start transactions", error_of(exception).str())
-                self._health.pause(0.5)
+                self._connection.check_authorized(error_of(exception), f"use the transactional id {self._id}")
+                self._connection.warn_throttled("cannot start transactions", error_of(exception).str())
+                self._health.sleep(0.5)
         while self._hung:
-            disposal.end_hung_producer(self._hung.pop(), self._connection.topics.dead_letter)
+            disposal.close_hung_producer(self._hung.pop(), self._connection.topics.dead_letter)
 
     def poll(self) -> None:
-        """Take in the producer's log lines and statistics, which would pile up while it is idle."""
+        """Drain the producer's log lines and statistics, which would pile up while it is idle."""
         if self._producer is not None:
             with suppress(KafkaException):  # a fatal error, which the next commit meets too
                 self._producer.poll(0)
 
     def close(self) -> None:
-        if self._beginning is not None:
-            with suppress(KafkaException):
-                self._beginning.wait(_ATTEMPT_SECONDS)
-            self._beginning = None
         if self._producer is not None:
-            disposal.end_producer(self._producer)
+            disposal.close_producer(self._producer)
             self._producer = None
 
     @property
     def _attempt_seconds(self) -> float:
-        return self._connection.allow(_ATTEMPT_SECONDS)
+        return self._connection.timeout(_ATTEMPT_SECONDS)
 
     @property
-    def _patience(self) -> float:
+    def _hang_seconds(self) -> float:
         """The seconds after which a call counts as hung."""
         return self._timeout_seconds + 2 * self._attempt_seconds
 
-    def _transact(self, host: Host, membership: Any) -> None:
-        producer, pending, topics = self._producer, host.pending, host.layout.topics
+    def _transact(self, store: StreamStore, group_metadata: Any) -> None:
+        producer, pending, topics = self._producer, store.pending, store.layout.topics
         assert producer is not None
-        light = (
-            pending.read + pending.written < _LIGHT_BYTES and bool(pending.tally.took) and not self._failures
-        )
-        state = [] if light else host.seal()
-        offsets, seconds = self._offsets(host), self._attempt_seconds
-        beginning, self._beginning = self._beginning or Call(producer.begin_transaction), None
-        beginning.wait(self._patience)
+        size = pending.input_bytes + pending.output_bytes
+        small = size < _SMALL_COMMIT_BYTES and bool(pending.stats.durations) and not self._failures
+        state = [] if small else store.state_records()
+        offsets, seconds = self._offsets(store), self._attempt_seconds
+        Call(producer.begin_transaction).wait(self._hang_seconds)
         self._produce(producer, chain(*pending.outputs.values(), state))
-        # librdkafka waits a millisecond after the first record. The rest is sent meanwhile.
-        sending = Call(partial(producer.send_offsets_to_transaction, offsets, membership, seconds))
+        # librdkafka waits a millisecond after the first record. The other steps overlap with that wait.
+        sending = Call(partial(producer.send_offsets_to_transaction, offsets, group_metadata, seconds))
         try:
-            description = self._keeper.describe([topics.input, topics.state])
-            if light:
-                self._produce(producer, host.seal())
+            request = self._topics.admin.describe([topics.input, topics.state])
+            if small:
+                self._produce(producer, store.state_records())
         finally:
-            self._finish(sending)
-        self._check_topics(description, host.layout)
-        self._finish(Call(partial(producer.commit_transaction, seconds)))
+            self._complete(sending)
+        self._check_topics(request, store.layout)
+        self._complete(Call(partial(producer.commit_transaction, seconds)))
         self._first_writes.confirm()
 
-    def _check_topics(self, description: Description, layout: Layout) -> None:
-        """Asked after the last fetch, so nothing read from a topic that replaced the input is committed."""
-        found = description.result()
+    def _check_topics(self, request: DescribeRequest, layout: TopicLayout) -> None:
+        """The request was sent after the last fetch, so records of a replaced input are never committed."""
+        found = request.result()
         for name in (layout.topics.input, layout.topics.state):
             if name not in found or found[name].id != layout.found[name].id:
                 raise KafkaException(KafkaError(KafkaError._UNKNOWN_TOPIC, f"{name} was deleted", fatal=True))
 
     def _new_producer(self, properties: dict[str, Any]) -> Producer:
-        self._layout, self._first_writes = self._keeper.layout, FirstWrites()
+        self._layout, self._first_writes = self._topics.layout, FirstWrites()
         largest = max(self._layout.max_bytes.values())
         sizes = {
             "message.max.bytes": largest,
@@ -170,16 +156,16 @@ class Committer:
         statistics = self._health.statistics_of("producer")
         return self._connection.open(Producer, {**PRODUCER, **sizes, **statistics, **properties})
 
-    def _offsets(self, host: Host) -> list[TopicPartition]:
-        topic, signature = host.layout.topics.input, self._identity.signature()
-        return [TopicPartition(topic, *place, signature) for place in host.pending.offsets.items()]
+    def _offsets(self, store: StreamStore) -> list[TopicPartition]:
+        topic, tag = store.layout.topics.input, self._identity.offset_tag()
+        return [TopicPartition(topic, *place, tag) for place in store.pending.offsets.items()]
 
-    def _produce(self, producer: Producer, outputs: Iterable[Output]) -> None:
-        """A refusal here must fail the transaction, which would otherwise commit without the record."""
+    def _produce(self, producer: Producer, outputs: Iterable[OutputRecord]) -> None:
+        """An error here must fail the transaction, which would otherwise commit without the record."""
         held_back = []
         for output in outputs:
             topic, partition, key, value, headers = output
-            if not self._first_writes.admit(topic, partition):
+            if not self._first_writes.may_produce(topic, partition):
                 held_back.append(output)
                 continue
             while True:
@@ -188,20 +174,20 @@ class Committer:
                     break
                 except BufferError:
                     producer.poll(0.01)
-                    self._health.turn()
+                    self._health.mark_alive()
         if held_back:
             # A first record that failed has failed the transaction too, so the rest cannot commit without it.
-            if producer.flush(self._patience):
+            if producer.flush(self._hang_seconds):
                 raise no_answer()
             self._first_writes.confirm()
             self._produce(producer, held_back)
 
-    def _finish(self, call: Call) -> None:
-        """A call that timed out may yet succeed, so it is made again. Only a new producer may give it up."""
+    def _complete(self, call: Call) -> None:
+        """Retry a call that timed out: it may yet succeed, so only a new producer can safely abort it."""
         deadline = time.monotonic() + STUCK_SECONDS + self._timeout_seconds
         while True:
             try:
-                call.wait(self._patience)
+                call.wait(self._hang_seconds)
                 self._health.connected = True
                 return
             except KafkaException as exception:
@@ -212,11 +198,11 @@ class Committer:
                 if time.monotonic() > deadline:
                     raise no_answer() from None
                 self._health.connected = False
-                self._connection.complain("waiting for Kafka", error_of(exception).str())
-                self._health.pause(0.05)
+                self._connection.warn_throttled("waiting for Kafka", error_of(exception).str())
+                self._health.sleep(0.05)
                 call = Call(call.function)
 
-    def _abandon(self, error: KafkaError) -> None:
+    def _abort(self, error: KafkaError) -> None:
         """End the failed transaction, which would otherwise hold up the restore that follows."""
         self._failures += 1
         self._first_writes = FirstWrites()
@@ -224,38 +210,13 @@ class Committer:
             if error.fatal() or self._failures > 1 or self._producer is None:
                 self.close()
             else:
-                self._finish(Call(partial(self._producer.abort_transaction, self._attempt_seconds)))
+                self._complete(Call(partial(self._producer.abort_transaction, self._attempt_seconds)))
         except KafkaException:
             self.close()
-        self._connection.check_allowed(error, "write its topics and commit its group's offsets")
+        self._connection.check_authorized(error, "write its topics and commit its group's offsets")
         if error.code() in _TOO_LARGE:
-            self._keeper.recheck_settings()
-        # Whoever fenced the producer has ended its transaction. If that was a twin, a new producer now would
-        # fence it in turn before it has committed, and so before it can be found.
+            self._topics.recheck_settings()
+        # The producer that fenced this one has ended its transaction. If that is a worker with a duplicate
+        # id, a new producer now would fence it before its first commit, by which it can be detected.
         if error.code() != KafkaError._FENCED:
             self.open()
-
-
-class PlainCommitter(Committer):
-    """At least once, for the embedded broker, which throws a transaction's offsets away."""
-
-    def open(self) -> None:
-        if self._producer is None:
-            self._producer = self._new_producer({"message.timeout.ms": 10_000})
-
-    def commit(self, host: Host, consumer: Consumer, membership: Any) -> None:
-        self.open()
-        assert self._producer is not None
-        state = host.seal()
-        try:
-            self._produce(self._producer, chain(*host.pending.outputs.values(), state))
-            if self._producer.flush(5):
-                raise CommitFailed("the broker did not confirm the outputs")
-            self._first_writes.confirm()
-            consumer.commit(offsets=self._offsets(host), asynchronous=False)
-        except KafkaException as exception:
-            raise CommitFailed(error_of(exception).str()) from None
-
-    @property
-    def _patience(self) -> float:
-        return 5

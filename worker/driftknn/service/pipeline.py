@@ -1,51 +1,100 @@
-"""Takes fetched records through a host: decode several, apply them, then encode their results.
+"""What happens to an input record: it is decoded, applied to its stream, and its results are encoded.
 
-A stage that runs several times over finds its code in the CPU's caches, which saves a tenth of the time with
-large batches and a quarter with single rows. The outputs are those of one record at a time.
+Each stage runs on several records in a row, which keeps its code in the CPU's caches. That saves a quarter
+of the time with one-row messages. The outputs are the same as with one record at a time.
 """
 
 import time
 from collections.abc import Sequence
 
-from driftknn.service.faults import Fault, Faults
-from driftknn.service.records import Input
-from driftknn.service.stream_store import Host
+from driftknn.core.errors import Rejected
+from driftknn.core.events import Event, Noted, Predicted, Result
+from driftknn.kafka.connection import RECORD_OVERHEAD
+from driftknn.service.dead_letters import add_dead_letter
+from driftknn.service.faults import FaultTracker, MessageFailed
+from driftknn.service.forwarding import Misplaced, check_partition, forward
+from driftknn.service.records import InputRecord, OutputRecord
+from driftknn.service.stream_store import StreamStore
+from driftknn.wire.messages import decode
+from driftknn.wire.publishing import encode_result
 
 _DECODE_SECONDS, _APPLY_SECONDS = 0.002, 0.02
-"""A stage hands on after this long, which also bounds the memory between stages."""
+"""The time after which a stage takes no more records. This also bounds the memory held between stages."""
+
+_Decoded = tuple[str, Event] | Rejected | Misplaced
 
 
-def convey(host: Host, records: Sequence[Input], faults: Faults) -> int:
-    """Bring the first of the records, and as many more as time allows, into the host's pending work.
+def process(store: StreamStore, records: Sequence[InputRecord], faults: FaultTracker) -> int:
+    """Process the first record, and as many more as time allows, into the store's pending work.
 
-    Returns how many. Raises `Fault` or MemoryError, after which the host is unfit for use.
+    Returns how many. After `MessageFailed` or MemoryError, the store must not be used again.
     """
     decoded, applied, clock = [], [], time.monotonic
     try:
         now = clock()
         until = now + _DECODE_SECONDS
         for record in records:
-            request = faults.refusal(record) or host.read(record)
+            message = faults.refusal(record) or _decode(store, record)
             began, now = now, clock()
-            decoded.append((record, request, now - began))
+            decoded.append((record, message, now - began))
             if now > until:
                 break
         until = now + _APPLY_SECONDS
-        for record, request, took in decoded:
-            answer = host.apply(record, request)
+        for record, message, seconds in decoded:
+            outcome = _apply(store, record, message)
             if faults.is_suspect(record):
-                host.save()
+                store.encode_changes()
             began, now = now, clock()
-            applied.append((record, answer, took + now - began))
+            applied.append((record, outcome, seconds + now - began))
             if now > until:
                 break
-        for record, answer, took in applied:
-            if answer:
-                host.publish(record, answer)
+        for record, outcome, seconds in applied:
+            if outcome:
+                _encode(store, record, *outcome)
             began, now = now, clock()
-            host.pending.tally.took.append(took + now - began)
+            store.pending.stats.durations.append(seconds + now - began)
     except MemoryError:
         raise
     except Exception as error:
-        raise Fault(record) from error
+        raise MessageFailed(record) from error
     return len(applied)
+
+
+def _decode(store: StreamStore, record: InputRecord) -> _Decoded:
+    """This must not read or change any stream, since earlier records may not have been applied yet."""
+    limits = store.settings.limits
+    try:
+        return check_partition(store, record) or decode(record.key, record.value, record.content_type, limits)
+    except Rejected as rejection:
+        return rejection.with_traceback(None)
+
+
+def _apply(store: StreamStore, record: InputRecord, message: _Decoded) -> tuple[str, list[Result]] | None:
+    """Returns the stream's name and its results, or None if the record was forwarded or refused."""
+    pending, size = store.pending, len(record.value or b"")
+    store.advance(record.partition, record.offset + 1)
+    pending.input_bytes += size
+    if isinstance(message, Misplaced):
+        forward(store, record, message.target)
+        return None
+    pending.stats.count("input_messages")
+    pending.stats.count("input_bytes", size)
+    pending.stats.timestamps.append(record.time)
+    if isinstance(message, Rejected):
+        add_dead_letter(pending, store.layout, record, message)
+        return None
+    try:
+        return message[0], store.apply(record, *message)
+    except Rejected as rejection:
+        add_dead_letter(pending, store.layout, record, rejection)
+        return None
+
+
+def _encode(store: StreamStore, record: InputRecord, name: str, results: list[Result]) -> None:
+    layout = store.layout
+    for result in results:
+        if not isinstance(result, Noted):
+            topic = layout.topics.predictions if isinstance(result, Predicted) else layout.topics.scores
+            partition = layout.output_partition(topic, record.key, record.partition)
+            for value in encode_result(name, result, layout.max_bytes[topic] - RECORD_OVERHEAD):
+                store.pending.add_output(record.partition, OutputRecord(topic, partition, record.key, value))

@@ -1,4 +1,4 @@
-"""Settles where streams live, for a state topic that does not say so yet: a new one, or one of version 1."""
+"""Which partition each stream lives on."""
 
 import logging
 from collections import defaultdict
@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from confluent_kafka import murmur2
 
-from driftknn.service.topic_layout import Layout
+from driftknn.service.topic_layout import TopicLayout
 from driftknn.wire.state import entries
 from driftknn.wire.state.changelog import Stored, joined, reading
 from driftknn.wire.state.packing import DamagedState
@@ -15,12 +15,21 @@ from driftknn.wire.state.partition import PartitionState, Placement
 
 log = logging.getLogger("driftknn.worker")
 
-SURVEY_KEYS = (b"checkpoint", b"placement/", b"head/")
-"""The starts of the keys that `settle` needs. Damage in them is left for the partition's owner to report."""
+PLACEMENT_KEYS = (b"checkpoint", b"placement/", b"head/")
+"""The key prefixes that `decide_placement` reads. It skips damage, which the partition's owner reports."""
 
 
-def settle(states: Sequence[PartitionState], layout: Layout, first_offsets: Mapping[int, int]) -> Placement:
-    """Every worker that is given the whole state topic comes to the same placement."""
+def partition_of(placement: Placement, key: bytes) -> int:
+    return placement.homes[key] if key in placement.homes else murmur2(key, placement.partitions)
+
+
+def decide_placement(
+    states: Sequence[PartitionState], layout: TopicLayout, first_offsets: Mapping[int, int]
+) -> Placement:
+    """For a partition with no stored placement: the state topic is new, or has version 1 of the format.
+
+    `states` covers the whole state topic, so that every worker decides on the same placement.
+    """
     counts = []
     for state in states:
         with suppress(DamagedState):
@@ -31,28 +40,28 @@ def settle(states: Sequence[PartitionState], layout: Layout, first_offsets: Mapp
     if not counts:
         firsts = tuple(first_offsets[partition] for partition in range(layout.input.partitions))
         return Placement(layout.input.partitions, {}, layout.input.id, firsts, layout.state.id or "")
-    return Placement(min(counts), _homes(states, min(counts)), began_in=layout.state.id or "")
+    return Placement(min(counts), _pinned_partitions(states, min(counts)), began_in=layout.state.id or "")
 
 
-def _homes(states: Sequence[PartitionState], partitions: int) -> dict[bytes, int]:
+def _pinned_partitions(states: Sequence[PartitionState], partitions: int) -> dict[bytes, int]:
     """Version 1 served a stream wherever its messages came, and so may have kept several models of it."""
     copies = defaultdict[str, dict[int, int]](dict)
     for state in states:
         for name, records in state.streams.items() if state.number < partitions else ():
             copies[name][state.number] = _rows_learned(records)
-    homes = {}
+    pinned = {}
     for name, rows in copies.items():
         usual = murmur2(name.encode(), partitions)
         if list(rows) != [usual]:
-            _, _, home = max((count, place == usual, place) for place, count in rows.items())
-            homes[name.encode()] = home
+            _, _, best = max((count, place == usual, place) for place, count in rows.items())
+            pinned[name.encode()] = best
             if len(rows) > 1:
                 log.warning(
                     "the stream %r has a model on each of the partitions %s. It goes on with the one on %d, "
                     "which has learned the most; the others stay on the state topic, unused",
-                    *(name, sorted(rows), home),
+                    *(name, sorted(rows), best),
                 )
-    return homes
+    return pinned
 
 
 def _rows_learned(records: Stored) -> int:

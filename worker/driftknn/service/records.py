@@ -7,21 +7,21 @@ from confluent_kafka import Message
 
 Headers = list[tuple[str, str | bytes | None]]
 
-LONGEST_HEADER = 1000
+MAX_HEADER_BYTES = 1000
 _FORWARDED = "driftknn-forwarded"
 _FORWARDED_VALUE = re.compile(rb"to (\d{1,9}) from (\d{1,9})/(\d{1,19}) at (-?\d{1,19}) for ([!-~]{0,40})")
 
 
 class Origin(NamedTuple):
-    """Where a producer put a message that a worker has passed on since."""
+    """Where a producer put a message that a worker has since forwarded."""
 
     partition: int
     offset: int
     state: str
-    """`Placement.began_in` of the worker that passed it on."""
+    """`Placement.began_in` of the worker that forwarded it."""
 
 
-class Input(NamedTuple):
+class InputRecord(NamedTuple):
     partition: int
     offset: int
     key: bytes | None
@@ -38,7 +38,7 @@ class Input(NamedTuple):
         return origin.partition, origin.offset
 
     @classmethod
-    def of(cls, message: Message) -> "Input":
+    def from_message(cls, message: Message) -> "InputRecord":
         partition, content_type, origin = message.partition() or 0, None, None
         milliseconds = message.timestamp()[1]
         for name, value in _headers(message):
@@ -46,7 +46,7 @@ class Input(NamedTuple):
                 continue
             if name.lower() == "content-type":
                 content_type = content_type or value
-            # On any other partition than it names, the header is a copy that some tool has kept.
+            # If the header names another partition, a tool has copied the record, so the header is ignored.
             elif name == _FORWARDED and (match := _FORWARDED_VALUE.fullmatch(value)):  # noqa: SIM102
                 if int(match[1]) == partition:
                     origin = Origin(int(match[2]), int(match[3]), match[5].decode())
@@ -55,18 +55,18 @@ class Input(NamedTuple):
         return cls(partition, offset, message.key(), message.value(), content_type, seconds, origin)
 
     def kept_headers(self) -> Headers:
-        """What a copy of the message needs in order to be read as the message itself would be."""
-        usable = self.content_type and len(self.content_type) < LONGEST_HEADER
+        """The headers that a copy of this record needs in order to be decoded in the same way."""
+        usable = self.content_type and len(self.content_type) < MAX_HEADER_BYTES
         return [("content-type", self.content_type)] if usable else []
 
-    def forwarding_headers(self, home: int, state: str) -> Headers:
-        """The time goes in a header, since Kafka would delete a record early, or refuse it, for being old."""
+    def forwarding_headers(self, target: int, state: str) -> Headers:
+        """The original time goes in a header: Kafka may refuse an old timestamp, or expire it early."""
         partition, offset = self.sent_to
-        origin = f"to {home} from {partition}/{offset} at {round(self.time * 1000)} for {state}"
+        origin = f"to {target} from {partition}/{offset} at {round(self.time * 1000)} for {state}"
         return [*self.kept_headers(), (_FORWARDED, origin)]
 
 
-class Output(NamedTuple):
+class OutputRecord(NamedTuple):
     topic: str
     partition: int
     key: bytes | None

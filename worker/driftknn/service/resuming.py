@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from driftknn.core.errors import InputError
 from driftknn.service.settings import ServiceSettings
-from driftknn.service.topic_layout import Layout
+from driftknn.service.topic_layout import TopicLayout
 from driftknn.wire.state.partition import Checkpoint, Placement
 
 log = logging.getLogger("driftknn.worker")
 
 
-class Position(NamedTuple):
-    """What Kafka says of a partition of the input."""
+class InputOffsets(NamedTuple):
+    """The offsets that Kafka reports for a partition of the input topic."""
 
     partition: int
     committed: int | None
@@ -25,8 +25,8 @@ def _differ(one: str | None, other: str | None) -> bool:
     return None not in (one, other) and one != other
 
 
-def input_was_replaced(checkpoint: Checkpoint | None, layout: Layout) -> bool:
-    """If the state topic has a new id too, then both were copied from another cluster."""
+def input_was_replaced(checkpoint: Checkpoint | None, layout: TopicLayout) -> bool:
+    """False if the state topic has a new id too, since then both were copied from another cluster."""
     if checkpoint is None or checkpoint.topic_ids is None:
         return False
     input_id, state_id = checkpoint.topic_ids
@@ -34,25 +34,25 @@ def input_was_replaced(checkpoint: Checkpoint | None, layout: Layout) -> bool:
 
 
 def resume_offset(
-    position: Position,
+    offsets: InputOffsets,
     checkpoint: Checkpoint | None,
     placement: Placement,
-    layout: Layout,
+    layout: TopicLayout,
     service: ServiceSettings,
 ) -> int:
-    """Raises `InputError` where going on would skip or repeat input, unless an option allows that."""
-    place = f"partition {position.partition} of {layout.topics.input}"
+    """Raises `InputError` if resuming would skip or repeat input, unless an option allows that."""
+    place = f"partition {offsets.partition} of {layout.topics.input}"
     if input_was_replaced(checkpoint, layout):
         offset: int | None = 0
     else:
-        offset = _agreed_offset(place, position.committed, checkpoint, layout, service)
+        offset = _agreed_offset(place, offsets.committed, checkpoint, layout, service)
     if offset is None:  # the partition has never been read
-        offset = placement.first_offset(position.partition, layout.input.id)
-    if position.first <= offset <= position.end:
+        offset = placement.first_offset(offsets.partition, layout.input.id)
+    if offsets.first <= offset <= offsets.end:
         return offset
     why = (
         "was deleted before it was read"
-        if offset < position.first
+        if offset < offsets.first
         else "is past the end, so the topic was replaced or has lost records"
     )
     loss = f"offset {offset} on {place} {why}"
@@ -60,12 +60,16 @@ def resume_offset(
         raise InputError(
             f"{loss}. Start with --on-expired-input skip to accept that and go on from its oldest record"
         )
-    log.warning("%s; skipping to offset %d", loss, position.first)
-    return position.first
+    log.warning("%s; skipping to offset %d", loss, offsets.first)
+    return offsets.first
 
 
 def _agreed_offset(
-    place: str, committed: int | None, checkpoint: Checkpoint | None, layout: Layout, service: ServiceSettings
+    place: str,
+    committed: int | None,
+    checkpoint: Checkpoint | None,
+    layout: TopicLayout,
+    service: ServiceSettings,
 ) -> int | None:
     saved = checkpoint.offset if checkpoint else None
     if committed == saved or (committed == 0 and checkpoint is None):

@@ -23,7 +23,7 @@ class ServiceSettings(BaseModel):
     partitions: int | None = Field(
         default=None,
         ge=1,
-        description=f"Partitions for streams, for good (default: the input's, or {DEFAULT_PARTITIONS}).",
+        description=f"Partitions for streams, set once (default: the input's, or {DEFAULT_PARTITIONS}).",
     )
     replication_factor: int | None = Field(
         default=None,
@@ -32,7 +32,7 @@ class ServiceSettings(BaseModel):
         description="Replicas of the topics that it makes (default: the broker's).",
     )
     create_topics: bool = Field(
-        default=True, description="Make and mend topics, or leave that to an administrator."
+        default=True, description="Create and repair topics, or leave that to an administrator."
     )
     on_offset_mismatch: Literal["stop", "state", "group"] = Field(
         default="stop", description="Which to follow when the group's offset and the state disagree."
@@ -63,7 +63,7 @@ class WorkerSettings:
     """Defaults for named streams, in place of `model`."""
 
     def shared_options(self) -> dict[str, str]:
-        """The options that shape a stream's results, and so must be the same on every worker."""
+        """The options that affect a stream's results, and so must be the same on every worker."""
         defaults = self.model.model_dump()
         options = defaults | self.limits.model_dump()
         for name, settings in self.streams.items():

@@ -17,7 +17,7 @@ from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-d
 
 from driftknn.core.settings import MIB
 from driftknn.kafka import disposal
-from driftknn.kafka.connection import CONSUMER, STUCK_SECONDS, Connection, error_of
+from driftknn.kafka.connection import CONSUMER, STUCK_SECONDS, Connection, error_in
 from driftknn.kafka.timeouts import Steps, no_answer
 from driftknn.wire.state.partition import PartitionState
 
@@ -26,12 +26,12 @@ _READER = {
     **CONSUMER,
     "enable.partition.eof": True,
     "fetch.wait.max.ms": 20,
-    "fetch.max.bytes": 4 * MIB,  # state records are compressed already, so a fetch hardly grows
+    "fetch.max.bytes": 4 * MIB,  # state records are compressed already, so a fetch hardly grows in memory
 }
 
 
 class StateReader:
-    """For one attempt at a restore: a client that is kept goes on asking leaders that are long gone."""
+    """Use a new one for each attempt at a restore, since an old client keeps asking former leaders."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection, self._topic = connection, connection.topics.state
@@ -40,60 +40,60 @@ class StateReader:
         self._requests: list[futures.Future[Any]] = []
 
     def close(self) -> None:
-        disposal.end_admin(self._admin, self._requests)
+        disposal.close_admin(self._admin, self._requests)
         self._consumer.close()
 
     def offsets(self, topic: str, partitions: Collection[int], spec: OffsetSpec) -> Steps[dict[int, int]]:
-        """Uncommitted, since the last stable offset may lie before state that is committed already."""
-        # Asked first, since `list_offsets` often times out on a client that has yet to connect, and can crash
-        # the process when it is asked for a partition that does not exist.
-        known = self._admin.list_topics(topic, timeout=self._connection.allow(2)).topics[topic].partitions
+        """Includes open transactions, since committed state may lie after the last stable offset."""
+        # The metadata comes first, since `list_offsets` often times out on a client that has yet to connect,
+        # and can crash the process if asked for a partition that does not exist.
+        known = self._admin.list_topics(topic, timeout=self._connection.timeout(2)).topics[topic].partitions
         if lacking := [each for each in partitions if each not in known or known[each].leader < 0]:
             hint = f"the partitions {lacking} of {topic} have no leader, or do not exist"
             raise KafkaException(KafkaError(KafkaError._UNKNOWN_PARTITION, hint))
         answers = self._admin.list_offsets(
             {TopicPartition(topic, partition): spec for partition in partitions},
             isolation_level=IsolationLevel.READ_UNCOMMITTED,
-            request_timeout=self._connection.allow(2),
+            request_timeout=self._connection.timeout(2),
         )
         self._requests = list(answers.values())
-        deadline = time.monotonic() + self._connection.allow(3)  # on a missing topic it ignores its timeout
+        deadline = time.monotonic() + self._connection.timeout(3)  # a missing topic would block forever
         while futures.wait(self._requests, 0.02).not_done:
             if time.monotonic() > deadline:
                 raise no_answer()
             yield
         for answer in answers.values():
-            if isinstance(exception := answer.exception(), KafkaException):
-                raise KafkaException(error_of(exception))
+            if (error := error_in(answer)) is not None:
+                raise KafkaException(error)
         return {place.partition: answer.result().offset for place, answer in answers.items()}
 
     def read(
-        self, partitions: Collection[int], key_starts: tuple[bytes, ...] = (b"",)
+        self, partitions: Collection[int], prefixes: tuple[bytes, ...] = (b"",)
     ) -> Steps[dict[int, PartitionState]]:
-        """The last value of each key that starts in one of these ways, up to each partition's end."""
+        """The last value of each key with one of these prefixes, up to each partition's end."""
         records: dict[int, dict[bytes, bytes]] = {partition: {} for partition in partitions}
         ends = (yield from self.offsets(self._topic, partitions, LATEST)) if partitions else {}
         if ends := {partition: end for partition, end in ends.items() if end}:
-            # Without this, its first request would wait half a second for a leader.
-            self._consumer.list_topics(self._topic, timeout=self._connection.allow(2))
+            # Without this, the first fetch would wait half a second for a leader.
+            self._consumer.list_topics(self._topic, timeout=self._connection.timeout(2))
             self._consumer.assign([TopicPartition(self._topic, each, OFFSET_BEGINNING) for each in ends])
-        heard = time.monotonic()
+        answered_at = time.monotonic()
         while ends:
             for message in self._consumer.consume(2000, 0.02):
                 partition, key, value = message.partition() or 0, message.key() or b"", message.value()
-                heard = time.monotonic()
+                answered_at = time.monotonic()
                 if (error := message.error()) is not None:
                     if error.code() != KafkaError._PARTITION_EOF:
                         raise KafkaException(error)
                     if (message.offset() or 0) >= ends.get(partition, 0):
                         ends.pop(partition, None)
-                elif partition not in records or not key.startswith(key_starts):
+                elif partition not in records or not key.startswith(prefixes):
                     continue
                 elif value is None:
                     records[partition].pop(key, None)
                 else:
                     records[partition][key] = value
-            if time.monotonic() - heard > self._connection.allow(3 * STUCK_SECONDS):
+            if time.monotonic() - answered_at > self._connection.timeout(3 * STUCK_SECONDS):
                 hint = f"{self._topic} cannot be read to its end; is a transaction hanging?"
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT, hint))
             yield

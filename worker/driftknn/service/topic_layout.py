@@ -1,24 +1,19 @@
-"""What the topics are like."""
+"""The topics' ids, partition counts and size limits."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from confluent_kafka import murmur2
+
+from driftknn.kafka.admin import TopicInfo
 from driftknn.kafka.connection import Topics
 
 
-class TopicInfo(NamedTuple):
-    id: str | None
-    """A topic that is deleted and made again gets a new id. Brokers before Kafka 2.8 give none."""
-    partitions: int
-
-
-class Layout(NamedTuple):
+class TopicLayout(NamedTuple):
     topics: Topics
     found: Mapping[str, TopicInfo]
     max_bytes: Mapping[str, int]
-    """The largest record of each topic."""
-    durable: bool = True
-    """False on the embedded broker, which can neither keep state nor commit atomically."""
+    """The size of the largest record that may be written, by topic."""
 
     @property
     def input(self) -> TopicInfo:
@@ -27,3 +22,7 @@ class Layout(NamedTuple):
     @property
     def state(self) -> TopicInfo:
         return self.found[self.topics.state]
+
+    def output_partition(self, topic: str, key: bytes | None, input_partition: int) -> int:
+        count = self.found[topic].partitions
+        return murmur2(key, count) if key else input_partition % count

@@ -1,19 +1,12 @@
-"""Checks of the topics' settings: refuse those that would lose data, and warn of those that do less harm."""
+"""Checks the topics' settings. One that would lose data is an error, and a less harmful one a warning."""
 
 import logging
-from dataclasses import astuple
 
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import (  # type: ignore[attr-defined]
-    AdminClient,
-    AlterConfigOpType,
-    ConfigEntry,
-    ConfigResource,
-    ResourceType,
-)
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource  # type: ignore[attr-defined]
 
 from driftknn.core.errors import InputError
-from driftknn.kafka.connection import RECORD_OVERHEAD, Connection, error_of
+from driftknn.kafka.connection import RECORD_OVERHEAD, Connection, error_in
 from driftknn.kafka.topics import STATE_SEGMENT_BYTES
 from driftknn.service.settings import WorkerSettings
 
@@ -22,7 +15,7 @@ log = logging.getLogger("driftknn.worker")
 SMALLEST_TOPIC_LIMIT = 1_000_000
 """The producer packs small records into requests of up to this size."""
 REFUSALS = {KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG}
-"""Answers to a change of a topic that would be the same the next time."""
+"""The errors with which Kafka refuses to change a topic, and which a retry would not fix."""
 
 
 def check(
@@ -30,15 +23,14 @@ def check(
 ) -> dict[str, int]:
     """Returns the largest record that may be written to each topic. A managed service may hide a setting."""
     topics, wanted, sizes = connection.topics, settings.limits.max_message_bytes + RECORD_OVERHEAD, {}
-    resources = [ConfigResource(ResourceType.TOPIC, name) for name in astuple(topics)]
-    for resource, future in admin.describe_configs(resources, request_timeout=connection.allow(5)).items():
-        if isinstance(exception := future.exception(), KafkaException):
-            raise KafkaException(error_of(exception))
+    tool = f"kafka-configs.sh --bootstrap-server {connection.bootstrap}"
+    resources = [ConfigResource("topic", name) for name in topics]
+    for resource, future in admin.describe_configs(resources, request_timeout=connection.timeout(5)).items():
+        if (error := error_in(future)) is not None:
+            raise KafkaException(error)
         name, is_state = resource.name, resource.name == topics.state
         config = {key: entry.value for key, entry in future.result().items() if entry.value}
-        cure = (
-            f"kafka-configs.sh --bootstrap-server {connection.bootstrap} --alter --topic {name} --add-config"
-        )
+        command = f"{tool} --alter --topic {name} --add-config"
         policy = "compact" if is_state else "delete"
         if "cleanup.policy" not in config:
             log.warning("Kafka does not show the cleanup.policy of %s; make sure that it is %s", name, policy)
@@ -48,13 +40,13 @@ def check(
             harm = "old state would be deleted" if is_state else "only a stream's last record would stay"
             raise InputError(
                 f"{name} has cleanup.policy={config['cleanup.policy']}, so {harm}. "
-                f"Run: {cure} cleanup.policy={policy}"
+                f"Run: {command} cleanup.policy={policy}"
             )
         size = int(config.get("max.message.bytes", SMALLEST_TOPIC_LIMIT))
         needed = SMALLEST_TOPIC_LIMIT if is_state else wanted
         advice = (
             f"{name} takes messages of up to {size:,} bytes, not {needed:,}. "
-            f"If the cluster allows it, run: {cure} max.message.bytes={needed}"
+            f"If the cluster allows it, run: {command} max.message.bytes={needed}"
         )
         if size < min(needed, SMALLEST_TOPIC_LIMIT):
             raise InputError(advice)
@@ -63,7 +55,7 @@ def check(
         if is_state and int(config.get("segment.bytes", 0)) > 16 * STATE_SEGMENT_BYTES:
             log.warning(
                 "%s has large segments, which slow restores. If the cluster allows it, run: %s %s",
-                *(name, cure, f"segment.bytes={STATE_SEGMENT_BYTES}"),
+                *(name, command, f"segment.bytes={STATE_SEGMENT_BYTES}"),
             )
         sizes[name] = min(size, wanted)
     return sizes
@@ -71,8 +63,8 @@ def check(
 
 def check_replicas(connection: Connection, admin: AdminClient, settings: WorkerSettings) -> None:
     if wanted := settings.service.replication_factor:
-        for name, topic in admin.list_topics(timeout=connection.allow(5)).topics.items():
-            if name in astuple(connection.topics) and topic.partitions:  # noqa: SIM102
+        for name, topic in admin.list_topics(timeout=connection.timeout(5)).topics.items():
+            if name in connection.topics and topic.partitions:  # noqa: SIM102
                 if (replicas := len(topic.partitions[0].replicas)) < wanted:
                     advice = "add more with kafka-reassign-partitions"
                     log.warning("%s has %d replicas, fewer than asked for: %s", name, replicas, advice)
@@ -81,11 +73,11 @@ def check_replicas(connection: Connection, admin: AdminClient, settings: WorkerS
 def _make_compact(connection: Connection, admin: AdminClient, name: str) -> bool:
     """Returns whether Kafka allowed it."""
     entry = ConfigEntry("cleanup.policy", "compact", incremental_operation=AlterConfigOpType.SET)
-    resource = ConfigResource(ResourceType.TOPIC, name, incremental_configs=[entry])
-    change = admin.incremental_alter_configs([resource], request_timeout=connection.allow(15))[resource]
-    if isinstance(exception := change.exception(), KafkaException):
-        if error_of(exception).code() in REFUSALS:
+    resource = ConfigResource("topic", name, incremental_configs=[entry])
+    change = admin.incremental_alter_configs([resource], request_timeout=connection.timeout(15))[resource]
+    if (error := error_in(change)) is not None:
+        if error.code() in REFUSALS:
             return False
-        raise KafkaException(error_of(exception))
+        raise KafkaException(error)
     log.warning("%s was made again without cleanup.policy=compact, which is now set", name)
     return True

@@ -1,77 +1,98 @@
-"""The service as a whole: start up, stay a member of the group, and stop cleanly."""
+"""The worker's life: start up, run the consumer loop, and stop cleanly."""
 
-import gc
 import logging
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from typing import NamedTuple
 
 from driftknn.core import search
-from driftknn.core.warmup import LOADING, rehearse, warm_up
+from driftknn.core.warmup import LOADING, warm_up
 from driftknn.kafka import disposal
+from driftknn.kafka.admin import Admin
 from driftknn.kafka.connection import Connection
-from driftknn.service.commit import Committer, PlainCommitter
-from driftknn.service.consumer_loop import Member
+from driftknn.kafka.embedded import is_embedded
+from driftknn.service import embedded
+from driftknn.service.commit import Committer
+from driftknn.service.consumer_loop import ConsumerLoop
+from driftknn.service.duplicate_id import DuplicateIdWatch, ProcessIdentity
 from driftknn.service.monitoring import watchdog
 from driftknn.service.monitoring.health import Health, StatusServer, Stopped
 from driftknn.service.monitoring.metrics import Metrics
 from driftknn.service.restore import Restorer
 from driftknn.service.settings import WorkerSettings
-from driftknn.service.topic_keeper import TopicKeeper
-from driftknn.service.twins import Identity, TwinWatch
+from driftknn.service.topic_manager import TopicManager
 
 log = logging.getLogger("driftknn.worker")
 
 
+class Backend(NamedTuple):
+    """The parts of a worker that depend on the kind of broker."""
+
+    topic_manager: type[TopicManager]
+    committer: type[Committer]
+    restorer: type[Restorer]
+    consumer_loop: type[ConsumerLoop]
+    load_kernels: Callable[[WorkerSettings], None]
+
+
+# Every kernel is loaded, or one stream's new settings would hold up the others while a kernel compiles.
+KAFKA = Backend(TopicManager, Committer, Restorer, ConsumerLoop, lambda _: warm_up())
+EMBEDDED = Backend(
+    embedded.FixedTopics, embedded.PlainCommitter, embedded.EmptyRestorer, embedded.Loop, embedded.warm_up
+)
+
+
 class Worker:
-    """Listens from the moment it is made. `run` serves until `stop` is called, from any thread."""
+    """Serves metrics as soon as it is created. `run` serves streams until any thread calls `stop`."""
 
     def __init__(self, connection: Connection, settings: WorkerSettings) -> None:
         self._connection, self._settings = connection, settings
         self.health = Health()
         self._metrics = Metrics(settings, connection.topics, self.health)
-        service = settings.service
-        self.server = StatusServer(
-            service.metrics_host, service.metrics_port, self.health, self._metrics.registry
-        )
-        self._identity = Identity(service.instance_id or f"{socket.gethostname()}-{self.server.port}")
+        host, port = settings.service.metrics_host, settings.service.metrics_port
+        self.server = StatusServer(host, port, self.health, self._metrics.registry)
+        default_id = f"{socket.gethostname()}-{self.server.port}"
+        self._identity = ProcessIdentity(settings.service.instance_id or default_id)
 
     def stop(self) -> None:
         self.health.stopping.set()
 
     def run(self) -> None:
-        connection, settings, health = self._connection, self._settings, self.health
+        connection, settings, health, identity = self._connection, self._settings, self.health, self._identity
         with ExitStack() as stack, suppress(Stopped):
             stack.callback(self.server.close)
             stack.callback(self.stop)
             stack.callback(disposal.wait_for_all)
-            keeper = stack.enter_context(closing(TopicKeeper(connection, settings, health)))
-            keeper.start()
+            admin = stack.enter_context(closing(Admin(connection, health.statistics_of("admin"))))
+            backend = self._wait_for_broker(admin)
+            topics = backend.topic_manager(connection, admin, settings, health)
+            topics.start()
             health.phase = "loading the search kernels"
             log.info(LOADING)
             search.set_threads(settings.service.threads)
-            if keeper.layout.durable:
-                warm_up()  # or one stream's new settings would hold up every other while a kernel compiles
-            else:
-                rehearse({settings.model, *settings.streams.values()})
-            gc.freeze()  # the compiler's objects are many and stay, so collections need not visit them
-            gc.set_threshold(20_000)  # work that waits for a commit is many small objects, none in a cycle
+            backend.load_kernels(settings)
             threading.Thread(target=watchdog.watch, args=(health,), name="watchdog", daemon=True).start()
             health.phase = "starting transactions"
-            committer = stack.enter_context(closing(self._committer(keeper)))
+            committer = stack.enter_context(closing(backend.committer(connection, topics, identity, health)))
             committer.open()
-            twins = stack.enter_context(closing(TwinWatch(connection, keeper, self._identity, health)))
-            restorer = stack.enter_context(closing(Restorer(connection, keeper, settings)))
+            duplicates = stack.enter_context(closing(DuplicateIdWatch(connection, topics, identity, health)))
+            restorer = stack.enter_context(closing(backend.restorer(connection, topics, settings)))
             while not health.stopping.is_set():
                 health.phase = "waiting for the topics"
-                keeper.wait_until_fit()
+                topics.wait_until_prepared()
                 committer.open()
-                with closing(
-                    Member(connection, keeper, committer, restorer, health, self._metrics)
-                ) as member:
-                    member.serve(twins.check)
+                loop = backend.consumer_loop(connection, topics, committer, restorer, health, self._metrics)
+                with closing(loop):
+                    loop.run(duplicates.check)
         log.info("stopped")
 
-    def _committer(self, keeper: TopicKeeper) -> Committer:
-        kind = Committer if keeper.layout.durable else PlainCommitter
-        return kind(self._connection, keeper, self._identity, self.health)
+    def _wait_for_broker(self, admin: Admin) -> Backend:
+        while (metadata := self._connection.try_metadata(admin.client, self._connection.timeout(1))) is None:
+            self.health.connected = False
+            self._connection.warn_unreachable()
+            admin.replace_if_stuck()
+            self.health.sleep(0.1)
+        self.health.connected = True
+        return EMBEDDED if is_embedded(metadata) else KAFKA

@@ -1,1 +1,1 @@
-"""What travels on the topics: messages, their codecs and the state format."""
+"""The formats of the records on the topics: messages, outputs and state. No Kafka calls."""

@@ -1,4 +1,4 @@
-"""A batch as an Arrow IPC stream: a column a feature, and the rest of the message as schema metadata."""
+"""A batch as an Arrow IPC stream: one column per feature, with the other fields in the schema's metadata."""
 
 import struct
 
@@ -56,25 +56,19 @@ def decode(value: bytes, limits: Limits) -> tuple[bytes, pa.RecordBatch]:
 
 def _scanned_size(array: pa.Array) -> int:
     """The bytes that reading a column touches. Columns and string views may share one buffer many times."""
-    if pa.types.is_dictionary(array.type):
+    if pa.types.is_dictionary(kind := array.type):
         return _scanned_size(array.indices) + _scanned_size(array.dictionary)
-    if (
-        pa.types.is_nested(array.type)
-        or array.type.num_fields
-        or isinstance(array.type, pa.BaseExtensionType)
-    ):
-        raise Rejected(
-            Reason.INVALID, f"features: a column is {str(array.type)[:60]}, neither numbers nor text"
-        )
+    if pa.types.is_nested(kind) or kind.num_fields or isinstance(kind, pa.BaseExtensionType):
+        raise Rejected(Reason.INVALID, f"features: a column is {str(kind)[:60]}, neither numbers nor text")
     buffers = array.buffers()
     size = sum(buffer.size for buffer in buffers if buffer is not None)
-    if array.type in (pa.string_view(), pa.binary_view()) and len(array):
+    if kind in (pa.string_view(), pa.binary_view()) and len(array):
         size += np.frombuffer(buffers[1], "<u4", 4 * len(array))[::4].sum(dtype=np.int64)
     return int(size)
 
 
 def _inflated_size(message: pa.ipc.Message) -> int:
-    """What the message's compressed buffers say that they hold, which pyarrow would allocate unasked."""
+    """The uncompressed size that the message's buffers declare. pyarrow allocates that much unchecked."""
     if message.metadata_version < pa.ipc.MetadataVersion.V5:
         raise Rejected(Reason.VERSION, "Arrow metadata older than V5 (Arrow 1.0) is not read")
     if message.type not in ("record batch", "dictionary"):

@@ -11,12 +11,12 @@ from driftknn.core.errors import Reason, Rejected
 from driftknn.core.rows import TEXT
 from driftknn.core.settings import IN_PROCESS
 from driftknn.wire import arrow, tables
-from driftknn.wire.messages import VERSION, BatchMessage, check_lengths, validate
+from driftknn.wire.messages import VERSION, BatchMessage, validate
 
 Encoding = Literal["arrow", "json"]
 
 ARROW_FROM_ROWS = 32
-"""With fewer rows, Arrow's schema costs more than JSON's digits."""
+"""Smaller batches go as JSON by default, since the Arrow schema in each message outweighs their data."""
 
 
 class Encoded(NamedTuple):
@@ -26,7 +26,7 @@ class Encoded(NamedTuple):
 
 
 def encode_message(kind: str, stream: str, **fields: object) -> Encoded:
-    """Any message but a batch. Fields that are None are left out."""
+    """Encode a message of any type except `batch`. Fields that are None are left out."""
     value = _dump(_document(kind, stream, fields))
     validate(orjson.loads(value))
     return Encoded(stream.encode(), value)
@@ -42,7 +42,7 @@ def encode_batch(
     labels: Any = None,
     encoding: Encoding | None = None,
 ) -> Encoded:
-    """With no `encoding`, whichever is the cheaper for the batch's size."""
+    """With no `encoding`, a batch of `ARROW_FROM_ROWS` rows or more goes as Arrow."""
     table = tables.as_table(features)
     rows = tables.to_rows(table, IN_PROCESS, columns)
     fields = {"batch": batch, "ids": plain_list(ids, "ids"), "labels": plain_list(labels, "labels")}
@@ -50,7 +50,7 @@ def encode_batch(
     document = orjson.loads(envelope)
     message = validate({**document, "features": None})
     assert isinstance(message, BatchMessage)
-    check_lengths(message, len(rows.values))
+    message.check_lengths(len(rows.values))
 
     def texts(column: int) -> list[str | None]:
         if not isinstance(table, pa.RecordBatch):
@@ -77,10 +77,6 @@ def plain_list(values: Any, name: str) -> list[Any] | None:
 def _json_cells(values: Any, text: Mapping[int, list[str | None]]) -> Any:
     """Whole numbers are written without a point, and NaN as null."""
     whole = ((values == np.rint(values)) & (np.abs(values) < 2**53)).all(axis=0)
-    if not text and whole.all():
-        return values.astype(np.int64)
-    if not text and not whole.any():
-        return values
     cells = values.astype(object)
     cells[:, whole] = values[:, whole].astype(np.int64)
     for column, strings in text.items():

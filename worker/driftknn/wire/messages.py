@@ -1,8 +1,14 @@
-"""The messages that producers send. docs/schema/input.json is generated from these."""
+"""The messages that producers send, and their decoding into the engine's events.
 
-from contextlib import suppress
-from typing import Annotated, Any, Literal, Self
+To add a type, write a class with a `type` and a `to_event`, and add it to `Message`. docs/schema/input.json
+is generated from these classes.
+"""
 
+from typing import Annotated, Any, Literal, Self, get_args
+
+import numpy as np
+import orjson
+import pyarrow as pa
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -15,8 +21,11 @@ from pydantic import (
 )
 
 from driftknn.core.errors import Reason, Rejected
-from driftknn.core.settings import ModelSettings, Scaler, first_fault
-from driftknn.wire.tables import LONGEST_NAME
+from driftknn.core.events import Configure, Event, NewBatch, NewLabels, Reset
+from driftknn.core.scaling.fixed_statistics import Full
+from driftknn.core.settings import Limits, ModelSettings, Scaler, first_fault
+from driftknn.wire import arrow
+from driftknn.wire.tables import LONGEST_NAME, from_arrow, from_lists
 
 VERSION = 1
 
@@ -30,7 +39,7 @@ Labels = Annotated[
 Columns = Annotated[list[Text], Field(fail_fast=True, description="Named columns match in any order.")]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 
-# Cells are checked a column at a time as they become an array, which is many times faster.
+# `tables` checks the cells as it converts them to an array, which is many times faster than pydantic.
 _CELLS = {"type": "array", "minItems": 1, "items": {"type": ["number", "boolean", "string", "null"]}}
 Features = Annotated[Any, WithJsonSchema({"type": "array", "minItems": 1, "items": _CELLS})]
 
@@ -73,6 +82,20 @@ class BatchMessage(_Input):
         _check_distinct(self.ids)
         return self
 
+    def check_lengths(self, rows: int) -> None:
+        if self.ids is not None and len(self.ids) != rows:
+            raise Rejected(Reason.INVALID, f"{len(self.ids):,} ids for {rows:,} rows")
+        if self.labels is not None and len(self.labels) != rows:
+            raise Rejected(Reason.LABELS, f"{len(self.labels):,} labels for {rows:,} rows")
+
+    def to_event(self, limits: Limits) -> NewBatch:
+        if isinstance(self.features, pa.RecordBatch):
+            rows = from_arrow(self.features, limits)
+        else:
+            rows = from_lists(self.features, self.columns, limits)
+        self.check_lengths(len(rows.values))
+        return NewBatch(self.batch, rows, self.ids, self.labels)
+
 
 class LabelsMessage(_Input):
     """The classes of a whole batch, or of the rows with the given ids."""
@@ -88,6 +111,10 @@ class LabelsMessage(_Input):
             raise ValueError("labels need a batch or ids")
         _check_distinct(self.ids)
         return self
+
+    def to_event(self, limits: Limits) -> NewLabels:
+        limits.check("max_rows", len(self.labels), "labels in a message")
+        return NewLabels(self.labels, self.batch, self.ids)
 
 
 class Statistics(_Strict):
@@ -115,22 +142,29 @@ class ConfigureMessage(_Input):
     settings: Annotated[dict[str, Any], WithJsonSchema(_SETTINGS)]
     statistics: Statistics | None = None
 
+    def to_event(self, limits: Limits) -> Configure:
+        if (given := self.statistics) is None:
+            return Configure(self.settings)
+        limits.check("max_columns", len(given.center), "columns of statistics")
+        columns = None if given.columns is None else tuple(given.columns)
+        values = np.array([given.center, given.scale], np.float64)
+        return Configure(self.settings, Full(given.scaler, values, columns))
+
 
 class ResetMessage(_Input):
     """Forgets the stream: its rows, its totals and its pinned settings."""
 
     type: Literal["reset"]
 
+    def to_event(self, limits: Limits) -> Reset:
+        return Reset()
+
 
 Message = BatchMessage | LabelsMessage | ConfigureMessage | ResetMessage
 INPUT: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])
 
-_MANY_LABELS = 100
-_LABELS_ALIKE: dict[type, TypeAdapter[Any]] = {
-    int: TypeAdapter(Annotated[list[int | None], Field(fail_fast=True)]),
-    str: TypeAdapter(Annotated[list[Text | None], Field(fail_fast=True)]),
-}
-_MOST_FIELDS = 64
+_TYPES = [get_args(each.model_fields["type"].annotation)[0] for each in get_args(Message)]
+_MAX_FIELDS = 64
 _REASONS = {
     "labels": Reason.LABELS,
     "columns": Reason.COLUMNS,
@@ -140,24 +174,18 @@ _REASONS = {
 
 
 def validate(document: object) -> Message:
-    """Check a parsed message, but for its features. Raises `Rejected`."""
+    """Check a parsed message, except for its features, which `to_event` checks. Raises `Rejected`."""
     if not isinstance(document, dict):
         raise Rejected(Reason.INVALID, "a message must be a JSON object")
     if (version := document.get("version", VERSION)) != VERSION or type(version) is not int:
         shown = version if isinstance(version, int | float) else "not a number"
         raise Rejected(Reason.VERSION, f"the version is {shown}; this release reads version {VERSION}")
-    if document.get("type") not in ("batch", "labels", "configure", "reset"):
-        raise Rejected(Reason.INVALID, "type: must be batch, labels, configure or reset")
-    # pydantic would report every one of a million unknown names.
+    if document.get("type") not in _TYPES:
+        raise Rejected(Reason.INVALID, f"type: must be {', '.join(_TYPES[:-1])} or {_TYPES[-1]}")
+    # pydantic builds an error for each unknown field, so a message with a million of them would stall it.
     for part in (document, document.get("settings"), document.get("statistics")):
-        if isinstance(part, dict) and len(part) > _MOST_FIELDS:
-            raise Rejected(Reason.INVALID, f"an object has more than {_MOST_FIELDS} fields")
-    labels = document.get("labels")
-    if type(labels) is list and len(labels) >= _MANY_LABELS and (alike := _LABELS_ALIKE.get(type(labels[0]))):
-        # Labels are nearly always of one type, and are then checked several times faster.
-        with suppress(ValidationError):
-            checked = {"labels": alike.validate_python(labels, strict=True)}
-            return INPUT.validate_python(document | {"labels": labels[:1]}).model_copy(update=checked)
+        if isinstance(part, dict) and len(part) > _MAX_FIELDS:
+            raise Rejected(Reason.INVALID, f"an object has more than {_MAX_FIELDS} fields")
     try:
         return INPUT.validate_python(document)
     except ValidationError as error:
@@ -165,19 +193,38 @@ def validate(document: object) -> Message:
         detail = first_fault(error).removeprefix(document["type"]).lstrip(".: ")
         if place and place[-1] == "constrained-str":
             where = ".".join(map(str, place[:-1]))
-            detail = (
-                f"{where}: must be an integer of up to 64 bits, "
-                f"or a string of at most {LONGEST_NAME} characters"
+            allowed = f"an integer of up to 64 bits, or a string of at most {LONGEST_NAME} characters"
+            detail = f"{where}: must be {allowed}"
+        reason = _REASONS.get(str(place[0]), Reason.INVALID) if place else Reason.INVALID
+        raise Rejected(reason, detail) from None
+
+
+def decode(
+    key: bytes | None, value: bytes | None, content_type: bytes | None, limits: Limits
+) -> tuple[str, Event]:
+    """The stream's name and the event. Bad input of any kind raises `Rejected`."""
+    if not value:
+        raise Rejected(Reason.MALFORMED, "the value is empty")
+    limits.check("max_message_bytes", len(value), "bytes in a message")
+    table = None
+    if content_type and b"arrow" in content_type.lower():
+        value, table = arrow.decode(value, limits)
+    try:
+        document = orjson.loads(value)
+    except orjson.JSONDecodeError as error:
+        if "memory" in error.msg:  # orjson reports a failed allocation as bad JSON
+            raise MemoryError(error.msg) from None
+        looks_like_arrow = value[:4] == b"\xff" * 4
+        hint = f"; Arrow needs the header content-type: {arrow.CONTENT_TYPE}" if looks_like_arrow else ""
+        raise Rejected(Reason.MALFORMED, f"not JSON: {error.msg} at character {error.pos}{hint}") from None
+    if table is not None and isinstance(document, dict):
+        if document.get("type") != "batch" or "features" in document or "columns" in document:
+            raise Rejected(
+                Reason.INVALID, "an Arrow message is a batch, whose features and columns are the table's"
             )
-        raise Rejected(
-            _REASONS.get(str(place[0]), Reason.INVALID) if place else Reason.INVALID, detail
-        ) from None
-
-
-def check_lengths(message: BatchMessage, rows: int) -> None:
-    for name, values, reason in (
-        ("ids", message.ids, Reason.INVALID),
-        ("labels", message.labels, Reason.LABELS),
-    ):
-        if values is not None and len(values) != rows:
-            raise Rejected(reason, f"{len(values):,} {name} for {rows:,} rows")
+        document["features"] = table
+    message = validate(document)
+    if key != message.stream.encode():
+        found = "is missing" if key is None else f"is {key[:80].decode(errors='replace')!r}"
+        raise Rejected(Reason.KEY, f"the key {found}; it must be the stream's name, {message.stream!r}")
+    return message.stream, message.to_event(limits)

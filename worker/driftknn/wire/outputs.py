@@ -1,6 +1,6 @@
 """The records that the worker publishes. docs/schema/output.json is generated from these.
 
-The worker writes them from plain dicts, for speed; tests hold each record to these models.
+The worker writes them from plain dicts, for speed; the tests validate its records against these models.
 """
 
 from typing import Annotated, Literal

@@ -11,7 +11,7 @@ _BY_ROW = ("ids", "predictions", "confidence", "labels", "probabilities", "neigh
 
 
 def encode_result(stream: str, result: Predicted | Scored, max_bytes: int) -> list[bytes]:
-    """One value or, if that would pass `max_bytes`, several that share out the rows."""
+    """One record value. If that would exceed `max_bytes`, the rows are split among several values."""
     document: dict[str, Any] = {
         "type": "predictions" if isinstance(result, Predicted) else "score",
         "version": VERSION,
@@ -22,7 +22,7 @@ def encode_result(stream: str, result: Predicted | Scored, max_bytes: int) -> li
         document["ids"] = result.ids
     document["predictions"] = result.predictions
     if isinstance(result, Predicted):
-        shares = result.confidence  # NumPy costs more than it saves on a single row
+        shares = result.confidence  # Python rounds a single value faster than NumPy does
         document["confidence"] = [round(shares.item(), 3)] if len(shares) == 1 else shares.round(3)
         document["model"] = result.model
         document["drift"] = result.drift.describe()
@@ -30,7 +30,7 @@ def encode_result(stream: str, result: Predicted | Scored, max_bytes: int) -> li
             document.update(result.explanation)
     else:
         document["labels"] = result.labels
-        _count(document, result.rows, result.correct)
+        document |= _counts(result.rows, result.correct)
         document["total"] = {"rows": result.total_rows, "correct": result.total_correct}
         document["quality"] = result.quality.describe()
         document["label_delay"] = result.delay_batches
@@ -40,24 +40,20 @@ def encode_result(stream: str, result: Predicted | Scored, max_bytes: int) -> li
 
 
 def _dump(document: dict[str, Any]) -> bytes:
-    """A copy, since orjson's own bytes can take 40 times their length in memory, and wait for a commit."""
+    """Copies orjson's buffer, which can be 40 times the value's size and would be held until the commit."""
     return memoryview(orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)).tobytes()
 
 
-def _count(document: dict[str, Any], rows: int, correct: int) -> None:
-    document["rows"], document["correct"], document["accuracy"] = (
-        rows,
-        correct,
-        correct / rows if rows else None,
-    )
+def _counts(rows: int, correct: int) -> dict[str, float | None]:
+    return {"rows": rows, "correct": correct, "accuracy": correct / rows if rows else None}
 
 
 def _split(whole: dict[str, Any], start: int, stop: int, max_bytes: int) -> list[bytes]:
     part = {name: value[start:stop] if name in _BY_ROW else value for name, value in whole.items()}
     part["part"] = {"first_row": start, "total_rows": len(whole["predictions"])}
     if labels := part.get("labels"):
-        correct = sum(label == guess for label, guess in zip(labels, part["predictions"], strict=True))
-        _count(part, len(labels) - labels.count(None), correct)
+        correct = sum(label == given for label, given in zip(labels, part["predictions"], strict=True))
+        part |= _counts(len(labels) - labels.count(None), correct)
     value = _dump(part)
     if len(value) <= max_bytes:
         return [value]

@@ -2,10 +2,9 @@
 
 import struct
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from decimal import Decimal
-from functools import lru_cache
 from itertools import chain, starmap
 from typing import Any
 
@@ -24,8 +23,13 @@ _NULL = type(None)
 _NUMERIC = {int, float, bool, _NULL}
 _CELLS = _NUMERIC | {str}
 _TEXT_TYPES = {pa.string(), pa.large_string(), pa.string_view()}
+_NUMBER_TESTS = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
 _FLOAT = pa.float64()
 _ONE_ROW = "a single row is [row]"
+
+
+def _bad_features(detail: str) -> Rejected:
+    return Rejected(Reason.INVALID, f"features: {detail}")
 
 
 def to_rows(features: Any, limits: Limits, columns: Sequence[str] | None = None) -> Rows:
@@ -34,7 +38,10 @@ def to_rows(features: Any, limits: Limits, columns: Sequence[str] | None = None)
         features, columns = features.to_numpy(np.float64), [str(name) for name in features.columns]
     table = as_table(features)
     if isinstance(table, pa.RecordBatch):
-        return from_arrow(table if columns is None else renamed(table, columns), limits)
+        if columns is not None:
+            _check_names(columns, table.num_columns)
+            table = table.rename_columns(list(columns))
+        return from_arrow(table, limits)
     if isinstance(table, list):
         return from_lists(table, columns, limits)
     limits.check_shape(*table.shape)
@@ -54,23 +61,20 @@ def as_table(features: Any) -> Any:
     if isinstance(features, pa.RecordBatch):
         return features
     if getattr(features, "ndim", 2) != 2:
-        raise Rejected(
-            Reason.INVALID,
-            f"features: expected rows and columns, got the shape {features.shape}; {_ONE_ROW}",
-        )
+        raise _bad_features(f"expected rows and columns, got the shape {features.shape}; {_ONE_ROW}")
     if isinstance(features, np.ndarray):
         if features.dtype.kind in "fiub":
             masked = type(features) is not np.ndarray and np.ma.is_masked(features)
             return np.ma.filled(features.astype(np.float64), np.nan) if masked else features
         if features.dtype.kind not in "OUT":
-            raise Rejected(Reason.INVALID, f"features: {features.dtype} is neither numbers nor text")
+            raise _bad_features(f"{features.dtype} is neither numbers nor text")
         features = features.tolist()
     if not isinstance(features, list | tuple):
         return _named_table(features)
     if not all(isinstance(row, list | tuple) or getattr(row, "ndim", 0) == 1 for row in features):
-        raise Rejected(Reason.INVALID, f"features: expected a list of rows, each a list of cells; {_ONE_ROW}")
+        raise _bad_features(f"expected a list of rows, each a list of cells; {_ONE_ROW}")
     if any(hasattr(row, "iloc") for row in features):
-        raise Rejected(Reason.INVALID, "features: a list of series would lose their names; pass a data frame")
+        raise _bad_features("a list of series would lose their names; pass a data frame")
     if set(map(type, chain.from_iterable(features))) <= _NUMERIC:
         return list(map(list, features))
     return [[_cell(cell, column) for column, cell in enumerate(row)] for row in features]
@@ -78,20 +82,19 @@ def as_table(features: Any) -> Any:
 
 def _cell(cell: object, column: int) -> object:
     if type(plain := _plain(cell)) not in _CELLS:
-        raise Rejected(Reason.INVALID, f"features: column {column} holds neither numbers nor text")
+        raise _bad_features(f"column {column} holds neither numbers nor text")
     return plain
 
 
 def _named_table(features: Any) -> pa.RecordBatch:
     if hasattr(features, "toarray"):
-        raise Rejected(Reason.INVALID, "features: a sparse matrix must be made dense first, with .toarray()")
+        raise _bad_features("a sparse matrix must be made dense first, with .toarray()")
     if isinstance(features, Mapping):
         for name, cells in features.items():
             if cells is None or np.isscalar(cells):
-                raise Rejected(
-                    Reason.INVALID,
-                    f"features: a dict holds a list of cells for each column, and {name!r:.60} is one value; "
-                    "a single row is {name: [value] for name, value in row.items()}",
+                raise _bad_features(
+                    f"a dict holds a list of cells for each column, and {name!r:.60} is one value; "
+                    "a single row is {name: [value] for name, value in row.items()}"
                 )
     try:
         if hasattr(features, "iloc"):  # pandas would add its index as a column
@@ -100,12 +103,7 @@ def _named_table(features: Any) -> pa.RecordBatch:
         return pa.record_batch([column.combine_chunks() for column in table.columns], table.column_names)
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         cause = "; ".join(map(str, error.args))[:300]
-        raise Rejected(Reason.INVALID, f"features: not a table of numbers and text ({cause})") from None
-
-
-def renamed(batch: pa.RecordBatch, columns: Sequence[str]) -> pa.RecordBatch:
-    _check_names(columns, batch.num_columns)
-    return batch.rename_columns(list(columns))
+        raise _bad_features(f"not a table of numbers and text ({cause})") from None
 
 
 def _plain(cell: object) -> object:
@@ -122,40 +120,31 @@ def _plain(cell: object) -> object:
 def from_lists(features: object, columns: Sequence[str] | None, limits: Limits) -> Rows:
     """From rows as JSON gives them: lists of numbers, strings and None."""
     if not isinstance(features, list) or not {list}.issuperset(map(type, features)):
-        raise Rejected(Reason.INVALID, "features: expected a list of rows, each a list of cells")
+        raise _bad_features("expected a list of rows, each a list of cells")
     width = len(features[0]) if features else 0
     limits.check_shape(len(features), width)
     # Packing checks each row's length and each cell's type as it converts, but takes only numbers.
     try:
-        packed = b"".join(starmap(_packer(width), features))
+        packed = b"".join(starmap(struct.Struct(f"{width}d").pack, features))
     except struct.error:
         return _from_mixed(features, width, columns)
     values = np.ndarray((len(features), width), np.float64, packed).copy()
     return _checked(values, NUMBER * width, columns)
 
 
-@lru_cache(maxsize=256)
-def _packer(width: int) -> Callable[..., bytes]:
-    return struct.Struct(f"{width}d").pack
-
-
 def _from_mixed(features: list[list[Any]], width: int, columns: Sequence[str] | None) -> Rows:
     if len(set(map(len, features))) > 1:
         row = next(index for index, cells in enumerate(features) if len(cells) != width)
-        raise Rejected(
-            Reason.INVALID, f"features: row {row} has {len(features[row])} cells, and row 0 has {width}"
-        )
+        raise _bad_features(f"row {row} has {len(features[row])} cells, and row 0 has {width}")
     if columns is not None:
         _check_names(columns, width)
     try:
-        if set(map(type, chain.from_iterable(features))) <= _NUMERIC:
-            return _checked(np.array(features, np.float64), NUMBER * width, columns)
         converted = [
             _from_cells(cells, columns[column] if columns else column)
             for column, cells in enumerate(zip(*features, strict=True))
         ]
     except OverflowError:
-        raise Rejected(Reason.INVALID, "features: a number is too large") from None
+        raise _bad_features("a number is too large") from None
     return _stacked(converted, columns)
 
 
@@ -167,15 +156,15 @@ def _from_cells(cells: tuple[Any, ...], column: int | str) -> tuple[Floats, str]
         codes = {cell: np.nan if cell is None else fingerprint(cell) for cell in set(cells)}
         return np.fromiter(map(codes.__getitem__, cells), np.float64, len(cells)), TEXT
     fault = "mixes numbers and text" if types <= _CELLS else "holds neither numbers nor text"
-    raise Rejected(Reason.INVALID, f"features: column {column!r} {fault}")
+    raise _bad_features(f"column {column!r} {fault}")
 
 
 def from_arrow(batch: pa.RecordBatch, limits: Limits) -> Rows:
-    """If every name is empty, the columns go by position."""
+    """If every column name is empty, the columns are matched by position."""
     limits.check_shape(batch.num_rows, batch.num_columns)
     names = batch.schema.names
     columns = names if any(names) else None
-    if batch.schema.field(0).type == _FLOAT:  # which any other numbers are then widened to
+    if batch.schema.field(0).type == _FLOAT:  # `to_tensor` then widens the other columns to float64
         with suppress(pa.ArrowTypeError, pa.ArrowNotImplementedError):
             # NumPy transposes faster, and holding on to Arrow's aligned blocks would fragment the heap.
             values = np.array(batch.to_tensor(null_to_nan=True, row_major=False), order="C")
@@ -201,23 +190,12 @@ def _from_array(array: pa.Array, name: str) -> tuple[Floats, str]:
         except MemoryError:  # Arrow's own is an ArrowException too
             raise
         except pa.ArrowException:
-            raise Rejected(
-                Reason.INVALID, f"features: the categories of {name[:60]!r} are not text"
-            ) from None
+            raise _bad_features(f"the categories of {name[:60]!r} are not text") from None
         codes = [np.nan if text is None else fingerprint(text) for text in texts.dictionary.to_pylist()]
         return pa.array(codes, _FLOAT).take(texts.indices).to_numpy(zero_copy_only=False), TEXT
-    tests = (
-        pa.types.is_floating,
-        pa.types.is_integer,
-        pa.types.is_boolean,
-        pa.types.is_decimal,
-        pa.types.is_null,
-    )
-    if any(test(kind) for test in tests):
+    if any(is_of_type(kind) for is_of_type in _NUMBER_TESTS) or pa.types.is_null(kind):
         return array.cast(_FLOAT, safe=False).to_numpy(zero_copy_only=False), NUMBER
-    raise Rejected(
-        Reason.INVALID, f"features: column {name[:60]!r} is {str(kind)[:60]}, neither numbers nor text"
-    )
+    raise _bad_features(f"column {name[:60]!r} is {str(kind)[:60]}, neither numbers nor text")
 
 
 def _stacked(converted: list[tuple[Floats, str]], columns: Sequence[str] | None) -> Rows:
@@ -243,8 +221,8 @@ def _checked(values: Floats, kinds: str, columns: Sequence[str] | None) -> Rows:
         if np.count_nonzero(infinite := np.isinf(values)):
             row, column = np.argwhere(infinite)[0].tolist()
             name = columns[column] if columns else column
-            raise Rejected(Reason.INVALID, f"features: row {row}, column {name!r} is infinite")
-        known = np.logical_or.reduce(finite.T.copy(), axis=1).tolist()  # quicker along rows
+            raise _bad_features(f"row {row}, column {name!r} is infinite")
+        known = np.logical_or.reduce(finite.T.copy(), axis=1).tolist()  # faster on the transpose
         kinds = "".join(kind if seen else UNKNOWN for kind, seen in zip(kinds, known, strict=True))
     return Rows(values, kinds, None if columns is None else tuple(columns), gaps)
 
@@ -252,14 +230,11 @@ def _checked(values: Floats, kinds: str, columns: Sequence[str] | None) -> Rows:
 def to_labels(labels: Any, name: str = "labels") -> list[Any]:
     """From a list, an array or a series: plain Python values, with None for whatever marks a missing one.
 
-    A float that is a whole number is an integer which a missing value has widened.
+    A whole float becomes an integer, since NumPy and pandas store integers with missing values as floats.
     """
     reason = Reason.LABELS if name == "labels" else Reason.INVALID
-    if (
-        isinstance(labels, str | bytes | Mapping | Set)
-        or getattr(labels, "ndim", 1) != 1
-        or not hasattr(labels, "__len__")
-    ):
+    is_flat = getattr(labels, "ndim", 1) == 1 and hasattr(labels, "__len__")
+    if not is_flat or isinstance(labels, str | bytes | Mapping | Set):
         raise Rejected(reason, f"{name}: expected one flat sequence, with a value for each row")
     kind = labels.dtype.kind if isinstance(getattr(labels, "dtype", None), np.dtype) else "O"
     if kind in "iubU":

@@ -1,1 +1,1 @@
-"""What the worker shows of itself: metrics, health checks and the report of a stall."""
+"""Metrics, health checks and the report of a stall. The rest of the service passes its figures in."""

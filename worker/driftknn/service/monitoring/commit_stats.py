@@ -1,4 +1,4 @@
-"""What happened since the last commit. It reaches the metrics only if that commit succeeds."""
+"""Figures on the work since the last commit. They reach the metrics only if that work is committed."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -10,11 +10,11 @@ from driftknn.core.stream import Stream
 
 
 @dataclass(slots=True)
-class Activity:
+class StreamStats:
     stream: Stream
     counts: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
     drifts: list[Drift] = field(default_factory=list)
-    """Of every batch predicted, since a jump may last for one batch alone."""
+    """One for every batch predicted, since a jump may show in a single batch."""
     scored: Scored | None = None
 
     def add(self, result: Result) -> None:
@@ -30,22 +30,20 @@ class Activity:
 
 
 @dataclass(slots=True)
-class Tally:
-    streams: dict[str, Activity] = field(default_factory=dict)
-    refusals: list[tuple[Reason, str, str]] = field(default_factory=list)
-    """The reason, origin and detail of each dead letter."""
-    sent_at: list[float] = field(default_factory=list)
-    """Each input message's timestamp."""
-    took: list[float] = field(default_factory=list)
-    """The seconds that each took to handle."""
-    read: int = 0
-    written: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
-    """Bytes by topic."""
-    forwarded: int = 0
+class CommitStats:
+    streams: dict[str, StreamStats] = field(default_factory=dict)
+    counts: defaultdict[tuple[str, ...], int] = field(default_factory=lambda: defaultdict(int))
+    """By a counter's name in `SERVICE_METRICS`, followed by its label values."""
+    dead_letters: list[tuple[Reason, str, str]] = field(default_factory=list)
+    """The reason, origin and detail of each dead letter, for the log."""
+    timestamps: list[float] = field(default_factory=list)
+    durations: list[float] = field(default_factory=list)
+    """The seconds that each input message took to process."""
     replaced: set[str] = field(default_factory=set)
     """The topics that were found to have been deleted and made again."""
 
-    def of(self, name: str, stream: Stream) -> Activity:
-        if (activity := self.streams.get(name)) is None:
-            activity = self.streams[name] = Activity(stream)
-        return activity
+    def count(self, name: str, amount: int = 1, *labels: str) -> None:
+        self.counts[name, *labels] += amount
+
+    def of(self, name: str, stream: Stream) -> StreamStats:
+        return self.streams.get(name) or self.streams.setdefault(name, StreamStats(stream))

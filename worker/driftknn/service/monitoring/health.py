@@ -1,4 +1,4 @@
-"""Whether the worker is alive and ready, and the port that says so beside the metrics."""
+"""Whether the worker is alive and ready, and the HTTP server for those checks and the metrics."""
 
 import logging
 import sys
@@ -27,14 +27,14 @@ class Health:
     def __init__(self) -> None:
         self.stopping = threading.Event()
         self.phase: str | None = "starting"
-        """What keeps the worker from serving, if anything."""
+        """What the worker is doing instead of serving, or None while it serves."""
         self.connected = True
-        self._turned = self.progressed_at = time.monotonic()
+        self._alive_at = self.progressed_at = time.monotonic()
         self.statistics: dict[str, tuple[float, str]] = {}
-        """By each Kafka client's role, when librdkafka last reported on it, and that report."""
+        """The time and the text of librdkafka's latest statistics, by the Kafka client's role."""
 
-    def progressed(self) -> None:
-        """The worker has committed, or has nothing to do."""
+    def mark_progress(self) -> None:
+        """Call this when the worker has committed, or has nothing to do."""
         self.progressed_at = time.monotonic()
 
     def statistics_of(self, role: str) -> dict[str, object]:
@@ -44,18 +44,21 @@ class Health:
     def note_statistics(self, role: str, text: str) -> None:
         self.statistics[role] = time.monotonic(), text
 
-    def turn(self) -> None:
-        self._turned = time.monotonic()
+    def mark_alive(self) -> None:
+        self._alive_at = time.monotonic()
 
-    def pause(self, seconds: float) -> None:
-        """Wait between attempts. Waiting for Kafka is healthy: a restart would cure nothing."""
-        self.turn()
+    def sleep(self, seconds: float) -> None:
+        """Wait between attempts, or raise `Stopped`. The worker counts as alive: a restart would not help."""
+        self.mark_alive()
         if self.stopping.wait(seconds):
             raise Stopped
 
     def why_dead(self) -> str | None:
-        idle = time.monotonic() - self._turned
+        idle = time.monotonic() - self._alive_at
         return f"the loop has not turned for {idle:.0f} s" if idle > STALLED_SECONDS else None
+
+    def is_ready(self) -> bool:
+        return self.why_unready() is None
 
     def why_unready(self) -> str | None:
         if self.stopping.is_set():
@@ -81,7 +84,7 @@ class StatusServer(ThreadingHTTPServer):
         TCPServer.server_bind(self)  # HTTPServer's would look up the host's name, which can take seconds
 
     def handle_error(self, request: object, client_address: object) -> None:
-        """A client that hung up is no news."""
+        """Log the error, unless the client merely closed its connection."""
         if not isinstance(sys.exception(), OSError):
             log.exception("could not answer a request for metrics")
 
@@ -100,8 +103,8 @@ class _Handler(BaseHTTPRequestHandler):
             encode, content_type = choose_encoder(self.headers.get("Accept", ""))
             self._reply(200, encode(self.server.registry), content_type)
         elif path in ("/healthz", "/readyz"):
-            trouble = health.why_dead() if path == "/healthz" else health.why_unready()
-            self._reply(503 if trouble else 200, f"{trouble or 'ok'}\n".encode())
+            problem = health.why_dead() if path == "/healthz" else health.why_unready()
+            self._reply(503 if problem else 200, f"{problem or 'ok'}\n".encode())
         else:
             self._reply(404, b"try /metrics, /healthz or /readyz\n")
 

@@ -1,4 +1,12 @@
-"""Every metric, declared and explained. Names here lack the `driftknn_` prefix and a counter's `_total`."""
+"""Every metric's declaration. Names here lack the `driftknn_` prefix and a counter's `_total`.
+
+To add one, declare it here, and give it a value in one place:
+
+- a stream's counter: `StreamStats.add` (commit_stats.py), or a `Noted` result of that name from the core
+- a stream's gauge: `_Snapshot.take` (stream_metrics.py)
+- a worker's counter: `pending.stats.count(name)` to count at the commit, or `Metrics.count(name)` at once
+- a worker's gauge: `StreamStore.gauges`
+"""
 
 from typing import Literal, NamedTuple
 
@@ -9,18 +17,8 @@ class Metric(NamedTuple):
     labels: tuple[str, ...] = ()
 
 
-MODEL_LABELS = (
-    "distance",
-    "p",
-    "normalization",
-    "scaler",
-    "k",
-    "window",
-    "training",
-    "spread",
-    "auto",
-    "leaks_future",
-)
+_KNN_LABELS = ("distance", "p", "normalization", "scaler", "k", "window", "training", "spread")
+MODEL_LABELS = (*_KNN_LABELS, "auto", "leaks_future")
 
 STREAM_METRICS = {
     "rows_received": Metric("counter", "Rows in accepted batches."),
@@ -100,24 +98,3 @@ SERVICE_METRICS = {
         "gauge", "When the worker last committed or had nothing to do."
     ),
 }
-
-# Out to an hour, since the latency of a backlog is the age of its messages.
-SECONDS_BUCKETS = (
-    0.0005,
-    0.001,
-    0.0025,
-    0.005,
-    0.01,
-    0.025,
-    0.05,
-    0.1,
-    0.25,
-    0.5,
-    1,
-    2.5,
-    5,
-    15,
-    60,
-    300,
-    3600,
-)

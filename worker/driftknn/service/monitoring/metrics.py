@@ -1,98 +1,86 @@
-"""The worker's registry, and the moments at which its figures move."""
+"""The worker's Prometheus registry, and the methods by which the consumer loop updates it."""
 
 import time
 from collections.abc import Mapping
+from functools import partial
+from typing import Any
 
-from prometheus_client import (
-    CollectorRegistry,
-    Counter,
-    Gauge,
-    ProcessCollector,
-    disable_created_metrics,
-)
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client.metrics import disable_created_metrics
 
 from driftknn.core.errors import Reason
+from driftknn.core.stream import Stream
 from driftknn.kafka.connection import Topics
-from driftknn.service.monitoring.commit_stats import Tally
+from driftknn.service.monitoring.commit_stats import CommitStats
 from driftknn.service.monitoring.health import Health
 from driftknn.service.monitoring.metric_defs import SERVICE_METRICS
 from driftknn.service.monitoring.stream_metrics import StreamMetrics
-from driftknn.service.monitoring.timings import Timings
 from driftknn.service.settings import WorkerSettings
-from driftknn.service.stream_store import Host
+
+# The buckets go up to an hour, since the latency under a backlog is the age of its messages.
+_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 3600)
+_HISTOGRAM = partial(Histogram, buckets=_BUCKETS)
+_KINDS: dict[str, Any] = {"counter": Counter, "gauge": Gauge, "histogram": _HISTOGRAM}
 
 
 class Metrics:
     def __init__(self, settings: WorkerSettings, topics: Topics, health: Health) -> None:
-        def is_ready() -> bool:
-            return health.why_unready() is None
-
         disable_created_metrics()  # type: ignore[no-untyped-call]
-        self.registry = registry = CollectorRegistry()
-        self._streams = StreamMetrics(settings.service.max_metric_streams, is_ready)
-        registry.register(self._streams)
-        ProcessCollector(registry=registry)
-        self._counters: dict[str, Counter] = {}
-        self._gauges: dict[str, Gauge] = {}
-        self._histograms: dict[str, Timings] = {}
-        for name, (kind, text, labels) in SERVICE_METRICS.items():
-            if kind == "counter":
-                self._counters[name] = Counter(name, text, labels, "driftknn", registry=registry)
-            elif kind == "gauge":
-                self._gauges[name] = Gauge(name, text, labels, "driftknn", registry=registry)
-            else:
-                self._histograms[name] = Timings(f"driftknn_{name}", text)
-                registry.register(self._histograms[name])
+        self.registry = CollectorRegistry()
+        self._streams = StreamMetrics(settings.service.max_metric_streams, health.is_ready)
+        self.registry.register(self._streams)
+        ProcessCollector(registry=self.registry)
+        self._metrics = metrics = {
+            name: _KINDS[kind](name, text, labels, "driftknn", registry=self.registry)
+            for name, (kind, text, labels) in SERVICE_METRICS.items()
+        }
+        self._store_gauges: Mapping[str, float] = {}
         for reason in Reason:  # at 0 from the start, or the first dead letter would not show as an increase
-            self._counters["dead_letters"].labels(reason.value)
+            self.count("dead_letters", 0, reason.value)
         for topic in (topics.input, topics.state):
-            self._counters["topics_replaced"].labels(topic)
-        self._gauges["ready"].set_function(is_ready)
-        self._gauges["memory_budget_bytes"].set(settings.service.max_memory_bytes)
-        self._gauges["last_progress_timestamp_seconds"].set_function(
+            self.count("topics_replaced", 0, topic)
+        metrics["ready"].set_function(health.is_ready)
+        metrics["memory_budget_bytes"].set(settings.service.max_memory_bytes)
+        metrics["last_progress_timestamp_seconds"].set_function(
             lambda: time.time() - (time.monotonic() - health.progressed_at)
         )
         for option in settings.shared_options().items():
-            self._gauges["option_info"].labels(*option).set(1)
+            metrics["option_info"].labels(*option).set(1)
 
-    def committed(self, tally: Tally, seconds: float) -> None:
-        counters, now = self._counters, time.time()
-        for name, activity in tally.streams.items():
-            self._streams.update(name, activity)
-        for reason, _, _ in tally.refusals:
-            counters["dead_letters"].labels(reason.value).inc()
-        for topic, size in tally.written.items():
-            counters["output_bytes"].labels(topic).inc(size)
-        counters["input_messages"].inc(len(tally.sent_at))
-        counters["input_bytes"].inc(tally.read)
-        counters["forwarded_messages"].inc(tally.forwarded)
-        for topic in tally.replaced:
-            counters["topics_replaced"].labels(topic).inc()
-        counters["commits"].inc()
-        self._histograms["commit_seconds"].observe([seconds])
-        self._histograms["processing_seconds"].observe(tally.took)
-        self._histograms["latency_seconds"].observe([max(now - at, 0) for at in tally.sent_at if at > 0])
+    def count(self, name: str, amount: int = 1, *labels: str) -> None:
+        (self._metrics[name].labels(*labels) if labels else self._metrics[name]).inc(amount)
 
-    def aborted(self) -> None:
-        self._counters["aborts"].inc()
+    def committed(self, stats: CommitStats, seconds: float) -> None:
+        now = time.time()
+        for name, stream_stats in stats.streams.items():
+            self._streams.update(name, stream_stats)
+        for (name, *labels), amount in stats.counts.items():
+            self.count(name, amount, *labels)
+        for topic in stats.replaced:
+            self.count("topics_replaced", 1, topic)
+        self.count("commits")
+        self._metrics["commit_seconds"].observe(seconds)
+        for duration in stats.durations:
+            self._metrics["processing_seconds"].observe(duration)
+        for sent_at in stats.timestamps:
+            if sent_at > 0:
+                self._metrics["latency_seconds"].observe(max(now - sent_at, 0))
 
-    def restored(self, host: Host, seconds: float) -> None:
-        self._gauges["restore_seconds"].set(seconds)
-        self._counters["restores"].inc()
-        self._streams.adopt((name, changelog.stream) for (_, name), changelog in host.streams.items())
-        self.holding(host, {})
+    def restored(self, streams: list[tuple[str, Stream]], gauges: dict[str, int], seconds: float) -> None:
+        self._metrics["restore_seconds"].set(seconds)
+        self.count("restores")
+        self._streams.add_restored(streams)
+        self.update(gauges, {})
 
-    def holding(self, host: Host, lags: Mapping[int, int]) -> None:
+    def update(self, gauges: Mapping[str, float], lags: Mapping[int, int]) -> None:
+        self._store_gauges = gauges
+        for name, value in gauges.items():
+            self._metrics[name].set(value)
         for partition, lag in lags.items():
-            self._gauges["consumer_lag_messages"].labels(str(partition)).set(lag)
-        self._gauges["state_bytes"].set(sum(changelog.size for changelog in host.streams.values()))
-        self._gauges["memory_used_bytes"].set(host.claimed + host.waiting)
-        self._gauges["streams"].set(len(host.streams))
-        self._gauges["partitions"].set(len(host.offsets))
+            self._metrics["consumer_lag_messages"].labels(str(partition)).set(lag)
 
     def released(self) -> None:
-        """Another worker may be showing these streams by the next scrape."""
+        """Clear the gauges of the dropped streams, which another worker may show by the next scrape."""
         self._streams.release()
-        self._gauges["consumer_lag_messages"].clear()
-        for name in ("state_bytes", "memory_used_bytes", "streams", "partitions"):
-            self._gauges[name].set(0)
+        self._metrics["consumer_lag_messages"].clear()
+        self.update(dict.fromkeys(self._store_gauges, 0), {})

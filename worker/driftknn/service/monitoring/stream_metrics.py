@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -14,13 +14,13 @@ from prometheus_client.registry import Collector
 from driftknn.core.quality.drift import Drift
 from driftknn.core.quality.scoring import Quality
 from driftknn.core.stream import Stream
-from driftknn.service.monitoring.commit_stats import Activity
+from driftknn.service.monitoring.commit_stats import StreamStats
 from driftknn.service.monitoring.metric_defs import MODEL_LABELS, STREAM_METRICS
 
 log = logging.getLogger("driftknn.worker")
 
 OTHER = "_other"
-"""Counts the streams that are past the cap."""
+"""The label under which all streams beyond --max-metric-streams are counted."""
 PEAK_SECONDS = 60
 """A range jump lasts one batch, which a scrape would miss. Its peak is held for one or two such periods."""
 
@@ -44,7 +44,7 @@ def _peak(drifts: Sequence[Drift]) -> Drift:
 class _Signals:
     last: Drift
     peaks: Mapping[int, Drift]
-    """By the number of the period."""
+    """The peak within each recent period of `PEAK_SECONDS`, by the period's number."""
 
     def after(self, drifts: Sequence[Drift], period: int) -> "_Signals":
         peaks = {each: peak for each, peak in self.peaks.items() if each >= period - 1}
@@ -52,61 +52,52 @@ class _Signals:
         return _Signals(drifts[-1], peaks)
 
     def samples(self, period: int) -> Iterator[Sample]:
-        for span, drift in (("batch", self.last), ("peak", _peak([*self._held(period), self.last]))):
+        recent = [peak for each, peak in self.peaks.items() if each >= period - 1]
+        for span, drift in (("batch", self.last), ("peak", _peak([*recent, self.last]))):
             yield "out_of_range_ratio", (span,), drift.outside
             yield "neighbour_distance_ratio", (span,), drift.distance_ratio
             yield from (("column_shift_deviations", (column, span), shift) for column, shift in drift.shifted)
 
-    def _held(self, period: int) -> Iterator[Drift]:
-        return (peak for each, peak in self.peaks.items() if each >= period - 1)
-
-
-class _LastScore(NamedTuple):
-    accuracy: float
-    delay_batches: int
-    delay_seconds: float
-
 
 @dataclass(frozen=True, slots=True)
 class _Snapshot:
-    """Cheap to take at a commit. It becomes samples only when Prometheus asks."""
+    """A stream's figures at a commit. To keep commits cheap, they become samples only at a scrape."""
 
     model: Mapping[str, Any]
-    leaks_future: bool
-    waiting: int
-    window: int
+    gauges: list[Sample]
+    last_score: list[Sample]
     quality: Quality | None
-    last_score: _LastScore | None
     signals: _Signals | None
 
     @classmethod
-    def take(cls, activity: Activity, before: "_Snapshot | None", period: int) -> "_Snapshot":
-        stream, model, score = activity.stream, activity.stream.model, activity.scored
-        quality, last_score, signals = None, None, None
+    def take(cls, stats: StreamStats, before: "_Snapshot | None", period: int) -> "_Snapshot":
+        stream, model, score = stats.stream, stats.stream.model, stats.scored
+        quality, last_score, signals = None, list[Sample](), None
         if stream.scoreboard.rows:  # else it is new, or was reset since
             quality = score.quality if score else stream.scoreboard.quality(model.classes.names)
-            last_score = before.last_score if before else None
+            last_score = before.last_score if before else []
             if score:
-                last_score = _LastScore(score.correct / score.rows, score.delay_batches, score.delay_seconds)
+                last_score = [
+                    ("accuracy_ratio", ("batch",), score.correct / score.rows),
+                    ("label_delay_batches", (), score.delay_batches),
+                    ("label_delay_seconds", (), score.delay_seconds),
+                ]
         if window := len(model.history.window):
             signals = before.signals if before else None
-            if activity.drifts:
-                signals = (signals or _Signals(activity.drifts[0], {})).after(activity.drifts, period)
-        leaks_future = stream.leaked or model.settings.leaks_future
-        waiting = model.history.waiting.rows
-        return cls(stream.describe(), leaks_future, waiting, window, quality, last_score, signals)
+            if stats.drifts:
+                signals = (signals or _Signals(stats.drifts[0], {})).after(stats.drifts, period)
+        gauges: list[Sample] = [
+            ("leaks_future", (), stream.leaked or model.settings.leaks_future),
+            ("rows_waiting", (), model.history.waiting.rows),
+            ("window_rows", (), window),
+        ]
+        return cls(stream.describe(), gauges, last_score, quality, signals)
 
     def samples(self, period: int) -> Iterator[Sample]:
         yield "model_info", tuple(str(self.model.get(label, "")).lower() for label in MODEL_LABELS), 1
-        yield "leaks_future", (), self.leaks_future
-        yield "rows_waiting", (), self.waiting
-        yield "window_rows", (), self.window
+        yield from self.gauges + self.last_score
         for leader in self.model.get("leaders", ()):
             yield "auto_weight_ratio", (leader["name"],), leader["weight"]
-        if self.last_score:
-            yield "accuracy_ratio", ("batch",), self.last_score.accuracy
-            yield "label_delay_batches", (), self.last_score.delay_batches
-            yield "label_delay_seconds", (), self.last_score.delay_seconds
         if self.signals:
             yield from self.signals.samples(period)
         spans: Mapping[str, Mapping[str, Any]] = self.quality.describe() if self.quality else {}
@@ -115,43 +106,43 @@ class _Snapshot:
             yield "macro_f1_ratio", (span,), figures["macro_f1"]
             yield from (("baseline_accuracy_ratio", (name, span), figures[name]) for name in _BASELINES)
             yield from (("kappa", (name, span), figures[figure]) for name, figure in _KAPPAS.items())
-            # By their text, since the classes 1 and "1" would be one series twice.
+            # Keyed by text, since the classes 1 and "1" would otherwise give the same series twice.
             recalls = {str(each["label"]): each["recall"] for each in figures["recall"]}
             yield from (("class_recall_ratio", (label, span), recall) for label, recall in recalls.items())
 
 
 class StreamMetrics(Collector):
-    """Counters stay with the worker that did the work. Gauges leave with the stream.
+    """A worker keeps a stream's counters after it loses the stream, but shows its gauges only until then.
 
-    They also hide while `is_ready` says no: a worker that is stuck or cut off loses its streams unawares.
+    Gauges are also hidden while the worker is not ready, since it may have lost its streams without knowing.
     """
 
     def __init__(
-        self, most_streams: int, is_ready: Callable[[], bool], clock: Callable[[], float] = time.monotonic
+        self, max_streams: int, is_ready: Callable[[], bool], clock: Callable[[], float] = time.monotonic
     ) -> None:
-        self._most, self._is_ready, self._clock = most_streams, is_ready, clock
+        self._max, self._is_ready, self._clock = max_streams, is_ready, clock
         self._lock = threading.Lock()
         self._counters: dict[str, Counter[str]] = {}
         self._other: Counter[str] = Counter()
         self._gauges: dict[str, _Snapshot] = {}
 
-    def update(self, name: str, activity: Activity) -> None:
+    def update(self, name: str, stats: StreamStats) -> None:
         with self._lock:
             if name == OTHER or not self._make_room(name):
-                self._other.update(activity.counts)
+                self._other.update(stats.counts)
                 return
-            self._counters[name].update(activity.counts)
+            self._counters[name].update(stats.counts)
             before = self._gauges.pop(name, None)
-            if not activity.stream.is_blank:
+            if not stats.stream.is_blank:
                 try:
-                    self._gauges[name] = _Snapshot.take(activity, before, self._period())
-                except Exception:  # the work is committed, so the fault would come back on every worker
+                    self._gauges[name] = _Snapshot.take(stats, before, self._period())
+                except Exception:  # the state is committed, so raising would crash every worker in turn
                     log.exception("the metrics of the stream %r could not be worked out", name)
 
-    def adopt(self, streams: Iterable[tuple[str, Stream]]) -> None:
-        """Show restored streams. At the cap, those that were shown before keep their places."""
+    def add_restored(self, streams: Iterable[tuple[str, Stream]]) -> None:
+        """Show restored streams. At the cap, the streams that were shown before take priority."""
         for name, stream in sorted(streams, key=lambda item: item[0] not in self._counters):
-            self.update(name, Activity(stream))
+            self.update(name, StreamStats(stream))
 
     def release(self) -> None:
         with self._lock:
@@ -178,11 +169,11 @@ class StreamMetrics(Collector):
         return int(self._clock() // PEAK_SECONDS)
 
     def _make_room(self, name: str) -> bool:
-        """At the cap, a stream that has left gives up its counters to a newcomer."""
+        """At the cap, drop the counters of a stream that has left this worker, to make room for a new one."""
         if name not in self._counters:
-            if len(self._gauges) >= self._most:
+            if len(self._gauges) >= self._max:
                 return False
-            if len(self._counters) >= self._most:
+            if len(self._counters) >= self._max:
                 del self._counters[next(gone for gone in self._counters if gone not in self._gauges)]
             self._counters[name] = Counter()
         return True

@@ -21,7 +21,7 @@ _REPEAT_SECONDS = 300
 
 def watch(health: Health) -> None:
     """Runs until the worker stops, in a thread of its own."""
-    health.progressed()
+    health.mark_progress()
     quiet_until = 0.0
     while not health.stopping.wait(STUCK_AFTER_SECONDS / 12):
         now = time.monotonic()
@@ -45,7 +45,7 @@ def _report(health: Health) -> None:
 
 
 def _summary(statistics: dict[str, Any]) -> str:
-    """From librdkafka's statistics, which hold no secret."""
+    """A client's state in one line. librdkafka's statistics hold no secrets, so nothing is masked."""
     parts = [
         f"broker {broker['nodename'] or broker['name']} is {broker['state']} with "
         f"{broker['outbuf_cnt']} requests unsent and {broker['waitresp_cnt']} unanswered"

@@ -9,7 +9,7 @@ from tests.support.workload import mixed_traffic, undisturbed
 
 
 @pytest.mark.parametrize("busy", [False, True])
-def test_the_later_twin_exits_with_a_message_and_the_first_goes_on(bootstrap, prefix, start_worker, busy):
+def test_the_later_worker_exits_with_a_message_and_the_first_goes_on(bootstrap, prefix, start_worker, busy):
     first, traffic, sent = start_worker(instance_id="same"), mixed_traffic(4), []
     second = start_worker(instance_id="same", ready=False)
 

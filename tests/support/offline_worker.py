@@ -1,0 +1,67 @@
+"""A worker's pipeline and store without Kafka: one partition, and a dict in place of the state topic."""
+
+from collections import defaultdict
+
+from driftknn.core.settings import Limits
+from driftknn.kafka.admin import TopicInfo
+from driftknn.kafka.connection import RECORD_OVERHEAD, Topics
+from driftknn.service.faults import FaultTracker
+from driftknn.service.pipeline import process
+from driftknn.service.records import InputRecord
+from driftknn.service.settings import ServiceSettings, WorkerSettings
+from driftknn.service.stream_store import StreamStore
+from driftknn.service.topic_layout import TopicLayout
+from driftknn.wire.state.partition import PartitionState, Placement
+
+TOPICS = Topics.under("t")
+
+
+def layout_of(largest, partitions=1):
+    found = dict.fromkeys(TOPICS, TopicInfo("id", partitions))
+    return TopicLayout(TOPICS, found, dict.fromkeys(TOPICS, largest))
+
+
+def handle(store, records):
+    while records:
+        records = records[process(store, records, FaultTracker()) :]
+
+
+class OfflineWorker:
+    def __init__(self, state=None, *, topic_bytes=None, service=None, **limits):
+        self._settings = WorkerSettings(ServiceSettings(**(service or {})), Limits(**limits))
+        largest = topic_bytes or self._settings.limits.max_message_bytes + RECORD_OVERHEAD
+        self._layout = layout_of(largest)
+        self.state = dict(state or {})
+        self.outputs = defaultdict(list)
+        self.dead_letters = []
+        self.state_written = 0
+        self.restore()
+
+    def restore(self):
+        """Drop the streams in memory, and restore them from `state`."""
+        state = PartitionState(0, self.state)
+        checkpoint, self.store = state.checkpoint(0), StreamStore(self._settings, self._layout, Placement(1))
+        for name, records in state.streams.items():
+            self.store.load(0, name, records)
+        self.store.start_at(0, checkpoint.offset if checkpoint else 0)
+
+    def commit(self, *records):
+        """Handle the records in one transaction, and return its pending work."""
+        inputs = []
+        for offset, (key, value, content_type) in enumerate(records, self.store.offsets[0]):
+            header = content_type and content_type.encode()
+            inputs.append(InputRecord(0, offset, key, value, header, 1_700_000_000.123))
+        handle(self.store, inputs)
+        pending, state = self.store.pending, self.store.state_records()
+        self.store.committed()
+        for topic, _, key, value, headers in [*pending.outputs[0], *state]:
+            if topic != TOPICS.state:
+                self.outputs[topic.removeprefix("t."), key].append(value)
+                self.dead_letters += [dict(headers) | {"key": key, "value": value}] if headers else []
+                continue
+            self.state_written += len(key) + len(value or b"")
+            if value is None:
+                self.state.pop(key, None)
+            else:
+                self.state[key] = value
+        return pending
