@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from confluent_kafka import murmur2
-
 from driftknn.wire.state.changelog import Changes, Stored, joined, reading, record_changes
 from driftknn.wire.state.packing import pack, unpack
 
@@ -47,9 +45,6 @@ class Placement:
     def first_offset(self, partition: int, input_id: str | None) -> int:
         known = input_id == self.input_id and partition < len(self.first_offsets)
         return self.first_offsets[partition] if known else 0
-
-    def home(self, key: bytes) -> int:
-        return self.homes[key] if key in self.homes else murmur2(key, self.partitions)
 
     def state_partition(self, input_partition: int) -> int:
         return input_partition % self.partitions
