@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -98,22 +99,31 @@ class Fleet:
         self._start(leaver)
 
     def restart_broker(self):
-        node = self._rng.choice(self._cluster.nodes)
-        self._rng.choice([self._cluster.stop, self._cluster.kill])(node)
-        self._cluster.start(node)
+        with self._broker_down():
+            pass
 
     def restart_broker_slowly(self):
         """As on an overloaded machine, the broker runs only in snatches until a while after it is up."""
+        with self._broker_down() as node:
+            broker, snatches_after = (
+                self._cluster.start(node, wait=False).process(node),
+                self._rng.randrange(8),
+            )
+            while broker.running and snatches_after >= 0:
+                time.sleep(self._rng.uniform(0.05, 0.7))
+                broker.pause()
+                time.sleep(self._rng.uniform(0.1, 1.5))
+                broker.resume()
+                snatches_after -= "Kafka Server started" in broker.log()
+
+    @contextmanager
+    def _broker_down(self):
+        """A lone broker's restart can cut producers off for good, so they send a burst and then wait."""
         node = self._rng.choice(self._cluster.nodes)
-        self._rng.choice([self._cluster.stop, self._cluster.kill])(node)
-        broker, snatches_after = self._cluster.start(node, wait=False).process(node), self._rng.randrange(8)
-        while broker.running and snatches_after >= 0:
-            time.sleep(self._rng.uniform(0.05, 0.7))
-            broker.pause()
-            time.sleep(self._rng.uniform(0.1, 1.5))
-            broker.resume()
-            snatches_after -= "Kafka Server started" in broker.log()
-        self._cluster.start(node)
+        with self.traffic.paused_after_burst() if len(self._cluster.nodes) == 1 else nullcontext():
+            self._rng.choice([self._cluster.stop, self._cluster.kill])(node)
+            yield node
+            self._cluster.start(node)
 
     def start_duplicate(self):
         with self._worker(self.workers[self._any()].instance_id, "duplicate", next(self._starts)) as second:

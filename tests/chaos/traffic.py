@@ -14,7 +14,7 @@ _PRODUCER_OF = {name.encode(): number % 3 for number, name in enumerate(STREAMS)
 
 class Traffic:
     def __init__(self, bootstrap, prefix, seed):
-        self._place, self._seed, self._sent = (bootstrap, prefix), seed, []
+        self._place, self._records, self._sent = (bootstrap, prefix), mixed_traffic(seed), []
         self._lock, self._stop, self._stack = threading.Lock(), threading.Event(), ExitStack()
         self._connect()
         pool = ThreadPoolExecutor(1)
@@ -47,6 +47,21 @@ class Traffic:
             yield
             self._connect()
 
+    @contextmanager
+    def paused_after_burst(self):
+        """The workers are left busy with the burst. New producers carry on, with the same partitions."""
+        with self._lock:
+            for _ in range(5 * MESSAGES_A_SECOND):
+                self._send_next()
+            self._flush()
+            self._stack.close()
+            counts, moved = [sender._partitions for sender in self._senders], self._moved
+            yield
+            self._connect()
+            for sender, count in zip(self._senders, counts, strict=True):
+                sender._partitions = count
+            self._moved = moved
+
     def _connect(self):
         self._senders = [self._stack.enter_context(topics.sender_of(*self._place, 600)) for _ in range(3)]
         self._senders[WRONG]._partitions, self._moved = 5, False
@@ -56,9 +71,11 @@ class Traffic:
             sender.flush()
 
     def _feed(self):
-        for record in mixed_traffic(self._seed):
-            if self._stop.wait(1 / MESSAGES_A_SECOND):
-                return
+        while not self._stop.wait(1 / MESSAGES_A_SECOND):
             with self._lock:
-                self._senders[_PRODUCER_OF[record.key]].send(record)
-                self._sent.append(record)
+                self._send_next()
+
+    def _send_next(self):
+        record = next(self._records)
+        self._senders[_PRODUCER_OF[record.key]].send(record)
+        self._sent.append(record)

@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import threading
+import time
 from pathlib import Path
 
 import psutil
@@ -12,7 +14,7 @@ from confluent_kafka.admin import ConfigResource, NewTopic, ResourceType
 from driftknn import Client
 from tests.support import topics
 from tests.support.kafka import Cluster
-from tests.support.proxy import DESCRIBE_CONFIGS, PRODUCE, unchanged
+from tests.support.proxy import DESCRIBE_CONFIGS, METADATA, PRODUCE, unchanged
 from tests.support.topics import done
 from tests.support.workload import traffic, undisturbed
 
@@ -143,3 +145,46 @@ class TestAFirstWriteThatComesBeforeItsPartitionIsReady:
         assert refused
         keys = {message.key() for message in topics.read(bootstrap, f"{prefix}.state")}
         assert keys == {b"placement/0/", b"options/0/", b"checkpoint"}
+
+
+def without_brokers(frame):
+    """A Metadata response that lists one broker with no rack, as it would be if it listed none."""
+    start = 13  # after the length, the correlation id, the header's tags and the throttle time
+    end = start + 1 + 4 + frame[start + 5] + 4 + 1 + 1  # the count, id, host, port, rack and tags
+    body = frame[4:start] + b"\x01" + frame[end:]
+    return len(body).to_bytes(4) + body
+
+
+def test_a_client_that_is_left_with_no_brokers_reconnects(
+    bootstrap, prefix, proxy, start_worker, monkeypatch
+):
+    for module in ("sending", "reading"):
+        monkeypatch.setattr(f"driftknn.kafka.{module}.STUCK_SECONDS", 1)
+    start_worker()
+    starting, emptied = threading.Event(), []
+
+    def on_response(api_key, frame):
+        if api_key == METADATA and starting.is_set():
+            emptied.append(frame)
+            return without_brokers(frame)
+        return frame
+
+    proxy.on_response = on_response
+    # librdkafka usually bootstraps again by itself. Turning that off stands for the times when it does not.
+    often = {"topic.metadata.refresh.interval.ms": 200, "metadata.recovery.strategy": "none"}
+    with (
+        Client(bootstrap, prefix, kafka=often, timeout=15) as client,
+        client.predictions("s", timeout=20) as records,
+    ):
+        client.send_batch("s", 0, [[1], [9]], labels=["low", "high"])
+        client.configure("s", k=1)
+        client.send_batch("s", 1, [[8]])
+        client.flush()
+        assert next(records)["predictions"] == ["high"]
+        starting.set()
+        time.sleep(2)
+        starting.clear()
+        assert len(emptied) >= 2
+        client.send_batch("s", 2, [[2]])
+        client.flush()
+        assert next(records)["predictions"] == ["low"]

@@ -7,6 +7,7 @@ import pytest
 from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, Producer, TopicPartition, murmur2
 from confluent_kafka.admin import NewPartitions, NewTopic
 
+from driftknn.service.duplicate_id import ProcessIdentity
 from tests.support import topics
 from tests.support.kafka import Cluster
 from tests.support.processes import WorkerProcess, wait_until
@@ -99,6 +100,11 @@ class TestAfterAStop:
         done(admin.alter_consumer_group_offsets([reset]))
         assert "the group is at offset 7, but the state is at offset 10" in refusal()
         assert finish("--on-offset-mismatch", follow)[1] == undisturbed(handled)
+
+    def test_an_outdated_offset_from_kafka_is_no_reset(self, admin, prefix, finish):
+        outdated = TopicPartition(f"{prefix}.input", 0, 7, ProcessIdentity("earlier").offset_tag())
+        done(admin.alter_consumer_group_offsets([ConsumerGroupTopicPartitions(prefix, [outdated])]))
+        assert finish()[1] == undisturbed(RECORDS)
 
     def test_expired_input_stops_the_worker_and_can_be_skipped(self, admin, prefix, refusal, finish):
         done(admin.delete_records([TopicPartition(f"{prefix}.input", 0, 13)]))

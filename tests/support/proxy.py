@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from tests.support.processes import HOST, free_port
 
-PRODUCE, DESCRIBE_CONFIGS = 0, 32
+PRODUCE, METADATA, DESCRIBE_CONFIGS = 0, 3, 32
 """Kafka's API keys."""
 
 
@@ -18,7 +18,7 @@ class Proxy:
     """Set its attributes at any time.
 
     round_trip:  seconds added to each exchange, and to the opening of a connection.
-    on_request, on_response:  functions of an API key and a frame, which return a frame of the same length.
+    on_request, on_response:  functions of an API key and a frame, which return the frame to pass on.
                  They apply to connections that are opened while either is set.
     """
 

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, ClusterMetadata  # type: ignore[attr-defined]
 
 from driftknn.core.errors import DeliveryError, InputError
@@ -202,6 +202,14 @@ class Connection:
         if error := next((each.error for each in offsets if each.error), None):
             raise KafkaException(error)
         return offsets
+
+    def is_cut_off(self, client: Consumer | Producer, topic: str) -> bool:
+        """After a broker's slow restart, librdkafka is sometimes left with no brokers, and never retries."""
+        try:
+            client.list_topics(topic, timeout=self.timeout(2))
+        except KafkaException:
+            return True
+        return False
 
     def last_failure(self) -> str:
         if self._tokens and (failure := self._tokens.last_failure()):

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, Literal
 
 import orjson
@@ -11,7 +12,7 @@ from confluent_kafka.admin import AdminClient
 
 from driftknn.core.errors import DeliveryError, InputError
 from driftknn.kafka.backend import ClientBackend
-from driftknn.kafka.connection import CONSUMER, Connection, error_of
+from driftknn.kafka.connection import CONSUMER, STUCK_SECONDS, Connection, error_of
 from driftknn.kafka.embedded import client_backend
 
 OutputKind = Literal["predictions", "scores", "dead-letter"]
@@ -36,17 +37,17 @@ class Reader(Iterator[Record], AbstractContextManager["Reader"]):
         self._key = None if stream is None else stream.encode()
         self._idle_seconds, self._timeout = idle_seconds, timeout
         self._consumer: Consumer | None = None
-        self._answered_at = 0.0
+        self._answered_at = self._checked_at = time.monotonic()
         with connection.open(AdminClient) as admin:
             backend = client_backend(connection, admin, timeout)
             partitions = self._wait_for_topic(backend)
         properties = {"group.id": f"{connection.prefix}.reader", "enable.partition.eof": True}
         properties |= backend.reader_properties
-        self._consumer = consumer = connection.open(Consumer, {**CONSUMER, **properties})
+        self._new_consumer = partial(connection.open, Consumer, {**CONSUMER, **properties})
+        self._consumer = self._new_consumer()
         self._ends = self._find_ends(partitions)
-        starts = self._ends if from_end else dict.fromkeys(partitions, OFFSET_BEGINNING)
-        consumer.assign([TopicPartition(self._topic, *start) for start in starts.items()])
         self._reached = dict(self._ends) if from_end else dict.fromkeys(partitions, 0)
+        self._assign(self._consumer)
 
     def __next__(self) -> Record:
         began = time.monotonic()
@@ -78,6 +79,15 @@ class Reader(Iterator[Record], AbstractContextManager["Reader"]):
             if error is None and self._key in (None, message.key()):
                 return _dead_letter(message) if self._kind == "dead-letter" else self._parse(message)
             timeout = 0
+        if (
+            self._consumer is not None
+            and time.monotonic() - max(self._answered_at, self._checked_at) > STUCK_SECONDS
+        ):
+            if self._connection.is_cut_off(self._consumer, self._topic):
+                self.close()
+                self._consumer = self._new_consumer()
+                self._assign(self._consumer)
+            self._checked_at = time.monotonic()
         return None
 
     def rest(self) -> Iterator[Record]:
@@ -89,6 +99,10 @@ class Reader(Iterator[Record], AbstractContextManager["Reader"]):
         if self._consumer is not None:
             self._consumer.close()
             self._consumer = None
+
+    def _assign(self, consumer: Consumer) -> None:
+        starts = [(partition, offset or OFFSET_BEGINNING) for partition, offset in self._reached.items()]
+        consumer.assign([TopicPartition(self._topic, *start) for start in starts])
 
     def _wait_for_topic(self, backend: ClientBackend) -> list[int]:
         deadline = time.monotonic() + self._timeout

@@ -1,6 +1,7 @@
 """Sends records to the input topic, in order. The sender raises if Kafka does not confirm one of them."""
 
 import time
+from functools import partial
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, murmur2
 from confluent_kafka.admin import AdminClient
@@ -8,7 +9,7 @@ from confluent_kafka.admin import AdminClient
 from driftknn.core.errors import DeliveryError, InputError
 from driftknn.core.settings import MIB, Limits
 from driftknn.kafka.backend import Callback
-from driftknn.kafka.connection import PRODUCER, RECORD_OVERHEAD, Connection, error_of
+from driftknn.kafka.connection import PRODUCER, RECORD_OVERHEAD, STUCK_SECONDS, Connection, error_of
 from driftknn.kafka.embedded import client_backend
 from driftknn.kafka.first_writes import FirstWrites
 from driftknn.kafka.settings import DEFAULT_PARTITIONS
@@ -37,11 +38,17 @@ class Sender:
             "linger.ms": 1,
             "on_delivery": self._on_delivery,
         }
-        self._producer = connection.open(Producer, {**PRODUCER, **properties})
+        self._new_producer = partial(connection.open, Producer, {**PRODUCER, **properties})
+        self._producer, self._sent_at = self._new_producer(), time.monotonic()
 
     def send(self, record: Encoded) -> None:
         """Queue a record. Raises if an earlier one has failed, since this one would then leave a gap."""
         self._limits.check("max_message_bytes", len(record.value), "bytes in a message")
+        # Only a producer with nothing unconfirmed is replaced, since a new one could write a record twice.
+        was_idle = time.monotonic() - self._sent_at > STUCK_SECONDS and not self._producer.flush(0)
+        if was_idle and self._connection.is_cut_off(self._producer, self._topic):
+            self._producer, self._first_writes = self._new_producer(), FirstWrites()
+        self._sent_at = time.monotonic()
         self._backend.before_send(len(record.value), self.flush, self.while_waiting)
         headers = {"content-type": record.content_type} if record.content_type else None
         partition = murmur2(record.key or b"", self._partitions)

@@ -6,6 +6,7 @@ The worker that started later exits, so that a mistaken start does not end the o
 """
 
 import logging
+import re
 import threading
 import time
 from contextlib import closing
@@ -25,6 +26,10 @@ _CHECK_SECONDS = 2
 def _now() -> str:
     """The time, padded so that it sorts correctly as text."""
     return f"{time.time_ns():020}"
+
+
+def is_worker_tag(metadata: str | None) -> bool:
+    return re.fullmatch(r"\S+ \d{20} \d{20}", metadata or "") is not None
 
 
 class ProcessIdentity:

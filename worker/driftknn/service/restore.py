@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 
-from confluent_kafka import Consumer, KafkaException
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from driftknn.core.errors import InputError
 from driftknn.kafka.connection import Connection, error_of
 from driftknn.kafka.timeouts import Steps, sleep
+from driftknn.service.duplicate_id import is_worker_tag
 from driftknn.service.placement import PLACEMENT_KEYS, decide_placement
 from driftknn.service.resuming import InputOffsets, input_was_replaced, resume_offset
 from driftknn.service.settings import WorkerSettings, differences
@@ -33,6 +34,10 @@ def _report_lost(streams: Collection[tuple[int, str]], cause: str) -> None:
             "saved again: %s",
             *(len(names), cause, ", ".join(map(repr, names[:20])) + ", ..." * (len(names) > 20)),
         )
+
+
+def _by_partition(offsets: list[TopicPartition]) -> dict[int, int | None]:
+    return {each.partition: each.offset if each.offset >= 0 else None for each in offsets}
 
 
 class Restorer:
@@ -86,7 +91,8 @@ class Restorer:
             return StreamStore(self._settings, layout, Placement(layout.input.partitions))
         with closing(StateReader(self._connection)) as reader:
             # This comes first, since it waits until the previous owner's open transaction has ended.
-            committed = self._committed(consumer, partitions)
+            group = self._connection.committed(consumer, partitions, 1)
+            committed = _by_partition(group)
             states = yield from reader.read([each for each in partitions if each < layout.state.partitions])
             placement = yield from self._placement(consumer, reader, layout, states)
             self._topics.partitions_needed = placement.partitions
@@ -101,8 +107,11 @@ class Restorer:
         if self._previous:
             store.pending.stats.replaced.add(layout.topics.state)
         if reused is None:
-            for partition in partitions:
-                offsets = InputOffsets(partition, committed[partition], firsts[partition], ends[partition])
+            for place in group:
+                partition, by_worker = place.partition, is_worker_tag(place.metadata)
+                offsets = InputOffsets(
+                    partition, committed[partition], firsts[partition], ends[partition], by_worker
+                )
                 self._load(store, states[placement.state_partition(partition)], offsets)
                 yield
         changed_options = defaultdict[str, list[int]](list)
@@ -114,8 +123,7 @@ class Restorer:
         return store
 
     def _committed(self, consumer: Consumer, partitions: list[int]) -> dict[int, int | None]:
-        offsets = self._connection.committed(consumer, partitions, 1)
-        return {each.partition: each.offset if each.offset >= 0 else None for each in offsets}
+        return _by_partition(self._connection.committed(consumer, partitions, 1))
 
     def _placement(
         self, consumer: Consumer, reader: StateReader, layout: TopicLayout, own: Mapping[int, PartitionState]

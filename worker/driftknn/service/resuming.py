@@ -19,6 +19,8 @@ class InputOffsets(NamedTuple):
     """The consumer group's offset."""
     first: int
     end: int
+    committed_by_worker: bool = False
+    """False if the group's offset was set by something else, such as an operator's reset."""
 
 
 def _differ(one: str | None, other: str | None) -> bool:
@@ -45,7 +47,7 @@ def resume_offset(
     if input_was_replaced(checkpoint, layout):
         offset: int | None = 0
     else:
-        offset = _agreed_offset(place, offsets.committed, checkpoint, layout, service)
+        offset = _agreed_offset(place, offsets, checkpoint, layout, service)
     if offset is None:  # the partition has never been read
         offset = placement.first_offset(offsets.partition, layout.input.id)
     if offsets.first <= offset <= offsets.end:
@@ -66,12 +68,12 @@ def resume_offset(
 
 def _agreed_offset(
     place: str,
-    committed: int | None,
+    offsets: InputOffsets,
     checkpoint: Checkpoint | None,
     layout: TopicLayout,
     service: ServiceSettings,
 ) -> int | None:
-    saved = checkpoint.offset if checkpoint else None
+    committed, saved = offsets.committed, checkpoint.offset if checkpoint else None
     if committed == saved or (committed == 0 and checkpoint is None):
         return committed
     is_copy = checkpoint and checkpoint.topic_ids and _differ(checkpoint.topic_ids[0], layout.input.id)
@@ -86,6 +88,10 @@ def _agreed_offset(
                 "and made again, send the first %d messages of %s again",
                 *(saved, place),
             )
+        return saved
+    if offsets.committed_by_worker and not is_copy and (committed or 0) < (saved or 0):
+        # Workers commit the two together, so this is Kafka's doing: see docs/guarantee.md.
+        log.warning("Kafka gave an outdated offset for %s; resuming from the state's, %s", place, saved)
         return saved
     group = "has no offset" if committed is None else f"is at offset {committed}"
     found = f"the state is at offset {saved}" if checkpoint else "there is no state"
