@@ -1,14 +1,19 @@
 """A stream's settings, the predictor that they select, and the checks that they must pass."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from driftknn.core.errors import Reason, Rejected
 from driftknn.core.memory.batch import Batch
-from driftknn.core.model.predictor import PREDICTORS, Predictor, predictor_name
+from driftknn.core.model.auto.predictor import AutoKnn
+from driftknn.core.model.fixed import FixedKnn
+from driftknn.core.model.predictor import Predictor
 from driftknn.core.rows import Schema
 from driftknn.core.scaling.fixed_statistics import FullStatistics
 from driftknn.core.settings import Limits, ModelSettings, pinned_after
 from driftknn.core.types import Bytes, Floats, Ints, State
+
+PREDICTORS: dict[str, Callable[[ModelSettings], Predictor]] = {"fixed": FixedKnn, "auto": AutoKnn}
+"""By the name under which each one's state is stored."""
 
 _STEPS_PER_NEIGHBOUR, _STEPS_PER_EXPLAINED = 5000, 50_000
 """Each neighbour that is returned counts as work too, so that the limit on work also bounds memory."""
@@ -26,17 +31,18 @@ class Configuration:
     ) -> None:
         self._defaults, self._limits, self.pinned, self.full = defaults, limits, dict(pinned or {}), full
         self.settings = defaults.updated(self.pinned)
-        self.predictor = PREDICTORS[predictor_name(self.settings)](self.settings)
-        self._predictors: dict[str, Predictor] = {predictor_name(self.settings): self.predictor}
+        name = "auto" if self.settings.auto else "fixed"
+        self.predictor = PREDICTORS[name](self.settings)
+        self._predictors: dict[str, Predictor] = {name: self.predictor}
         """A predictor that was switched off stays here, and has what it learned when it is switched on."""
         self._checked_schema: Schema | None = None
 
     def changed(self, changes: Mapping[str, object], full: FullStatistics | None) -> "Configuration":
-        saved = {
-            "pinned": pinned_after(self.pinned, changes),
-            "full": (kept := full or self.full) and kept.save(),
-        }
-        return self.restore(saved, self.save_predictors(), ())
+        config = Configuration(
+            self._defaults, self._limits, pinned_after(self.pinned, changes), full or self.full
+        )
+        config.restore_predictors(self.save_predictors(), ())
+        return config
 
     def check(self, schema: Schema | None) -> None:
         """Refuse settings that cannot work for a stream with these columns, or with none yet."""
@@ -78,10 +84,10 @@ class Configuration:
     def save_predictors(self) -> State:
         return {name: saved for name, predictor in self._predictors.items() if (saved := predictor.save())}
 
-    def restore(self, saved: State, predictors: State, batches: Sequence[Batch]) -> "Configuration":
-        """The saved configuration, over this one's defaults and limits."""
-        full = saved["full"] and FullStatistics.restore(saved["full"])
-        config = Configuration(self._defaults, self._limits, saved["pinned"], full)
-        for name, state in predictors.items():
-            config._predictors.setdefault(name, PREDICTORS[name](config.settings)).restore(state, batches)
-        return config
+    @classmethod
+    def restore(cls, saved: State, defaults: ModelSettings, limits: Limits) -> "Configuration":
+        return cls(defaults, limits, saved["pinned"], saved["full"] and FullStatistics.restore(saved["full"]))
+
+    def restore_predictors(self, saved: State, batches: Sequence[Batch]) -> None:
+        for name, state in saved.items():
+            self._predictors.setdefault(name, PREDICTORS[name](self.settings)).restore(state, batches)

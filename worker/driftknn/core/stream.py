@@ -312,7 +312,8 @@ class Stream:
         """Fill a new stream from what was saved. Raises ValueError if the parts do not belong together."""
         self.schema = profile["schema"] and Schema.restore(profile["schema"])
         self.classes, self.first_batch = Classes(profile["classes"]), first
-        self.config = self.config.restore(profile["config"], head["predictors"], batches)
+        self.config = Configuration.restore(profile["config"], self._defaults, self._limits)
+        self.config.restore_predictors(head["predictors"], batches)
         self.history = History.restore(head["history"], len(self.schema.kinds) if self.schema else 0, batches)
         self.history.window.resize(self.config.predictor.capacity)
         self.waiting = WaitingRows(batch for batch in batches if batch.waiting)

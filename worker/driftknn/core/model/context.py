@@ -9,7 +9,7 @@ from driftknn.core.memory.batch import BATCH, Batch
 from driftknn.core.memory.history import History
 from driftknn.core.scaling import scalers, statistics
 from driftknn.core.scaling.fixed_statistics import FirstBatch
-from driftknn.core.scaling.policies import POLICIES, PerRow, Scalings
+from driftknn.core.scaling.policies import POLICIES
 from driftknn.core.settings import Normalization, Scaler
 from driftknn.core.types import Flags, Floats, Ints
 
@@ -42,9 +42,6 @@ class PredictionContext:
     def current_scaling(self, scaler: Scaler) -> Floats:
         return self.history.scaling_of(self.batch, scaler)
 
-    def full_scaling(self) -> Floats | None:
-        return self.full
-
     def window_values(self) -> Floats:
         return self.history.window.values
 
@@ -52,33 +49,39 @@ class PredictionContext:
         self, normalization: Normalization, scaler: Scaler, length: int, first_spread: bool = False
     ) -> ScaledRows:
         """The batch beside the window's latest `length` rows. Missing cells get those rows' means."""
-        by, categorical = POLICIES[normalization].scalings(self, scaler), self.categorical
-        queries = self._scale(self.batch.values, by.batch)
-        window = self._scale_window(by, (normalization, scaler), scaler)[-length:]
+        policy, categorical = POLICIES[normalization], self.categorical
+        by = policy.scaling(self, scaler)
+        queries, window = (
+            self._scale(self.batch.values, by),
+            self._scale_window(normalization, scaler, by)[-length:],
+        )
         # Scaling can make gaps too: a column that has no statistics becomes missing.
-        may_have_gaps = self.history.has_gaps or by.batch is not None or by.window is not None
+        may_have_gaps = self.history.has_gaps or by is not None
         if may_have_gaps and ((window_gaps := statistics.has_gaps(window)) or statistics.has_gaps(queries)):
-            as_sent = by.window is None and len(window) == len(self.history.window)
+            as_sent = by is None and len(window) == len(self.history.window)
             summary = self.history.window.summary() if as_sent else statistics.summarize(window)
             queries = statistics.fill_gaps(queries, summary, self.categorical)
             if window_gaps:
                 window = statistics.fill_gaps(window, summary, self.categorical)
                 # A column with no known value is now zeros, which cosine leaves out only if it is numeric.
                 categorical = categorical & (summary[statistics.KNOWN] > 0)
-        return ScaledRows(
-            queries, window, categorical, self._scale_first(by, scaler) if first_spread else window
-        )
+        spread = window
+        if first_spread:  # the first batch, scaled as the window is
+            by = self.first_scaling(scaler) if policy.window == "own batch" else by
+            spread = self._scale(self.first_batch.values, by)
+            spread = statistics.fill_gaps(spread, statistics.summarize(spread), self.categorical)
+        return ScaledRows(queries, window, categorical, spread)
 
     def _scale(self, values: Floats, by: Floats | None) -> Floats:
         return values if by is None else scalers.apply(values, by, self.categorical)
 
-    def _scale_window(self, scalings: Scalings, name: tuple[str, str], scaler: Scaler) -> Floats:
-        window, by = self.history.window, scalings.window
-        if by is PerRow.OWN_BATCH:
-            return window.scaled(name, by, lambda values, records: self._scale_each(values, records, scaler))
-        if by is None or not scalings.lasting:
+    def _scale_window(self, normalization: Normalization, scaler: Scaler, by: Floats | None) -> Floats:
+        window, policy, name = self.history.window, POLICIES[normalization], (normalization, scaler)
+        if policy.window == "own batch":
+            return window.scaled(name, None, lambda rows, records: self._scale_each(rows, records, scaler))
+        if by is None or not policy.lasting:
             return self._scale(window.values, by)
-        return window.scaled(name, by, lambda values, _: self._scale(values, by))
+        return window.scaled(name, by, lambda rows, _: self._scale(rows, by))
 
     def _scale_each(self, values: Floats, records: Ints, scaler: Scaler) -> Floats:
         """Window rows, each scaled by the statistics of the batch that it came in."""
@@ -94,9 +97,3 @@ class PredictionContext:
         for rows in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
             result[rows] = scale(values[rows], int(numbers[rows[0]]))
         return result
-
-    def _scale_first(self, scalings: Scalings, scaler: Scaler) -> Floats:
-        """The first batch, scaled as the window is."""
-        by = self.first_scaling(scaler) if scalings.window is PerRow.OWN_BATCH else scalings.window
-        values = self._scale(self.first_batch.values, by)
-        return statistics.fill_gaps(values, statistics.summarize(values), self.categorical)

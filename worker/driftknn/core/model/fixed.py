@@ -1,25 +1,20 @@
 """The paper's model: one distance, one normalization policy, and an equal vote of the k nearest rows."""
 
-from collections.abc import Sequence
-
-from driftknn.core.memory.batch import Batch
 from driftknn.core.model import distances
 from driftknn.core.model.context import PredictionContext
+from driftknn.core.model.predictor import Predictor
 from driftknn.core.model.vote import Prediction, equal_vote
 from driftknn.core.scaling.policies import POLICIES
 from driftknn.core.settings import ModelSettings, Scaler
-from driftknn.core.types import Bytes, Ints, State
 
 
-class FixedKnn:
-    """A `Predictor` that knows nothing but the window."""
-
+class FixedKnn(Predictor):
     learns_from_trials = False
 
     def __init__(self, settings: ModelSettings) -> None:
         self._settings, self.capacity = settings, settings.window
         self.scaled_copies = int(settings.normalization != "none")
-        per_batch = POLICIES[settings.normalization].uses_batch_statistics
+        per_batch = POLICIES[settings.normalization].window == "own batch"
         self.batch_scalers: tuple[Scaler, ...] = (settings.scaler,) if per_batch else ()
         names = ("distance", "p", "normalization", "scaler", "spread", "window")
         self.drift_basis = " ".join(str(getattr(settings, name)) for name in names)
@@ -37,15 +32,3 @@ class FixedKnn:
         rows = context.scaled(settings.normalization, settings.scaler, len(records), first_spread)
         neighbours, found = distances.DISTANCES[settings.distance](rows, settings.k, settings.p)
         return equal_vote(neighbours, found, records, context.classes)
-
-    def score_trials(self, trials: Bytes, rows: Ints, codes: Ints) -> None:
-        pass
-
-    def adapt(self, context: PredictionContext) -> None:
-        pass
-
-    def save(self) -> State:
-        return {}
-
-    def restore(self, saved: State, batches: Sequence[Batch]) -> None:
-        pass

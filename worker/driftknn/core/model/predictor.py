@@ -1,18 +1,18 @@
-"""What a stream asks of a predictor, and which predictor its settings select."""
+"""What a stream asks of a predictor. core/configuration.py lists the predictors, and selects one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 from driftknn.core.memory.batch import Batch
-from driftknn.core.model.auto.predictor import AutoKnn
 from driftknn.core.model.context import PredictionContext
-from driftknn.core.model.fixed import FixedKnn
 from driftknn.core.model.vote import Prediction
-from driftknn.core.settings import ModelSettings, Scaler
+from driftknn.core.settings import Scaler
 from driftknn.core.types import Bytes, Ints, State
 
 
 class Predictor(Protocol):
+    """One that learns nothing beyond the window can inherit the last four methods."""
+
     capacity: int
     """How many labelled rows the window keeps."""
     scaled_copies: int
@@ -33,22 +33,15 @@ class Predictor(Protocol):
     def predict(self, context: PredictionContext) -> Prediction:
         """Classify the context's batch, changing no state. The window is not empty."""
 
-    def score_trials(self, trials: Bytes, rows: Ints, codes: Ints) -> None:
-        """Learn that `rows` of the batch with these trials have these class codes, which may be NONE."""
+    def score_trials(self, recorded: Bytes, rows: Ints, codes: Ints) -> None:
+        """Learn that `rows` of the batch with these `recorded` trials have these codes, which may be NONE."""
 
     def adapt(self, context: PredictionContext) -> None:
         """Called after each message of labels, once its rows are in the window."""
 
     def save(self) -> State:
         """What it has learned beyond the window. This is written with every commit, so keep it small."""
+        return {}
 
     def restore(self, saved: State, batches: Sequence[Batch]) -> None:
         """Carry on from `saved`, and bring the batches' trials up to date if another release made them."""
-
-
-PREDICTORS: dict[str, Callable[[ModelSettings], Predictor]] = {"fixed": FixedKnn, "auto": AutoKnn}
-"""By the name under which each one's state is stored."""
-
-
-def predictor_name(settings: ModelSettings) -> str:
-    return "auto" if settings.auto else "fixed"

@@ -1,6 +1,5 @@
 """How good the published predictions were, over the stream's life and lately."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,9 +31,9 @@ class Quality:
     def describe(self) -> dict[str, dict[str, object]]:
         spans: dict[str, dict[str, object]] = {}
         for span, line in zip(SPANS, self.table.tolist(), strict=True):
-            figures: dict[str, object] = dict(zip(FIGURES, line, strict=False))
-            if math.isnan(sum(line)):
-                figures = {name: value if value == value else None for name, value in figures.items()}
+            figures: dict[str, object] = {
+                name: value if value == value else None for name, value in zip(FIGURES, line, strict=False)
+            }
             figures["recall"] = [
                 {"label": label, "recall": value}
                 for label, value in zip(self.classes, line[len(FIGURES) :], strict=False)

@@ -11,6 +11,7 @@ from driftknn.core.model.auto.blend import Blend
 from driftknn.core.model.auto.rules import RULE_NAMES, RULES
 from driftknn.core.model.auto.views import VIEWS, most_columns, prepare
 from driftknn.core.model.context import PredictionContext
+from driftknn.core.model.predictor import Predictor
 from driftknn.core.model.vote import Prediction
 from driftknn.core.settings import ModelSettings, Scaler
 from driftknn.core.types import NONE, Bytes, Floats, Ints, State
@@ -25,8 +26,8 @@ _FIRST_STEPS, _FIRST_RATE = 3, 12.0
 _LEADERS = 3
 
 
-class AutoKnn:
-    """A `Predictor`. The arrays of candidates are in the order of the views, and within each of the rules."""
+class AutoKnn(Predictor):
+    """The arrays of candidates are in the order of the views, and within each of the rules."""
 
     learns_from_trials = True
     drift_basis = "auto"
@@ -62,7 +63,7 @@ class AutoKnn:
         weights = self._weights.reshape(len(self._views), len(RULES))
         return Blend(context, self._views, weights, self._columns_for(context)).predict()
 
-    def score_trials(self, recorded: Bytes, rows: Ints, codes: Ints, /) -> None:
+    def score_trials(self, recorded: Bytes, rows: Ints, codes: Ints) -> None:
         trials.score(self._weights, self._loss_scale, self._loss_runs, recorded, rows, codes)
 
     def adapt(self, context: PredictionContext) -> None:
