@@ -11,11 +11,13 @@ import pyarrow.parquet
 
 from driftknn.wire import messages
 from driftknn.wire.state import packing
+from driftknn.wire.state.partition import PartitionState, Placement
 from tests.support.offline_worker import OfflineWorker
 from tests.support.workload import mixed_traffic
 
 FOLDER = Path(__file__).with_name("fixtures")
 CURRENT = FOLDER / f"messages-{messages.VERSION}-state-{packing.VERSION}.parquet"
+PLACEMENT, OPTIONS = Placement(1, {b"plain": 0}, "input id", (0,), "state id"), {"k": "3"}
 
 
 def read(path, section):
@@ -31,6 +33,8 @@ def write():
     }
     for record in sections["before"]:
         worker.commit(record)
+    for entry, document in (("placement", PLACEMENT.document()), ("options", OPTIONS)):
+        PartitionState(0, {}).replace(worker.state, entry, document)
     sections["state"] = [(key, value, None) for key, value in worker.state.items()]
     worker.outputs.clear()
     worker.commit(*sections["after"])

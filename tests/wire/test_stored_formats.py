@@ -4,6 +4,7 @@ import orjson
 import pytest
 
 from driftknn.wire.outputs import OUTPUT
+from driftknn.wire.state.partition import PartitionState
 from tests.support.offline_worker import OfflineWorker
 from tests.wire import samples
 
@@ -39,6 +40,14 @@ def test_stored_state(sample):
     assert_goes_on_as_it_did(
         OfflineWorker({key: value for key, value, _ in samples.read(sample, "state")}), sample
     )
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.stem)
+def test_stored_records_of_the_partition(sample):
+    state = PartitionState(0, {key: value for key, value, _ in samples.read(sample, "state")})
+    assert state.checkpoint(0).offset == len(samples.read(sample, "before"))
+    expected = (None, None) if sample.stem.endswith("state-1") else (samples.PLACEMENT, samples.OPTIONS)
+    assert (state.placement(), state.options()) == expected
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.stem)
