@@ -11,8 +11,7 @@ from confluent_kafka.admin import NewTopic
 
 from driftknn.wire.encoding import encode_batch, encode_message
 from driftknn_producers.options import SourceOptions
-from driftknn_producers.schedule import delayed
-from driftknn_producers.sources import open_source
+from driftknn_producers.sources import delayed, open_source
 from tests.support import topics
 from tests.support.processes import Process, WorkerProcess
 

@@ -64,8 +64,16 @@ def locate_or_download(name: str, download: Download, data_dir: Path | None, off
     )
     if offline:
         raise DatasetMissing(f"{name} is not on this machine, and --offline is set. {remedy}")
+
+    import pooch  # imported here because it loads requests, which only a download needs
+
+    pooch.get_logger().setLevel("WARNING")
     try:
-        return _retrieve(name, download, folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        with closing(_ProgressBar(name)) as bar:
+            downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 16, timeout=_TIMEOUT)
+            checksum = f"sha256:{download.sha256}"
+            return Path(pooch.retrieve(download.url, checksum, download.file, folder, downloader=downloader))
     except OSError as error:  # the exceptions of the requests library are OSErrors too
         raise DatasetMissing(f"{name} could not be downloaded ({_cause(error)}). {remedy}") from error
     except ValueError as error:
@@ -94,17 +102,6 @@ def _cause(error: BaseException) -> str:
     while inner := error.__cause__ or error.__context__:
         error = inner
     return getattr(error, "strerror", None) or str(error)
-
-
-def _retrieve(name: str, download: Download, folder: Path) -> Path:
-    import pooch  # imported here because it loads requests, which only a download needs
-
-    pooch.get_logger().setLevel("WARNING")
-    folder.mkdir(parents=True, exist_ok=True)
-    with closing(_ProgressBar(name)) as bar:
-        downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 16, timeout=_TIMEOUT)
-        checksum = f"sha256:{download.sha256}"
-        return Path(pooch.retrieve(download.url, checksum, download.file, folder, downloader=downloader))
 
 
 class _ProgressBar:

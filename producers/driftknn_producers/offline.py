@@ -16,8 +16,7 @@ from driftknn.core.stream import Stream
 from driftknn.core.types import Floats, Name
 from driftknn.cpus import respect_cpu_quota
 from driftknn.wire.tables import from_arrow
-from driftknn_producers.schedule import delayed
-from driftknn_producers.sources import Source
+from driftknn_producers.sources import Source, delayed
 
 
 class Labelled(NamedTuple):

@@ -8,8 +8,7 @@ from driftknn.core.settings import ModelSettings
 from driftknn.kafka.sending import Sender
 from driftknn.wire.encoding import encode_batch, encode_message
 from driftknn_producers.options import ReplayOptions
-from driftknn_producers.schedule import delayed
-from driftknn_producers.sources import Chunk, Source
+from driftknn_producers.sources import Chunk, Source, delayed
 
 
 def replay(

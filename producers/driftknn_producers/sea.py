@@ -23,9 +23,9 @@ _STAGE_FACTORS = (1.0, 10.0, 100.0, 1000.0)
 def generate(name: str, options: SourceOptions) -> Table:
     """Generate the stream `name`. Its rows depend only on the seed; a limit just changes their number."""
     names = (*FEATURES, _TARGET)
-    for flag, values in (("--target", [options.target or _TARGET]), ("--categorical", options.categorical)):
-        if any(find_column(flag, value, names) != _TARGET for value in values):
-            raise InputError(f"{name}: {flag} can only be {_TARGET}, as the other columns are continuous.")
+    for option, values in (("--target", [options.target or _TARGET]), ("--categorical", options.categorical)):
+        if any(find_column(option, value, names) != _TARGET for value in values):
+            raise InputError(f"{name}: {option} can only be {_TARGET}, as the other columns are continuous.")
     dropped = {find_column("--drop", value, FEATURES) for value in options.drop}
     kept = tuple(feature for feature in FEATURES if feature not in dropped)
     if not kept:

@@ -1,9 +1,11 @@
 """One way to read every stream of rows: a generator, a dataset of the catalogue or a user's file."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Literal, TypeVar
 
 import pyarrow as pa
 
@@ -11,6 +13,8 @@ from driftknn.core.errors import InputError
 from driftknn_producers import catalogue, files, sea
 from driftknn_producers.options import SourceOptions
 from driftknn_producers.table import Table
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -24,29 +28,23 @@ class Chunk:
 
 
 @dataclass(frozen=True)
-class Source:
+class Source(Table):
     """Rows that were all validated when the source was opened, so that a replay cannot fail half way."""
 
     name: str
-    columns: tuple[str, ...]
-    """The features' names; the target is not among them."""
-    rows: int
-    notes: tuple[str, ...]
-    """One line for each guess made in reading the file, to be shown to the user."""
-    _blocks: Callable[[], Iterator[pa.RecordBatch]] = field(repr=False)
-    _batch_size: int
+    batch_size: int
 
     def chunks(self) -> Iterator[Chunk]:
         """The rows in chunks of the batch size; the last may be shorter. Each call starts afresh."""
         features = list(range(len(self.columns)))
-        for batch in _rebatch(self._blocks(), self._batch_size):
+        for batch in _rebatch(self.blocks(), self.batch_size):
             yield Chunk(batch.select(features), batch.column(len(features)).to_pylist())
 
 
 def open_source(source: str, options: SourceOptions) -> Source:
     """Open a catalogue name, a path, or "-" for standard input. Bad data or options raise InputError."""
     name, table = _load(source, options)
-    return Source(name, table.columns, table.rows, table.notes, table.blocks, options.batch_size)
+    return Source(table.columns, table.rows, table.notes, table.blocks, name, options.batch_size)
 
 
 def _load(source: str, options: SourceOptions) -> tuple[str, Table]:
@@ -59,17 +57,13 @@ def _load(source: str, options: SourceOptions) -> tuple[str, Table]:
     path = Path(source).expanduser()
     try:
         path.stat()
+    except FileNotFoundError as error:
+        close = get_close_matches(source.lower(), catalogue.DATASETS, n=1)
+        hint = f"Did you mean {close[0]}?" if close else f"The datasets are {', '.join(catalogue.DATASETS)}."
+        raise InputError(f"{source!r} is neither a file nor a dataset. {hint}") from error
     except (OSError, ValueError) as error:
-        raise InputError(_not_found(source, error)) from error
+        raise InputError(f"{source!r} cannot be opened: {error}") from error
     return files.bare_name(path.name), files.load(path, options)
-
-
-def _not_found(source: str, error: Exception) -> str:
-    if not isinstance(error, FileNotFoundError):
-        return f"{source!r} cannot be opened: {error}"
-    close = get_close_matches(source.lower(), catalogue.DATASETS, n=1)
-    hint = f"Did you mean {close[0]}?" if close else f"The datasets are {', '.join(catalogue.DATASETS)}."
-    return f"{source!r} is neither a file nor a dataset. {hint}"
 
 
 def _rebatch(blocks: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
@@ -86,3 +80,15 @@ def _rebatch(blocks: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordB
                 parts, held = [], 0
     if parts:
         yield pa.concat_batches(parts)
+
+
+def delayed(batches: Iterable[T], delay: int) -> Iterator[tuple[Literal["batch", "labels"], int, T]]:
+    """Yield (kind, number, batch) in sending order: the labels of batch t just before batch t + `delay`."""
+    unlabelled: deque[tuple[int, T]] = deque()
+    for number, batch in enumerate(batches):
+        if len(unlabelled) == delay:
+            yield "labels", *unlabelled.popleft()
+        yield "batch", number, batch
+        unlabelled.append((number, batch))
+    for number, batch in unlabelled:
+        yield "labels", number, batch

@@ -1,5 +1,6 @@
 """The table that every kind of source is loaded into, and the lookup of columns named in options."""
 
+import shlex
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,8 +18,10 @@ class Table:
     """Validated rows. Each call of `blocks` starts at the first row. The target is a block's last column."""
 
     columns: tuple[str, ...]
+    """The features' names; the target is not among them."""
     rows: int
     notes: tuple[str, ...]
+    """One line for each guess made in reading the file, to be shown to the user."""
     blocks: Callable[[], Iterator[pa.RecordBatch]]
 
 
@@ -34,12 +37,18 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(map(quoted, names))
 
 
+def flag(name: str, value: str) -> str:
+    """An option as it can be pasted into a shell."""
+    text = shlex.quote(value) if value.isprintable() and len(value) <= 60 else quoted(value)
+    return f"--{name}{'=' if value.startswith('-') else ' '}{text}"
+
+
 def normalized_name(name: str) -> str:
     """A name for comparison, with its case, spacing and Unicode form normalized."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def matching_columns(wanted: str, names: Sequence[str]) -> list[str]:
+def _matching_columns(wanted: str, names: Sequence[str]) -> list[str]:
     """The columns that `wanted` can mean: by exact name, else in any case, else by number from 1."""
     if wanted in names:
         return [wanted]
@@ -49,11 +58,15 @@ def matching_columns(wanted: str, names: Sequence[str]) -> list[str]:
     return alike
 
 
-def find_column(flag: str, wanted: str, names: Sequence[str]) -> str:
-    """The column that `wanted`, the value of the option `flag`, names. There must be exactly one."""
-    found = matching_columns(wanted, names)
+def named_columns(wanted: Sequence[str], names: Sequence[str]) -> set[str]:
+    return {name for value in wanted for name in _matching_columns(value, names)}
+
+
+def find_column(option: str, wanted: str, names: Sequence[str]) -> str:
+    """The column that `wanted`, the value of `option`, names. There must be exactly one."""
+    found = _matching_columns(wanted, names)
     if not found:
-        raise InputError(f"{flag} {quoted(wanted)} is not a column. The columns are {listed(names)}.")
+        raise InputError(f"{option} {quoted(wanted)} is not a column. The columns are {listed(names)}.")
     if len(found) > 1:
-        raise InputError(f"{flag} {quoted(wanted)} could be any of {listed(found)}. Match its case.")
+        raise InputError(f"{option} {quoted(wanted)} could be any of {listed(found)}. Match its case.")
     return found[0]

@@ -12,7 +12,7 @@ from driftknn.core.stream import Stream
 from driftknn.wire.encoding import Encoded, encode_batch, encode_message
 from driftknn.wire.messages import decode
 from driftknn.wire.publishing import encode_result
-from driftknn_producers.schedule import delayed
+from driftknn_producers.sources import delayed
 
 WIDTH = 4
 

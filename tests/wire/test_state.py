@@ -7,7 +7,7 @@ import pytest
 from driftknn.wire.encoding import encode_batch, encode_message
 from driftknn.wire.state.changelog import PART_BYTES
 from driftknn.wire.state.packing import VERSION, UnreadableState
-from driftknn_producers.schedule import delayed
+from driftknn_producers.sources import delayed
 from tests.support.bad_messages import PRELUDE, message
 from tests.support.offline_worker import OfflineWorker
 from tests.support.workload import STREAMS, traffic, undisturbed

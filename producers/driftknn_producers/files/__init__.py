@@ -7,6 +7,7 @@ each column's type. They raise errors without the file's name, which `load` adds
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from driftknn.core.errors import InputError
@@ -48,13 +49,8 @@ def load(
     try:
         with unpack(path, members or ([options.member] if options.member else [])) as contents:
             first = _read(next(contents), options, names)
-
-            def blocks() -> Iterator[Block]:
-                yield from first.blocks
-                for content in contents:
-                    yield from _read(content, options, names).blocks
-
-            return infer_types(replace(first, blocks=blocks()), options)
+            later = (block for content in contents for block in _read(content, options, names).blocks)
+            return infer_types(replace(first, blocks=chain(first.blocks, later)), options)
     except InputError as error:
         raise InputError(f"{shown}: {error}") from error
     except READ_ERRORS as error:

@@ -8,17 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftknn.core.errors import InputError
+from driftknn_producers.files.delimited import split_with_arrow
 from driftknn_producers.files.lines import Lines
 from driftknn_producers.files.numbers import BLANKS, cleaned, is_number
-from driftknn_producers.files.raw import (
-    BLOCK_CELLS,
-    Block,
-    Kind,
-    RawTable,
-    check_cells,
-    check_width,
-    from_rows,
-)
+from driftknn_producers.files.raw import BLOCK_CELLS, Block, Kind, RawTable, check_cells, check_width
 from driftknn_producers.options import SourceOptions
 from driftknn_producers.table import listed, quoted
 
@@ -123,7 +116,13 @@ def _blocks(lines: Lines, attributes: list[_Attribute], missing: tuple[str, ...]
 
 
 def _parse_rows(rows: list[tuple[int, str]], attributes: list[_Attribute]) -> Block:
-    names = [attribute.name for attribute in attributes]
+    names, line_numbers = [attribute.name for attribute in attributes], [number for number, _ in rows]
+    lines = [line.removesuffix(",") + "\n" for _, line in rows]  # MOA ends each row with a comma
+    text = "".join(lines)
+    # Arrow is several times as fast, but takes only rows that are also CSV, with ' as the quote.
+    is_csv = not any(mark in text for mark in ('"', "''", "\\", "{", "%", "\t"))
+    if is_csv and (columns := split_with_arrow(lines, len(names), ",", "'")):
+        return Block(dict(zip(names, columns, strict=True)), line_numbers)
     # What a sparse row leaves out is zero, which for a nominal attribute means its first value.
     zeros = [one.values[0] if one.values else "0" if one.kind == "number" else None for one in attributes]
     table = []
@@ -137,7 +136,7 @@ def _parse_rows(rows: list[tuple[int, str]], attributes: list[_Attribute]) -> Bl
             raise InputError(f"line {number}, column {name}: a quote is not closed, or text follows it.")
         check_cells(cells, names, number)
         table.append(cells)
-    return from_rows(names, table, [number for number, _ in rows])
+    return Block.from_rows(names, table, line_numbers)
 
 
 def _sparse(line: str, number: int, zeros: list[str | None]) -> list[str | None]:

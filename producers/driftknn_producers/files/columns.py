@@ -1,7 +1,6 @@
 """Infer from the whole file whether a feature is numeric or categorical, or refuse it as ambiguous."""
 
 import re
-import shlex
 from collections import Counter
 from collections.abc import Callable
 
@@ -10,16 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftknn.core.errors import InputError
-from driftknn_producers.files.numbers import (
-    BLANKS,
-    MISSING,
-    NumberParser,
-    categories,
-    is_missing_number,
-    is_number,
-)
+from driftknn_producers.files.numbers import NumberParser, categories, is_missing_number, is_number
 from driftknn_producers.files.raw import FOOTER, SECOND_HEADER, Block, Kind
-from driftknn_producers.table import listed, normalized_name, quoted
+from driftknn_producers.table import flag, listed, normalized_name, quoted
 
 MAX_CATEGORIES = 10_000
 """A text column with more distinct values is refused as ids or free text, unless declared categorical."""
@@ -48,12 +40,6 @@ _NUMBER_IN_TEXT = re.compile(r"\D{0,12}\d[\d.,' ]{0,30}\D{0,12}")
 _FRACTION_IN_TEXT = re.compile(r"\D{0,12}\d[\d.,' ]{0,30}[.,]\d+\D{0,12}")
 _NUMBER_WITH_UNIT = re.compile(r"\W{0,4}\d[\d.,' ]{0,30}\D{1,12}")
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$")
-
-
-def flag(name: str, value: str) -> str:
-    """An option as it can be pasted into a shell."""
-    text = shlex.quote(value) if value.isprintable() and len(value) <= 60 else quoted(value)
-    return f"--{name}{'=' if value.startswith('-') else ' '}{text}"
 
 
 def as_text(cells: pa.Array, name: str) -> pa.Array:
@@ -86,16 +72,17 @@ class ValueCounts:
     def mostly_dates(self) -> bool:
         return self.total(_DATE.fullmatch) > self.total() / 2
 
+    def alike(self, key: Callable[[str], object]) -> list[list[str]]:
+        """The groups of different values that have the same key."""
+        groups: dict[object, list[str]] = {}
+        for value in self.counts:
+            groups.setdefault(key(value), []).append(value)
+        return [group for group in groups.values() if len(group) > 1]
+
     def lookalike_notes(self, column: str) -> list[str]:
         """A note on the first values that differ only as UP and up do, since they may be typing errors."""
-        spellings: dict[str, list[str]] = {}
-        for value in self.counts:
-            spellings.setdefault(normalized_name(value).rstrip("."), []).append(value)
-        alike = [group for group in spellings.values() if len(group) > 1]
-        return [
-            f"In column {quoted(column)}, {listed(group)} look alike but are kept apart."
-            for group in alike[:1]
-        ]
+        alike = self.alike(lambda value: normalized_name(value).rstrip("."))[:1]
+        return [f"In column {quoted(column)}, {listed(one)} look alike but are kept apart." for one in alike]
 
     def example(self) -> str:
         return quoted(next(iter(self.counts)))
@@ -105,12 +92,12 @@ class Feature:
     """One feature column. Its first values decide its kind, and the rest of the file must agree with it."""
 
     def __init__(self, name: str, parser: NumberParser, declared: Kind | None, categorical: bool) -> None:
-        if declared == "date" and not categorical:
-            raise self._refusal(name, "holds dates or times")
         self.name = name
+        if declared == "date" and not categorical:
+            raise self._error("holds dates or times")
         self.kind: Kind | None = "category" if categorical else declared
         self._parser = parser
-        self._missing = (*(BLANKS if self.kind == "category" else MISSING), *parser.missing)
+        self._missing = parser.missing_words(self.kind == "category")
         self._values = ValueCounts()
         self._first_text: tuple[Block, int] | None = None
         self._runs = 0
@@ -118,10 +105,6 @@ class Feature:
         self._number_count = 0
         self._previous = -np.inf
         self._rising = True
-
-    @property
-    def type(self) -> pa.DataType:
-        return pa.string() if self.kind == "category" else pa.float64()
 
     def convert(self, block: Block) -> pa.Array:
         """This column of a block: as numbers, or as text if it is categorical or its kind is not known."""
@@ -135,7 +118,7 @@ class Feature:
                 numbers = self._numbers(numbers, block)
                 return numbers if self.kind else categories(cells, self._missing)
             if self.kind:
-                raise self._stray(block, bad_row)
+                raise self._non_numeric_error(block, bad_row)
             self.kind, self._first_text = "category", (block, bad_row)
         cells = categories(cells, self._missing)
         if len(self._values.counts) <= MAX_CATEGORIES:
@@ -152,9 +135,12 @@ class Feature:
         count = f"over {MAX_CATEGORIES:,}" if distinct > MAX_CATEGORIES else f"{distinct:,}"
         return f"{quoted(self.name)} ({count} value{'s' * (distinct != 1)})"
 
-    def to_final_type(self, kept: pa.Array) -> pa.Array:
-        """Give a result of `convert` the column's final type. If the types differ, every cell is missing."""
-        return kept if kept.type == self.type else pa.nulls(len(kept), self.type)
+    def read_back(self, block: pa.RecordBatch, fill_value: float | None) -> pa.Array:
+        """This column of a converted block, in its final type. If the types differ, every cell is missing."""
+        final = pa.string() if self.kind == "category" else pa.float64()
+        if (index := block.schema.get_field_index(self.name)) < 0:
+            return pa.repeat(pa.scalar(fill_value, pa.float64()), len(block)).cast(final)
+        return cells if (cells := block.column(index)).type == final else pa.nulls(len(block), final)
 
     def finish(self) -> list[str]:
         """Return the notes on this column. Raises if its text is really numbers, dates or ids."""
@@ -174,12 +160,12 @@ class Feature:
         """Check that a text column holds categories, and not dates, ids or numbers in an unknown form."""
         name, drop, seen = quoted(self.name), flag("drop", self.name), self._values
         if seen.mostly_dates():
-            raise self._refusal(self.name, f"holds dates or times, such as {seen.example()}")
+            raise self._error(f"holds dates or times, such as {seen.example()}")
         values = [value for value in seen.counts if not is_missing_number(value)]
         numbers = {value for value in values if is_number(value)}
         cells, distinct = seen.total(), len(seen.counts)
         if 2 * seen.total(numbers.__contains__) >= cells or 2 * len(numbers) > len(values):
-            raise self._stray(*first_text)
+            raise self._non_numeric_error(*first_text)
         # A short file needs a higher share of distinct values: 10 flights may well go to 10 airports.
         share = 0.5 if named_id else 0.9 if cells >= 50 else 0.99 if cells >= 20 else 1
         mostly_unique = distinct > min(MAX_CATEGORIES, share * cells)
@@ -195,7 +181,7 @@ class Feature:
             )
         if mostly_unique:
             found = f"{distinct:,} different values in {cells:,} rows, such as {seen.example()}"
-            raise self._refusal(self.name, f"looks like an id or free text: {found}")
+            raise self._error(f"looks like an id or free text: {found}")
         notes = seen.lookalike_notes(self.name)
         if named_id or distinct > min(_MANY_CATEGORIES, max(4, cells / 2)):
             notes.append(f"Column {name} is used as {distinct:,} categories; if it is an id, give {drop}.")
@@ -239,7 +225,7 @@ class Feature:
                 self._rising, self._previous = bool(rising and (values % 1 == 0).all()), values[-1]
         return numbers
 
-    def _stray(self, block: Block, row: int) -> InputError:
+    def _non_numeric_error(self, block: Block, row: int) -> InputError:
         """The error for text in a numeric column. It blames the whole line if that is a header or footer."""
         place, cell = block.place(row, self.name), str(block.columns[self.name][row].as_py()).strip()
         hint = ""
@@ -247,10 +233,10 @@ class Feature:
             line = [str(cells[row].as_py() or "").strip() for cells in block.columns.values()]
             names_in_line = set(map(normalized_name, line)) & set(map(normalized_name, block.columns))
             if 2 * len(names_in_line) > len(line):
-                return InputError(f"line {block.places[row]} is {SECOND_HEADER}")
+                return InputError(f"line {block.line_numbers[row]} is {SECOND_HEADER}")
             if len(line) > 2 and sum(map(bool, line)) == 1:
                 return InputError(f"{place}: {quoted(cell)} is not a number, and stands alone. {FOOTER}")
-            hint = f" {FOOTER}" * (row >= len(block.places) - 3)
+            hint = f" {FOOTER}" * (row >= len(block.line_numbers) - 3)
         if is_number(cell):
             mark = self._parser.mark or "point"
             return InputError(
@@ -263,9 +249,8 @@ class Feature:
             f"the column is a category.{hint}"
         )
 
-    @staticmethod
-    def _refusal(name: str, found: str) -> InputError:
+    def _error(self, found: str) -> InputError:
         return InputError(
-            f"column {quoted(name)} {found}. Leave it out with {flag('drop', name)}, "
-            f"or give {flag('categorical', name)} to use it as a category."
+            f"column {quoted(self.name)} {found}. Leave it out with {flag('drop', self.name)}, "
+            f"or give {flag('categorical', self.name)} to use it as a category."
         )

@@ -10,13 +10,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from driftknn.core.errors import InputError
-from driftknn_producers.files.columns import flag
 from driftknn_producers.files.lines import Lines
 from driftknn_producers.files.numbers import is_number
-from driftknn_producers.files.raw import SECOND_HEADER, Block, RawTable, check_cells, check_width, from_rows
+from driftknn_producers.files.raw import SECOND_HEADER, Block, RawTable, check_cells, check_width
 from driftknn_producers.files.sniffer import CsvStructure, are_row_names, collapse_spaces, sniff
 from driftknn_producers.options import SourceOptions
-from driftknn_producers.table import quoted
+from driftknn_producers.table import flag, quoted
 
 _COMMENT = re.compile(r"#($|[\s#])")
 
@@ -40,7 +39,9 @@ def read(lines: Lines, options: SourceOptions, names: Sequence[str], tabs: bool)
             notes.append(
                 "The first column has no name, so it is left out as a row index. Name it to keep it."
             )
-            blocks = (Block(dict(islice(block.columns.items(), 1, None)), block.places) for block in blocks)
+            blocks = (
+                Block(dict(islice(block.columns.items(), 1, None)), block.line_numbers) for block in blocks
+            )
         else:
             notes.append(
                 f"The first column has no name, but does not look like a row index, so it is used as "
@@ -84,6 +85,31 @@ def _names(structure: CsvStructure, notes: list[str]) -> list[str]:
     return list(names)
 
 
+def split_with_arrow(lines: list[str], width: int, delimiter: str, quote: str) -> list[pa.Array] | None:
+    """Columns of strings, or None unless each line is `width` cells that every parser would read alike."""
+    text, names = "".join(lines), [str(index) for index in range(width)]
+    if not lines or "\ufeff" in text or (quote in text and not _plainly_quoted(text, delimiter, quote)):
+        return None
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data := text.encode()),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, quote_char=quote),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return table.combine_chunks().to_batches()[0].columns if len(table) == len(lines) else None
+
+
+def _plainly_quoted(text: str, delimiter: str, quote: str) -> bool:
+    """Whether quotes only enclose whole cells within a line, and no row is just empty quotes."""
+    mark = re.escape(delimiter)
+    cell = rf"(?:{quote}(?:[^{quote}\n]|{quote}{quote})*{quote}|[^{quote}\n{mark}]*)"
+    whole_cells = pc.match_substring_regex(text, rf"\A{cell}(?:[\n{mark}]{cell})*\z").as_py()
+    return bool(whole_cells) and not pc.match_substring_regex(text, rf"(?m)^[{quote} {mark}]+$").as_py()
+
+
 class _BlockParser:
     def __init__(self, lines: Lines, structure: CsvStructure, names: Sequence[str]) -> None:
         self._lines = lines
@@ -103,13 +129,10 @@ class _BlockParser:
     def _parse_with_arrow(self, first: int, lines: list[str]) -> Block | None:
         """Parse a block with Arrow, or return None if the result could differ from `_parse_with_csv`'s."""
         blank = f" \t\n{self._delimiter}"
-        places = [number for number, line in enumerate(lines, first) if line.lstrip(blank)]
-        if len(places) < len(lines):
-            lines = [lines[number - first] for number in places]
-        text = "".join(lines)
-        if not lines or "\ufeff" in text or ('"' in text and not self._plainly_quoted(text)):
-            return None
-        columns = self._arrow_columns(text.encode(), len(lines))
+        line_numbers = [number for number, line in enumerate(lines, first) if line.lstrip(blank)]
+        if len(line_numbers) < len(lines):
+            lines = [lines[number - first] for number in line_numbers]
+        columns = split_with_arrow(lines, self._width, self._delimiter, '"')
         if columns is None or any(
             pc.any(pc.not_equal(cells, "")).as_py() for cells in columns[len(self._names) :]
         ):
@@ -117,37 +140,16 @@ class _BlockParser:
         firsts = pc.utf8_trim_whitespace(columns[0])
         if self._header and pc.any(pc.is_in(firsts, pa.array(self._header))).as_py():
             return None
-        return Block(dict(zip(self._names, columns, strict=False)), places)
-
-    def _plainly_quoted(self, text: str) -> bool:
-        """Whether quotes only enclose whole cells within a line, and no row is just empty quotes."""
-        mark = re.escape(self._delimiter)
-        cell = rf'(?:"(?:[^"\n]|"")*"|[^"\n{mark}]*)'
-        whole_cells = pc.match_substring_regex(text, rf"\A{cell}(?:[\n{mark}]{cell})*\z").as_py()
-        return bool(whole_cells) and not pc.match_substring_regex(text, rf'(?m)^[" {mark}]+$').as_py()
-
-    def _arrow_columns(self, text: bytes, rows: int) -> list[pa.Array] | None:
-        """Columns of strings from Arrow's parser, or None unless each line is one row of the usual width."""
-        names = [str(index) for index in range(self._width)]
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(text),
-                pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1),
-                pyarrow.csv.ParseOptions(delimiter=self._delimiter),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
-            )
-        except pa.ArrowInvalid:
-            return None
-        return table.combine_chunks().to_batches()[0].columns if len(table) == rows else None
+        return Block(dict(zip(self._names, columns, strict=False)), line_numbers)
 
     def _parse_with_csv(self, first: int, lines: list[str]) -> Block:
-        rows, places = [], []
+        rows, line_numbers = [], []
         for place, cells in self._records(first, lines):
             if self._is_data(cells, place):
                 check_cells(cells, self._names, place)
                 rows.append(cells)
-                places.append(place)
-        return from_rows(self._names, rows, places)
+                line_numbers.append(place)
+        return Block.from_rows(self._names, rows, line_numbers)
 
     def _records(self, first: int, lines: list[str]) -> Iterator[tuple[int, list[str]]]:
         """Yield each row's line number and cells. A quoted cell may continue into the next block's lines."""

@@ -6,7 +6,7 @@ from itertools import chain
 import pyarrow as pa
 
 from driftknn.core.errors import InputError
-from driftknn_producers.files.columns import Feature, flag
+from driftknn_producers.files.columns import Feature
 from driftknn_producers.files.numbers import NumberParser
 from driftknn_producers.files.raw import Block, RawTable, check_width
 from driftknn_producers.files.spool import Spool
@@ -16,8 +16,9 @@ from driftknn_producers.table import (
     TARGET_NAMES,
     Table,
     find_column,
+    flag,
     listed,
-    matching_columns,
+    named_columns,
     normalized_name,
     quoted,
 )
@@ -35,21 +36,15 @@ def infer_types(raw: RawTable, options: SourceOptions) -> Table:
     spool, rows = Spool(), 0
     for block in chain([first], blocks):
         spool.append(columns.convert(block))
-        rows += len(block.places)
+        rows += len(block.line_numbers)
     features, notes = columns.finish()
     target, fill_value = columns.target, raw.fill_value
     names = [*(feature.name for feature in features), target.name]
 
     def read_back() -> Iterator[pa.RecordBatch]:
         for kept in spool:
-            stored = dict(zip(kept.schema.names, kept.columns, strict=True))
-            arrays = [
-                feature.to_final_type(stored[feature.name])
-                if feature.name in stored
-                else pa.repeat(pa.scalar(fill_value, pa.float64()), len(kept)).cast(feature.type)
-                for feature in features
-            ]
-            yield pa.record_batch([*arrays, target.labels(stored[target.name])], names=names)
+            arrays = [feature.read_back(kept, fill_value) for feature in features]
+            yield pa.record_batch([*arrays, target.labels(kept[target.name])], names=names)
 
     return Table(tuple(names[:-1]), rows, notes, read_back)
 
@@ -57,11 +52,12 @@ def infer_types(raw: RawTable, options: SourceOptions) -> Table:
 def _limited(blocks: Iterator[Block], limit: int | None) -> Iterator[Block]:
     for block in blocks:
         if limit is not None:
-            if len(block.places) >= limit:
-                yield block.head(limit)
+            if len(block.line_numbers) >= limit:
+                columns = {name: cells[:limit] for name, cells in block.columns.items()}
+                yield Block(columns, block.line_numbers[:limit], block.unit)
                 return
-            limit -= len(block.places)
-        if block.places:
+            limit -= len(block.line_numbers)
+        if block.line_numbers:
             yield block
 
 
@@ -77,7 +73,7 @@ class _Columns:
         self._parser = NumberParser(mark, raw.decimal == "likely point", options.missing)
         if not raw.columns_can_grow:
             self._check_names(names)
-        dropped = _named(options.drop, names)
+        dropped = named_columns(options.drop, names)
         if options.target is not None:
             target = find_column("--target", options.target, names)
             if target in dropped:
@@ -87,7 +83,9 @@ class _Columns:
         else:
             raise InputError("--drop leaves no column.")
         self._last = names[-1]
-        categorical = target in _named(options.categorical, names) or raw.kinds.get(target) == "category"
+        categorical = (
+            target in named_columns(options.categorical, names) or raw.kinds.get(target) == "category"
+        )
         self.target = Target(target, self._parser, categorical, options.limit)
 
     def convert(self, block: Block) -> pa.RecordBatch:
@@ -146,9 +144,12 @@ class _Columns:
     def _add_new_columns(self, block: Block) -> None:
         new = [name for name in block.columns if name not in self._seen]
         self._seen |= dict.fromkeys(new)
-        check_width(len(self._seen), f"{block.unit} {block.places[-1]}")
+        check_width(len(self._seen), block.line(-1))
         names = self._raw.order(list(self._seen))
-        dropped, categorical = _named(self._options.drop, names), _named(self._options.categorical, names)
+        dropped, categorical = (
+            named_columns(self._options.drop, names),
+            named_columns(self._options.categorical, names),
+        )
         for name in new:
             if name != self.target.name and name not in dropped:
                 declared = self._raw.kinds.get(name)
@@ -159,7 +160,3 @@ class _Columns:
             find_column("--drop", value, names)
         for value in self._options.categorical:
             find_column("--categorical", value, names)
-
-
-def _named(values: Sequence[str], names: Sequence[str]) -> set[str]:
-    return {name for value in values for name in matching_columns(value, names)}

@@ -32,13 +32,13 @@ def _blocks(lines: Lines, last_is_target: bool) -> Iterator[Block]:
     keys: dict[str, None] = {}
     last = None
     for first, taken in lines.blocks():
-        places = [number for number, line in enumerate(taken, first) if line.strip()]
-        records = [_record(taken[number - first], number) for number in places]
+        line_numbers = [number for number, line in enumerate(taken, first) if line.strip()]
+        records = [_record(taken[number - first], number) for number in line_numbers]
         if last is None:  # take the keys from the row with the most, since the first may lack its label
             fullest: _Record = max(records, key=len, default={})
             keys = dict.fromkeys(fullest)
             last = next(reversed(keys), None)
-        for number, record in zip(places, records, strict=True):
+        for number, record in zip(line_numbers, records, strict=True):
             end = next(reversed(record), last)
             if last_is_target and end != last and (last in record or end not in keys):
                 raise InputError(
@@ -52,17 +52,17 @@ def _blocks(lines: Lines, last_is_target: bool) -> Iterator[Block]:
         names = sorted(keys, key=lambda key: key == last)
         step = BLOCK_CELLS // max(1, len(names))
         for start in range(0, len(records) if names else 0, step):
-            yield _block(records[start : start + step], names, places[start : start + step])
+            yield _block(records[start : start + step], names, line_numbers[start : start + step])
 
 
-def _block(records: list[_Record], names: list[str], places: list[int]) -> Block:
+def _block(records: list[_Record], names: list[str], line_numbers: list[int]) -> Block:
     try:
         rows = pa.array(records, pa.struct([(name, pa.string()) for name in names]))
     except UnicodeError as error:
         bad = (_SURROGATE.search(json.dumps(record, ensure_ascii=False)) for record in records)
-        line = next(compress(places, bad), places[-1])
+        line = next(compress(line_numbers, bad), line_numbers[-1])
         raise InputError(f"line {line} holds half of a \\u escape pair, which is not text.") from error
-    return Block(dict(zip(names, rows.flatten(), strict=True)), places)
+    return Block(dict(zip(names, rows.flatten(), strict=True)), line_numbers)
 
 
 def _record(line: str, number: int) -> _Record:

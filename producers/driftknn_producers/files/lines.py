@@ -44,7 +44,7 @@ class Lines:
     def count(self, block: Block) -> Block:
         """Count a block's rows towards --limit, so that lines past the limit cannot cause an error."""
         if self._rows_left is not None:
-            self._rows_left -= len(block.places)
+            self._rows_left -= len(block.line_numbers)
         return block
 
     def _take(self, max_lines: int | None) -> list[str]:

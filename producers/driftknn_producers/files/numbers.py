@@ -14,8 +14,8 @@ from driftknn_producers.files.raw import Block
 from driftknn_producers.table import quoted
 
 BLANKS = ("", "?")
-MISSING = (*BLANKS, "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL", "\\N")
-_MISSING_NUMBERS = {"none", "na", "n.a.", "-nan", *(word.lower() for word in MISSING)}
+_MISSING = (*BLANKS, "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL", "\\N")
+_MISSING_NUMBERS = {"none", "na", "n.a.", "-nan", *(word.lower() for word in _MISSING)}
 """Missing values of a numeric column. The list for categories is shorter, since "none" can be a category."""
 
 Mark = Literal["point", "comma"]
@@ -180,6 +180,9 @@ class NumberParser:
     def number(self, cell: str) -> str | None:
         return canonical_number(cell, self.mark or "point")
 
+    def missing_words(self, categorical: bool) -> tuple[str, ...]:
+        return *(BLANKS if categorical else _MISSING), *self.missing
+
     def missing_values(self) -> list[float]:
         """The --missing values that are numbers. They are compared by value, so -999 also matches -999.0."""
         numbers = (self.number(word) or canonical_number(word, "point") for word in self.missing)
@@ -190,7 +193,7 @@ class NumberParser:
         # A cast that fails is slow, so it is not tried on cells that are padded or missing.
         numbers = None if _may_contain(cells, b" ?N") else self._cast(cells)
         if numbers is None:
-            cells = cleaned(cells, (*MISSING, *self.missing))
+            cells = cleaned(cells, self.missing_words(categorical=False))
             numbers = self._cast(cells)
         if numbers is not None:
             return numbers, None

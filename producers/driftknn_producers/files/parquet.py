@@ -7,10 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftknn.core.errors import InputError
-from driftknn_producers.files.columns import flag
 from driftknn_producers.files.raw import BLOCK_CELLS, Block, RawTable, check_width
 from driftknn_producers.options import SourceOptions
-from driftknn_producers.table import matching_columns, quoted
+from driftknn_producers.table import flag, named_columns, quoted
 
 
 def read(stream: IO[bytes], options: SourceOptions) -> RawTable:
@@ -29,10 +28,8 @@ def read(stream: IO[bytes], options: SourceOptions) -> RawTable:
         raise InputError("its metadata is damaged.") from error
     names = [name for name in index if not name.startswith("__index_level_")]
     names += [name for name in schema.names if name not in index]
-    dropped = {name for value in options.drop for name in matching_columns(value, names)}
-    settled = dropped.union(
-        *(matching_columns(value, names) for value in (options.target or "", *options.categorical))
-    )
+    dropped = named_columns(options.drop, names)
+    settled = dropped | named_columns((options.target or "", *options.categorical), names)
     notes = [
         f"Column {quoted(name)} is the index of a pandas frame, and is used as a feature; "
         f"{flag('drop', name)} leaves it out."

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Self
 
 import pyarrow as pa
 
@@ -26,16 +26,20 @@ class Block:
     """Consecutive rows. Each column holds strings as written, or the type that the format stores."""
 
     columns: dict[str, pa.Array]
-    places: Sequence[int]
-    """Each row's position for messages, counted from 1: its first line, or its row number in Parquet."""
+    line_numbers: Sequence[int]
+    """For messages: each row's first line, counted from 1. In Parquet it is the row's number."""
     unit: str = "line"
 
-    def place(self, row: int, column: str) -> str:
-        return f"{self.unit} {self.places[row]}, column {quoted(column)}"
+    @classmethod
+    def from_rows(cls, names: Sequence[str], rows: Iterable[Sequence[str | None]], lines: list[int]) -> Self:
+        columns = zip(names, zip(*rows, strict=False), strict=False)
+        return cls({name: pa.array(cells, pa.string()) for name, cells in columns}, lines)
 
-    def head(self, rows: int) -> "Block":
-        columns = {name: cells[:rows] for name, cells in self.columns.items()}
-        return Block(columns, self.places[:rows], self.unit)
+    def line(self, row: int) -> str:
+        return f"{self.unit} {self.line_numbers[row]}"
+
+    def place(self, row: int, column: str) -> str:
+        return f"{self.line(row)}, column {quoted(column)}"
 
 
 @dataclass(frozen=True)
@@ -69,8 +73,3 @@ def check_cells(cells: Sequence[str | None], names: Sequence[str], line: int) ->
         if cell and cell.strip():
             fault = f"column {index}: {quoted(cell)} lies past the table's {len(names)} columns"
             raise InputError(f"line {line}, {fault}. Quote a value that holds the delimiter.")
-
-
-def from_rows(names: Sequence[str], rows: Iterable[Sequence[str | None]], places: Sequence[int]) -> Block:
-    columns = zip(names, zip(*rows, strict=False), strict=False)
-    return Block({name: pa.array(cells, pa.string()) for name, cells in columns}, places)

@@ -4,6 +4,7 @@ import mmap
 import tempfile
 import weakref
 from collections.abc import Iterator
+from itertools import pairwise
 
 import pyarrow as pa
 
@@ -17,30 +18,26 @@ class Spool:
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        self._spans: list[tuple[int, int]] = []
-        self._end = 0
+        self._offsets = [0]
         weakref.finalize(self, self._file.close)
 
     def append(self, block: pa.RecordBatch) -> None:
-        start = self._end + -self._end % mmap.ALLOCATIONGRANULARITY
         packed = pa.BufferOutputStream()
         with pa.ipc.new_stream(packed, block.schema, options=_OPTIONS) as writer:
             writer.write_batch(block)
         try:
-            self._file.seek(start)
-            self._end = start + self._file.write(packed.getvalue())
+            self._offsets.append(self._offsets[-1] + self._file.write(packed.getvalue()))
             self._file.flush()
         except OSError as error:
             raise InputError(
                 f"its rows cannot be kept in {tempfile.gettempdir()} ({error.strerror}). "
                 "Set TMPDIR to a folder with room."
             ) from error
-        self._spans.append((start, self._end - start))
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         # A memory map has no shared file position, so threads and forked processes can read at once.
-        for start, size in self._spans:
-            with mmap.mmap(self._file.fileno(), size, offset=start, access=mmap.ACCESS_READ) as mapped:
-                packed = mapped.read()
+        for start, end in pairwise(self._offsets):
+            with mmap.mmap(self._file.fileno(), end, access=mmap.ACCESS_READ) as mapped:
+                packed = mapped[start:end]
             options = pa.ipc.IpcReadOptions(use_threads=False)
             yield pa.ipc.open_stream(packed, options=options).read_next_batch()

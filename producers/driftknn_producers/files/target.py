@@ -7,17 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftknn.core.errors import InputError
-from driftknn_producers.files.columns import ValueCounts, as_text, flag
-from driftknn_producers.files.numbers import (
-    BLANKS,
-    MISSING,
-    NumberParser,
-    canonical_number,
-    categories,
-    is_number,
-)
+from driftknn_producers.files.columns import ValueCounts, as_text
+from driftknn_producers.files.numbers import NumberParser, canonical_number, categories, is_number
 from driftknn_producers.files.raw import Block
-from driftknn_producers.table import listed, quoted
+from driftknn_producers.table import flag, listed, quoted
 
 MAX_CLASSES = 100_000
 _MAX_INFERRED_CLASSES = 1000
@@ -34,7 +27,7 @@ class Target:
         self.name = name
         self._parser = parser
         self._categorical = categorical
-        self._missing = (*(BLANKS if categorical else MISSING), *parser.missing)
+        self._missing = parser.missing_words(categorical)
         self._values = ValueCounts()
         self._first_text: str | None = None
         self._first_unlabelled: str | None = None
@@ -45,7 +38,7 @@ class Target:
 
     def convert(self, block: Block) -> pa.Array:
         if self.name not in block.columns:
-            cells = pa.nulls(len(block.places), pa.string())
+            cells = pa.nulls(len(block.line_numbers), pa.string())
         else:
             stored = block.columns[self.name]
             missing = (*self._missing, "nan") if pa.types.is_floating(stored.type) else self._missing
@@ -54,11 +47,11 @@ class Target:
         if not self._first_text and (word := next((cell for cell in new if not is_number(cell)), None)):
             self._first_text = f"{quoted(word)} at {block.place(pc.index(cells, word).as_py(), self.name)}"
         if cells.null_count and not self._first_unlabelled:
-            self._first_unlabelled = f"{block.unit} {block.places[pc.index(cells.is_null(), True).as_py()]}"
+            self._first_unlabelled = block.line(pc.index(cells.is_null(), True).as_py())
         self._unlabelled += cells.null_count
         if cells.null_count < len(cells):
             row = pc.indices_nonzero(cells.is_valid())[-1].as_py()
-            self._last = cells[row].as_py(), f"{block.unit} {block.places[row]}"
+            self._last = cells[row].as_py(), block.line(row)
         if len(self._values.counts) > MAX_CLASSES:
             raise InputError(
                 f"the target, column {quoted(self.name)}, has more than the limit of {MAX_CLASSES:,} "
@@ -76,7 +69,7 @@ class Target:
                 f"the target, column {quoted(self.name)}, is empty. Name the column of classes with --target."
             )
         whole = [self._integer(value) for value in values]
-        alike = self._equal_numbers()
+        alike = self._values.alike(lambda one: Decimal(text) if (text := self._parser.number(one)) else one)
         if None not in whole and all(_PLAIN_INTEGER.fullmatch(value) for group in alike for value in group):
             alike = []
             self._integer_labels = pa.array(values, pa.string()), pa.array(whole, pa.int64())
@@ -100,13 +93,6 @@ class Target:
             return cells
         written, integers = self._integer_labels
         return integers.take(pc.index_in(cells, written))
-
-    def _equal_numbers(self) -> list[list[str]]:
-        spellings: dict[Decimal, list[str]] = {}
-        for value in self._values.counts:
-            if text := self._parser.number(value):
-                spellings.setdefault(Decimal(text), []).append(value)
-        return [group for group in spellings.values() if len(group) > 1]
 
     def _last_class_notes(self) -> list[str]:
         """A note if the last labelled row has a class of its own, like a total, unless most are as rare."""
@@ -132,11 +118,11 @@ class Target:
         mostly_unique = len(values) > cells / 2
         found = f"{len(values):,} different values in {cells:,} rows, such as {seen.example()}"
         if seen.mostly_dates():
-            raise self._refusal(f"holds dates or times, such as {seen.example()}")
+            raise self._error(f"holds dates or times, such as {seen.example()}")
         if len(fractions) > _MAX_FRACTIONS or (len(fractions) > 2 and mostly_unique):
-            raise self._refusal(f"looks continuous: {found}")
+            raise self._error(f"looks continuous: {found}")
         if len(values) > _MAX_INFERRED_CLASSES or (mostly_unique and cells >= 50):
-            raise self._refusal(f"looks continuous, or like an id: {found}")
+            raise self._error(f"looks continuous, or like an id: {found}")
         notes = []
         if len(values) > _MANY_CLASSES or fractions or (mostly_unique and cells >= 10):
             notes.append(
@@ -149,7 +135,7 @@ class Target:
             )
         return notes + seen.lookalike_notes(self.name)
 
-    def _refusal(self, found: str) -> InputError:
+    def _error(self, found: str) -> InputError:
         return InputError(
             f"the target, column {quoted(self.name)}, {found}. Name the column of classes with --target, "
             f"or give {flag('categorical', self.name)} if these are classes."
