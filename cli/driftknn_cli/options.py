@@ -102,8 +102,7 @@ def options_of(
     def decorate(command: F) -> F:
         for name, field in reversed(model.model_fields.items()):
             if name not in without:
-                declare: Callable[[F], F] = _declare(name, field, grid)
-                command = declare(command)
+                command = _declare(name, field, grid)(command)
         return command
 
     return decorate
@@ -133,7 +132,7 @@ def model_grid(values: Values) -> list[ModelSettings]:
     ]
 
 
-def idle_notes(values: Values, grid: Sequence[ModelSettings] = ()) -> list[str]:
+def unused_option_notes(values: Values, grid: Sequence[ModelSettings] = ()) -> list[str]:
     """A note for each given model option that has no effect in `grid` (default: the grid of `values`)."""
     return [f"--{text}" for text in without_effect(given(ModelSettings, values), grid or model_grid(values))]
 
@@ -183,16 +182,12 @@ def _load_config(ctx: click.Context, param: click.Parameter, path: Path | None) 
     ctx.default_map = defaults
 
 
-def config_option(command: F) -> F:
-    return option(
-        "--config",
-        type=click.Path(exists=True, dir_okay=False, path_type=Path),
-        is_eager=True,
-        expose_value=False,
-        callback=_load_config,
-        help="A TOML file of options.",
-    )(command)
-
-
-def json_option(command: F) -> F:
-    return option("--json", "as_json", is_flag=True, help="Print JSON Lines and nothing else.")(command)
+config_option = option(
+    "--config",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    is_eager=True,
+    expose_value=False,
+    callback=_load_config,
+    help="A TOML file of options.",
+)
+json_option = option("--json", "as_json", is_flag=True, help="Print JSON Lines and nothing else.")

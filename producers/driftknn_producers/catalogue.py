@@ -49,7 +49,6 @@ DATASETS = {
             credit="Harries 1999",
             description="Price moves in the New South Wales electricity market, raw",
             download=Download(
-                "elec2.data",
                 "https://raw.githubusercontent.com/luishpmendes/DDD/"
                 "c177e68acf71e8356d5572e9a392df0734e49016/data/elecdata/elec2.data",
                 "8ba56fa23f39d27d92893a7fe1890745741a9492c0908c3370c1d5d2219ea947",
@@ -68,7 +67,6 @@ DATASETS = {
             credit="Harries, Gama and Bifet",
             description="Electricity, min-max scaled over the full stream, which leaks the future",
             download=Download(
-                "electricity.arff",
                 f"{_OPENML}/2419/electricity.arff",
                 "2d86fbc74c69a5c04bcde0119bce280dd6d8efa0115987edc75b77ccf024d7f2",
             ),
@@ -82,7 +80,6 @@ DATASETS = {
             credit="Ikonomovska",
             description="Flight delays; three features are categories",
             download=Download(
-                "airlines.arff",
                 f"{_OPENML}/66526/airlines.arff",
                 "c7683a90b40c2cabb1ddc950413da8efa231c058327b8c95511c40af13516c14",
             ),
@@ -96,7 +93,6 @@ DATASETS = {
             credit="Cattral and Oppacher",
             description="Poker hands, by the suit and rank of five cards",
             download=Download(
-                "poker+hand.zip",
                 f"{_UCI}/158/poker+hand.zip",
                 "c18333f541b344effb8f446c30f398634d1d045e7b991f3c3399e69af940c4c9",
             ),
@@ -112,7 +108,6 @@ DATASETS = {
             credit="Blackard",
             description="Forest cover types, from map features",
             download=Download(
-                "covertype.zip",
                 f"{_UCI}/31/covertype.zip",
                 "89a975c2457cd48e824238ae43c5a3cb762e42c4b4078d9b44a4514055105f6d",
                 extracted=(
@@ -138,7 +133,6 @@ DATASETS = {
             credit="Vergara et al. 2012",
             description="Six gases, as seen by an array of ageing sensors",
             download=Download(
-                "gas+sensor+array+drift+dataset.zip",
                 f"{_UCI}/224/gas+sensor+array+drift+dataset.zip",
                 "91e8f466f202e7a093d657673ce47311c3e90416f7df3057966058961c351fe4",
             ),

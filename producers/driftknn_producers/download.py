@@ -24,11 +24,14 @@ class DatasetMissing(InputError):
 
 @dataclass(frozen=True)
 class Download:
-    file: str
     url: str
     sha256: str
     extracted: tuple[str, str] | None = None
     """The name of a gzip file accepted in place of the download, and the SHA-256 of its unpacked content."""
+
+    @property
+    def file(self) -> str:
+        return self.url.rpartition("/")[2]
 
 
 def locate(download: Download, data_dir: Path | None) -> Path | None:

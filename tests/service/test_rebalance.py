@@ -12,9 +12,9 @@ from confluent_kafka.admin import NewPartitions, NewTopic
 from driftknn.kafka.admin import TopicInfo
 from driftknn.kafka.connection import Connection
 from driftknn.kafka.settings import KafkaSettings
+from driftknn.kafka.topics import TopicLayout
 from driftknn.service.consumer_loop import ConsumerLoop
 from driftknn.service.monitoring.health import Health
-from driftknn.service.topic_layout import TopicLayout
 from tests.support import topics
 from tests.support.processes import wait_until
 

@@ -67,7 +67,7 @@ def publish(server, monkeypatch):
 
     def publish(name, content, port=server.server_port, **changes):
         server.content = content
-        url = f"http://127.0.0.1:{port}/file"
+        url = f"http://127.0.0.1:{port}/{DATASETS[name].download.file}"
         download = replace(DATASETS[name].download, url=url, sha256=sha256(content), **changes)
         monkeypatch.setitem(catalogue.DATASETS, name, replace(DATASETS[name], download=download))
         return DATASETS[name]

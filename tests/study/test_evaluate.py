@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from driftknn.core.settings import ModelSettings
 from driftknn_cli.commands.worker import worker
-from driftknn_cli.options import build, idle_notes
+from driftknn_cli.options import build, unused_option_notes
 from tests.support.processes import run_driftknn
 
 SMALL = ("sea-f1", "--limit", 3000, "--batch-size", 500)
@@ -183,7 +183,7 @@ def test_an_option_without_effect_is_noted(driftknn, options, notes):
 
 
 def test_auto_leaves_other_options_of_a_stream_without_effect():
-    notes = idle_notes({"auto": True, "k": (5,), "training": ("frozen",)})
+    notes = unused_option_notes({"auto": True, "k": (5,), "training": ("frozen",)})
     assert notes == ["--k has no effect with auto, which picks its own."]
 
 

@@ -7,8 +7,8 @@ import pytest
 
 from driftknn_cli.study import paper, prepare, summary
 from driftknn_cli.study.paper import Cell
-from driftknn_cli.study.results import accuracy_of
 from driftknn_cli.study.run import trial
+from driftknn_cli.study.summary import accuracy_of
 from driftknn_producers.options import SourceOptions
 
 SEA = {

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from driftknn.core.settings import ModelSettings
-from driftknn_cli.evaluation import panels
 from driftknn_cli.evaluation.recording import MAX_STRETCHES, Recording
+from driftknn_cli.evaluation.report import MAX_CLASSES, confusion, features_by_drift
 from driftknn_cli.evaluation.run import run
 from driftknn_cli.report import charts
 from driftknn_producers.options import SourceOptions
@@ -93,8 +93,8 @@ def test_odd_data_still_gives_a_report(driftknn, page, tmp_path, row, charted):
 
 def test_stretches_add_up_to_the_whole_run():
     source = open_source("sea-f1", SourceOptions(limit=20_550, batch_size=100))
-    recording = Recording(source, 100, 1)
-    (outcome,) = run(source, [ModelSettings()], 3, 10, [recording])
+    recording = Recording(source, 1)
+    (outcome,) = run(source, [ModelSettings()], 3, 10, [recording], lambda rows: None)
     assert len(recording.middles) <= MAX_STRETCHES
     scored = np.diff(recording.edges) - 100 * (recording.edges[:-1] == 0)
     lifetime = outcome.quality["lifetime"]
@@ -103,13 +103,13 @@ def test_stretches_add_up_to_the_whole_run():
         lifetime["no_change"], abs=1e-6
     )
     assert recording.high[0, [0, 50, -1]] == pytest.approx([10, 100, 1000], rel=0.05)
-    assert panels.features_by_drift(recording)[0] == 0
+    assert features_by_drift(recording)[0] == 0
 
 
 def test_rare_classes_are_gathered_and_unlabelled_rows_left_out():
     pairs = Counter({(n, n): 100 - n for n in range(20)}) + Counter({(0, 19): 25, (None, 0): 9})
-    rows = panels.confusion(pairs)
-    assert [row.name for row in rows] == [*range(panels.MAX_CLASSES), None]
+    rows = confusion(pairs)
+    assert [row.name for row in rows] == [*range(MAX_CLASSES), None]
     assert (rows[0].counts[-1], rows[0].recall, rows[0].precision) == (25, 0.8, 1)
     assert sum(sum(row.counts) for row in rows) == pairs.total() - 9
 

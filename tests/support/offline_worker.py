@@ -5,12 +5,12 @@ from collections import defaultdict
 from driftknn.core.settings import Limits
 from driftknn.kafka.admin import TopicInfo
 from driftknn.kafka.connection import RECORD_OVERHEAD, Topics
+from driftknn.kafka.topics import TopicLayout
 from driftknn.service.faults import FaultTracker
 from driftknn.service.pipeline import process
 from driftknn.service.records import InputRecord
 from driftknn.service.settings import ServiceSettings, WorkerSettings
 from driftknn.service.stream_store import StreamStore
-from driftknn.service.topic_layout import TopicLayout
 from driftknn.wire.state.partition import PartitionState, Placement
 
 TOPICS = Topics.under("t")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from driftknn.core.errors import Reason
 from driftknn.core.settings import ModelSettings
-from driftknn.wire.outputs import OUTPUT
+from driftknn.wire.schema import OUTPUT
 from tests.support.bad_messages import PRELUDE, arrow, batch, message, raw
 from tests.support.offline_worker import OfflineWorker
 

@@ -11,8 +11,7 @@ from driftknn import InputError
 from driftknn.core.settings import Limits
 from driftknn.wire.encoding import encode_batch
 from driftknn.wire.messages import decode
-from driftknn.wire.outputs import OUTPUT
-from driftknn.wire.schema import schemas
+from driftknn.wire.schema import OUTPUT, schemas
 from tests.support.workload import mixed_traffic, undisturbed
 
 SCHEMAS = Path(__file__).parents[2] / "docs" / "schema"

@@ -3,7 +3,7 @@
 import orjson
 import pytest
 
-from driftknn.wire.outputs import OUTPUT
+from driftknn.wire.schema import OUTPUT
 from tests.support.offline_worker import OfflineWorker
 from tests.wire import samples
 

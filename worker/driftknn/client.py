@@ -1,7 +1,7 @@
 """`Client`, with which applications send batches and labels, and read the workers' outputs."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from typing import Any
 
 from pydantic import ValidationError
@@ -114,10 +114,8 @@ class Client(AbstractContextManager["Client"]):
         """Flush, and close the connection."""
         if sender := self._sender:
             self._sender = None
-            try:
+            with closing(sender):
                 sender.flush()
-            finally:
-                sender.close()
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -16,7 +16,7 @@ from driftknn_producers.options import SourceOptions
 def datasets(names: tuple[str, ...], as_json: bool, **values: Any) -> None:
     """List the catalogue. `datasets fetch NAME...` downloads the named datasets, or `all` of them."""
     from rich.console import Console
-    from rich.table import Table
+    from rich.table import Column, Table
 
     from driftknn_producers import catalogue
 
@@ -30,20 +30,15 @@ def datasets(names: tuple[str, ...], as_json: bool, **values: Any) -> None:
     if wanted and "list" not in names:
         for dataset in chosen:
             catalogue.fetch(dataset, options.data_dir, offline=options.offline)
-    table = Table(
-        "name", "rows", "columns", "classes", "at hand", "licence and credit", box=None, pad_edge=False
-    )
-    for column in table.columns[1:4]:
-        column.justify = "right"
-    table.columns[0].no_wrap = True
+    sizes = ("rows", "columns", "classes")
+    headers = Column("name", no_wrap=True), *(Column(size, justify="right") for size in sizes)
+    table = Table(*headers, "at hand", "licence and credit", box=None, pad_edge=False)
     for dataset in chosen:
         available = catalogue.is_available(dataset, options.data_dir)
         if as_json:
-            fields = ("name", "rows", "columns", "classes", "licence", "credit", "description")
+            fields = ("name", *sizes, "licence", "credit", "description")
             print_json({field: getattr(dataset, field) for field in fields} | {"at_hand": available})
-        sizes = (f"{size:,}" for size in (dataset.rows, dataset.columns, dataset.classes))
-        table.add_row(
-            dataset.name, *sizes, "yes" if available else "no", f"{dataset.licence}; {dataset.credit}"
-        )
+        cells = (*(f"{getattr(dataset, size):,}" for size in sizes), "yes" if available else "no")
+        table.add_row(dataset.name, *cells, f"{dataset.licence}; {dataset.credit}")
     if not as_json:
         Console(markup=False).print(table)

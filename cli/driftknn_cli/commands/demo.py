@@ -5,8 +5,8 @@ import click
 from driftknn.core.settings import Limits, ModelSettings
 from driftknn.service.settings import ServiceSettings, WorkerSettings
 from driftknn_cli.connecting import start_log
-from driftknn_cli.options import build, config_option, idle_notes, json_option, option, options_of
-from driftknn_cli.streams import named_streams
+from driftknn_cli.grid import named_streams
+from driftknn_cli.options import build, config_option, json_option, option, options_of, unused_option_notes
 from driftknn_cli.text import LEAK_WARNING, note
 from driftknn_producers.options import ReplayOptions, SourceOptions
 
@@ -37,9 +37,6 @@ def demo(source: str, keep_running: bool, as_json: bool, **values: Any) -> None:
     start_log("error")
     opened = open_source(source, source_options)
     streams = named_streams(options.stream or opened.name, values)
-    note(
-        *opened.notes,
-        *idle_notes(values),
-        *[LEAK_WARNING] * any(ModelSettings().updated(each).leaks_future for each in streams.values()),
-    )
+    leaks = any(ModelSettings().updated(each).leaks_future for each in streams.values())
+    note(*opened.notes, *unused_option_notes(values), *[LEAK_WARNING] * leaks)
     Demonstration(opened, streams, options, source_options, settings).run(keep_running, as_json)

@@ -1,4 +1,5 @@
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -6,8 +7,8 @@ import click
 
 from driftknn.core.errors import InputError
 from driftknn.core.settings import Limits, ModelSettings
-from driftknn_cli.evaluation.grid import configurations
-from driftknn_cli.options import build, config_option, idle_notes, json_option, option, options_of
+from driftknn_cli.grid import configurations
+from driftknn_cli.options import build, config_option, json_option, option, options_of, unused_option_notes
 from driftknn_cli.text import LEAK_WARNING, note, print_json
 from driftknn_producers.options import SourceOptions
 
@@ -36,12 +37,11 @@ def evaluate(
         raise InputError(f"--predictions takes one configuration, and the options make {len(grid)}.")
     _check_output_paths({"SOURCE": Path(source), "--predictions": predictions, "--report": report})
 
-    from driftknn_cli.evaluation.outputs import atomic_write, interrupt_on_sigterm, progress_bar
-    from driftknn_cli.evaluation.predictions import PredictionWriter
     from driftknn_cli.evaluation.ranking import Ranking
-    from driftknn_cli.evaluation.recording import Recording
-    from driftknn_cli.evaluation.run import ProgressWatcher, Watcher, check_length, run
+    from driftknn_cli.evaluation.recording import PredictionWriter, Recording
+    from driftknn_cli.evaluation.run import Watcher, check_length, run
     from driftknn_cli.evaluation.terminal import print_ranking
+    from driftknn_cli.outputs import atomic_write, interrupt_on_sigterm, progress_bar
     from driftknn_producers.sources import open_source
 
     interrupt_on_sigterm()
@@ -52,14 +52,13 @@ def evaluate(
             watchers.append(PredictionWriter(file, options.batch_size))
         page = files.enter_context(atomic_write("--report", report)) if report else None
         opened = open_source(source, options)
-        note(*opened.notes, *idle_notes(values, grid))
+        note(*opened.notes, *unused_option_notes(values, grid))
         check_length(opened, options)
-        if recording := Recording(opened, options.batch_size, len(grid)) if page else None:
+        if recording := Recording(opened, len(grid)) if page else None:
             watchers.append(recording)
         with progress_bar() as progress:
-            task = progress.add_task("Running", total=opened.rows)
-            watchers.append(ProgressWatcher(lambda rows: progress.advance(task, rows)))
-            ranking = Ranking(run(opened, grid, options.label_delay, limits.max_classes, watchers))
+            advance = partial(progress.advance, progress.add_task("Running", total=opened.rows))
+            ranking = Ranking(run(opened, grid, options.label_delay, limits.max_classes, watchers, advance))
         if as_json:
             for outcome in ranking.outcomes:
                 print_json({"source": opened.name} | outcome.describe())

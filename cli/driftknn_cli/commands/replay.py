@@ -8,8 +8,8 @@ import click
 
 from driftknn.core.settings import Limits, ModelSettings
 from driftknn_cli.connecting import connect, kafka_options, on_signal, start_log
-from driftknn_cli.options import build, config_option, idle_notes, json_option, options_of
-from driftknn_cli.streams import named_streams
+from driftknn_cli.grid import named_streams
+from driftknn_cli.options import build, config_option, json_option, options_of, unused_option_notes
 from driftknn_cli.text import LEAK_WARNING, note, print_json, printable
 from driftknn_producers.options import ReplayOptions, SourceOptions
 
@@ -30,17 +30,13 @@ def replay(source: str, as_json: bool, **values: Any) -> None:
 
     Model options override the worker's for this stream. Comma lists feed one stream for each combination.
     """
-    options, source_options, limits = (
-        build(ReplayOptions, values),
-        build(SourceOptions, values),
-        build(Limits, values),
-    )
-    connection = connect(values)
+    options, source_options = build(ReplayOptions, values), build(SourceOptions, values)
+    limits, connection = build(Limits, values), connect(values)
 
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
+    from rich.progress import MofNCompleteColumn
 
     from driftknn.kafka.sending import Sender
+    from driftknn_cli.outputs import progress_bar
     from driftknn_producers.replay import replay as send
     from driftknn_producers.sources import open_source
 
@@ -48,16 +44,9 @@ def replay(source: str, as_json: bool, **values: Any) -> None:
     opened = open_source(source, source_options)
     streams = named_streams(options.stream or opened.name, values)
     leaking = {name for name, pinned in streams.items() if ModelSettings().updated(pinned).leaks_future}
-    note(*opened.notes, *idle_notes(values), *[LEAK_WARNING] * bool(leaking))
+    note(*opened.notes, *unused_option_notes(values), *[LEAK_WARNING] * bool(leaking))
     limits.check_shape(min(source_options.batch_size, opened.rows), len(opened.columns))
-    stop, console = threading.Event(), Console(stderr=True)
-    progress = Progress(
-        *Progress.get_default_columns(),
-        MofNCompleteColumn(),
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-    )
+    stop, progress = threading.Event(), progress_bar(MofNCompleteColumn())
     with closing(Sender(connection, options.timeout, limits.max_message_bytes)) as sender, progress:
         on_signal(stop.set)
         began, task = time.monotonic(), progress.add_task("rows", total=None if options.loop else opened.rows)

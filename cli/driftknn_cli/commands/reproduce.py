@@ -2,7 +2,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -11,9 +11,6 @@ from driftknn_cli.options import CommaList, build, config_option, json_option, o
 from driftknn_cli.study import paper
 from driftknn_cli.text import LEAK_WARNING, note, print_json
 from driftknn_producers.options import SourceOptions
-
-if TYPE_CHECKING:
-    from driftknn_cli.study.prepare import Dataset
 
 _DATASETS = ("sea", *paper.SYNTHETIC, *paper.REAL)
 
@@ -101,9 +98,10 @@ def reproduce(
         note(f"--file {name} is not used: --tables or --datasets leaves it out.")
 
     from driftknn.cpus import usable_cpus
-    from driftknn_cli.evaluation.outputs import interrupt_on_sigterm, progress_bar
+    from driftknn_cli.outputs import interrupt_on_sigterm, progress_bar
     from driftknn_cli.study.outputs import check_folder, write_all
-    from driftknn_cli.study.run import rows_to_run, run
+    from driftknn_cli.study.prepare import store_all
+    from driftknn_cli.study.run import run
     from driftknn_cli.study.summary import Study
     from driftknn_cli.study.terminal import print_study
 
@@ -111,18 +109,15 @@ def reproduce(
     check_folder(out)
     interrupt_on_sigterm()
     with TemporaryDirectory(prefix="driftknn-") as folder:
-        ready, missing = _prepare(names, trials, copies, build(SourceOptions, values), Path(folder))
+        ready, missing = store_all(names, trials, copies, build(SourceOptions, values), Path(folder))
         cells = [cell for table, name in blocks if name in ready for cell in paper.cells(table, name)]
         # Hide the bar if JSON lines go to the terminal: they would garble it, and they show progress too.
-        with progress_bar(hidden=as_json and sys.stdout.isatty()) as progress:
-            task = progress.add_task("Running", total=rows_to_run(cells, ready))
-            running = run(cells, ready, jobs or usable_cpus(), lambda rows: progress.advance(task, rows))
-            with closing(running):
-                for result in running:
-                    results.append(result)
-                    progress.update(task, description=f"{len(results)} of {len(cells)} cells")
-                    if as_json:
-                        print_json(result.describe())
+        progress = progress_bar(hidden=as_json and sys.stdout.isatty())
+        with progress, closing(run(cells, ready, jobs or usable_cpus(), progress)) as running:
+            for result in running:
+                results.append(result)
+                if as_json:
+                    print_json(result.describe())
     study = Study(results, ready, missing)
     report = write_all(study, out)
     if as_json:
@@ -130,27 +125,3 @@ def reproduce(
     else:
         print_study(study)
     note(f"Wrote {report}, with CSV files and figures beside it.")
-
-
-def _prepare(
-    names: list[str], trials: int, copies: dict[str, Path], options: SourceOptions, folder: Path
-) -> tuple[dict[str, "Dataset"], list[str]]:
-    """Store the datasets in `folder`. Returns those that are ready, and the names of the missing ones."""
-    from driftknn_cli.study import prepare
-    from driftknn_producers.download import DatasetMissing
-
-    ready, causes = {}, {}
-    # Read the user's copies first, so that an error in one is reported before any long download.
-    for name in sorted(names, key=lambda name: name not in copies):
-        try:
-            if name in paper.SYNTHETIC:
-                ready[name] = prepare.synthetic(name, trials, folder)
-            else:
-                ready[name] = prepare.real(name, copies.get(name), options, folder)
-                note(*(f"{name}: {line}" for line in ready[name].notes))
-        except DatasetMissing as error:
-            causes[name] = f"{error} A copy in another form can be given as --file {name}=PATH."
-    if not ready:
-        raise InputError("every dataset is missing.\n" + "\n".join(causes.values()))
-    note(*(f"Missing: {cause}" for cause in causes.values()))
-    return {name: ready[name] for name in names if name in ready}, list(causes)

@@ -3,8 +3,6 @@ import itertools
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Literal
 
 import click
@@ -55,8 +53,8 @@ def tail(topic: Literal["predictions", "scores", "dead-letter"], as_json: bool, 
         idle_seconds=None if values["follow"] else 0,
         timeout=values["timeout"],
     )
-    with reader, _until_the_pipe_closes():
-        line_format, titles = _TABLES[topic]
+    line_format, titles = _TABLES[topic]
+    try:
         if not as_json:
             click.echo(line_format.format(*titles))
         for record in itertools.islice(reader, values["count"]):
@@ -65,15 +63,10 @@ def tail(topic: Literal["predictions", "scores", "dead-letter"], as_json: bool, 
             else:
                 leak = "  (leaks the future)" if record.get("model", record).get("leaks_future") else ""
                 click.echo(line_format.format(*map(printable, _cells(record))) + leak)
-
-
-@contextmanager
-def _until_the_pipe_closes() -> Iterator[None]:
-    """Exit quietly when the reader closes the pipe, as in `driftknn tail scores | head`."""
-    try:
-        yield
-    except BrokenPipeError:
+    except BrokenPipeError:  # exit quietly, as `driftknn tail scores | head` should
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    finally:
+        reader.close()
 
 
 def _with_base64(letter: dict[str, Any]) -> dict[str, Any]:

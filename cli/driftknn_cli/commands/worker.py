@@ -8,8 +8,8 @@ import click
 from driftknn.core.settings import Limits, ModelSettings
 from driftknn.service.settings import ServiceSettings, WorkerSettings
 from driftknn_cli.connecting import connect, kafka_options, on_signal, start_log
-from driftknn_cli.options import build, config_option, idle_notes, option, options_of
-from driftknn_cli.stream_tables import stream_tables
+from driftknn_cli.grid import stream_tables
+from driftknn_cli.options import build, config_option, option, options_of, unused_option_notes
 from driftknn_cli.text import LEAK_WARNING, note
 
 
@@ -36,9 +36,8 @@ def worker(log_level: str, **values: Any) -> None:
     settings = WorkerSettings(build(ServiceSettings, values), build(Limits, values), model, streams)
     connection = connect(values)
     start_log(log_level, timestamps=True)
-    note(*idle_notes(values, [model, *streams.values()]))
-    if any(each.leaks_future for each in (model, *streams.values())):
-        note(LEAK_WARNING)
+    models = [model, *streams.values()]
+    note(*unused_option_notes(values, models), *[LEAK_WARNING] * any(each.leaks_future for each in models))
     on_signal(None)  # exit at once on a signal, since there is no work to commit yet
     # A crash in native code prints every thread's stack, and so does SIGUSR1.
     faulthandler.enable()

@@ -1,9 +1,10 @@
 """Runs the demo: starts an embedded broker and a worker, sends the source through them, and stops them."""
 
-import threading
-from collections.abc import Mapping
-from contextlib import ExitStack, closing
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import partial
+from threading import Event, Thread
 
 import click
 
@@ -12,13 +13,14 @@ from driftknn.core.settings import ModelSettings
 from driftknn.core.warmup import LOADING, rehearse
 from driftknn.kafka.connection import Connection
 from driftknn.kafka.embedded import EmbeddedBroker
-from driftknn.kafka.reading import OutputKind, Reader
+from driftknn.kafka.reading import Reader, Record
 from driftknn.kafka.sending import Sender
 from driftknn.kafka.settings import KafkaSettings
 from driftknn.service.settings import WorkerSettings
 from driftknn.service.worker import Worker
 from driftknn_cli.connecting import on_signal
 from driftknn_cli.demonstration.view import View
+from driftknn_cli.evaluation.run import check_length
 from driftknn_cli.text import note
 from driftknn_producers.options import ReplayOptions, SourceOptions
 from driftknn_producers.replay import replay
@@ -28,43 +30,35 @@ _TIMEOUT_SECONDS = 600
 """Long, since a slow search is no error, and `_check_alive` notices at once if the worker has stopped."""
 
 
+@dataclass
 class Demonstration:
-    def __init__(
-        self,
-        source: Source,
-        streams: Mapping[str, Mapping[str, object]],
-        options: ReplayOptions,
-        source_options: SourceOptions,
-        settings: WorkerSettings,
-    ) -> None:
-        self._source, self._streams, self._options = source, streams, options
-        self._source_options, self._settings = source_options, settings
-        self._models = {name: ModelSettings().updated(pinned) for name, pinned in streams.items()}
-        self._stop = threading.Event()
+    source: Source
+    streams: Mapping[str, Mapping[str, object]]
+    options: ReplayOptions
+    source_options: SourceOptions
+    settings: WorkerSettings
+    _stop: Event = field(default_factory=Event)
 
     def run(self, keep_running: bool, as_json: bool) -> None:
-        source, size = self._source, self._source_options.batch_size
-        if source.rows is not None and source.rows <= size and not self._options.loop:
-            raise InputError(
-                f"the source has {source.rows:,} rows, which make one batch: it would be learned and nothing "
-                f"scored. Give a smaller --batch-size, such as {max(source.rows // 10, 1)}"
-            )
-        self._settings.limits.check_shape(size, len(source.columns))
+        if not self.options.loop:
+            check_length(self.source, self.source_options)
+        self.settings.limits.check_shape(self.source.batch_size, len(self.source.columns))
+        models = {name: ModelSettings().updated(pinned) for name, pinned in self.streams.items()}
         note(LOADING)
-        rehearse(set(self._models.values()))
+        rehearse(set(models.values()))
         broker = EmbeddedBroker()
         connection = Connection(KafkaSettings(bootstrap=broker.bootstrap))
-        worker = self._worker(connection)
-        metrics = f"http://{self._settings.service.metrics_host}:{worker.server.port}/metrics"
+        worker = _new_worker(connection, self.settings)
+        metrics = f"http://{self.settings.service.metrics_host}:{worker.server.port}/metrics"
         on_signal(self._stop.set)
-        thread = threading.Thread(target=worker.run, name="worker", daemon=True)
+        thread = Thread(target=worker.run, name="worker", daemon=True)
         thread.start()
         try:
             while not worker.health.is_ready() and not self._stop.wait(0.02):
                 _check_alive(thread)
             note(f"Embedded broker at {broker.bootstrap}; metrics at {metrics}")
-            self._feed(connection, thread).summarize(as_json)
-            if self._stop.is_set() and not self._options.loop:
+            self._feed(connection, thread, models).summarize(as_json)
+            if self._stop.is_set() and not self.options.loop:
                 raise click.ClickException(
                     "stopped before the end of the source, so those figures are partial"
                 )
@@ -76,53 +70,45 @@ class Demonstration:
             worker.stop()
             thread.join()
 
-    def _worker(self, connection: Connection) -> Worker:
-        """Falls back to any free metrics port if the default one is taken."""
-        service = self._settings.service
-        try:
-            return Worker(connection, self._settings)
-        except InputError:
-            if "metrics_port" in service.model_fields_set:
-                raise
-        return Worker(
-            connection, replace(self._settings, service=service.model_copy(update={"metrics_port": 0}))
-        )
+    def _feed(self, connection: Connection, thread: Thread, models: dict[str, ModelSettings]) -> View:
+        total_rows = None if self.options.loop else self.source.rows
+        reader = partial(Reader, connection, idle_seconds=0, timeout=_TIMEOUT_SECONDS)
 
-    def _feed(self, connection: Connection, thread: threading.Thread) -> View:
-        def reader(kind: OutputKind) -> Reader:
-            return Reader(
-                connection, kind, stream=None, from_end=False, idle_seconds=0, timeout=_TIMEOUT_SECONDS
-            )
+        def show(new_scores: Iterable[Record], dead_letters: Iterable[Record]) -> None:
+            for score in new_scores:
+                view.add(score)
+            for letter in dead_letters:
+                raise InputError(f"the worker refused a message: {letter['detail']}")
 
         def refresh(rows: int = 0) -> None:
             _check_alive(thread)
-            while (score := scores.poll(0)) is not None:
-                view.add(score)
-            if (letter := refused.poll(0)) is not None:
-                raise InputError(f"the worker refused a message: {letter['detail']}")
+            show(iter(partial(scores.poll, 0), None), iter(partial(refused.poll, 0), None))
             view.sent(rows)
 
-        with ExitStack() as stack:
-            scores, refused = (
-                stack.enter_context(reader("scores")),
-                stack.enter_context(reader("dead-letter")),
-            )
-            sender = Sender(connection, _TIMEOUT_SECONDS, self._settings.limits.max_message_bytes)
-            stack.enter_context(closing(sender))
+        with reader("scores") as scores, reader("dead-letter") as refused:
+            sender = Sender(connection, _TIMEOUT_SECONDS, self.settings.limits.max_message_bytes)
             sender.while_waiting = refresh
-            rows = None if self._options.loop else self._source.rows
-            view = stack.enter_context(View(self._models, rows, paced=self._options.rate is not None))
-            delay = self._source_options.label_delay
-            replay(self._source, sender, self._streams, self._options, delay, self._stop, refresh)
-            sender.wait_for_worker()
-            view.stop_clock()
-            for score in scores.rest():
-                view.add(score)
-            for letter in refused.rest():
-                raise InputError(f"the worker refused a message: {letter['detail']}")
+            view = View(models, total_rows, paced=self.options.rate is not None)
+            with closing(sender), view.live:
+                delay = self.source_options.label_delay
+                replay(self.source, sender, self.streams, self.options, delay, self._stop, refresh)
+                sender.wait_for_worker()
+                view.stop_clock()
+                show(scores.rest(), refused.rest())
         return view
 
 
-def _check_alive(thread: threading.Thread) -> None:
+def _new_worker(connection: Connection, settings: WorkerSettings) -> Worker:
+    """Falls back to any free metrics port if the default one is taken."""
+    try:
+        return Worker(connection, settings)
+    except InputError:
+        if "metrics_port" in settings.service.model_fields_set:
+            raise
+    any_port = settings.service.model_copy(update={"metrics_port": 0})
+    return Worker(connection, replace(settings, service=any_port))
+
+
+def _check_alive(thread: Thread) -> None:
     if not thread.is_alive():
         raise DeliveryError("the worker stopped")

@@ -54,15 +54,7 @@ class View:
         self._began = self._shown = time.monotonic()
         self._ended: float | None = None
         self._console = Console(stderr=True)
-        self._live = Live(console=self._console, transient=True, auto_refresh=False, redirect_stdout=False)
-
-    def __enter__(self) -> "View":
-        if self._console.is_terminal:
-            self._live.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._live.stop()
+        self.live = Live(console=self._console, transient=True, auto_refresh=False, redirect_stdout=False)
 
     def add(self, score: dict[str, Any]) -> None:
         if progress := self._streams.get(score["stream"]):
@@ -70,11 +62,11 @@ class View:
 
     def sent(self, rows: int) -> None:
         self._sent += rows
-        if time.monotonic() - self._shown < (0.1 if self._live.is_started else 2):
+        if time.monotonic() - self._shown < (0.1 if self._console.is_terminal else 2):
             return
         self._shown = time.monotonic()
-        if self._live.is_started:
-            self._live.update(self._render(self._console), refresh=True)
+        if self._console.is_terminal:
+            self.live.update(self._render(self._console), refresh=True)
         else:
             accuracies = ", ".join(format_metric(self._stats(name)["accuracy"]) for name in self._streams)
             note(f"{self._headline()}; accuracy {accuracies}")

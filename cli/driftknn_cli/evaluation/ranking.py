@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
-from driftknn_cli.evaluation import grid
+from driftknn.core.settings import ModelSettings
 from driftknn_cli.evaluation.run import Outcome
+from driftknn_cli.grid import effective
 
 BASELINES = {"majority": "majority", "no_change": "no-change"}
 """Maps each baseline's key in a score's `quality` to the name that is shown."""
+_ALWAYS_SHOWN = ("distance", "normalization")
 
 
 class Ranking:
@@ -20,16 +22,32 @@ class Ranking:
         self.rows = outcomes[0].rows
         lifetime = outcomes[0].quality["lifetime"]
         self.baselines: dict[str, float] = {name: lifetime[key] for key, name in BASELINES.items()}
-        self._grid = [each.settings for each in outcomes]
+        self._values: dict[str, set[object]] = {}
+        """The values that each setting takes in the configurations that it affects."""
+        for outcome in outcomes:
+            for name, value in effective(outcome.settings).items():
+                self._values.setdefault(name, set()).add(value)
 
     def title(self, outcome: Outcome) -> str:
-        return grid.title(outcome.settings, self._grid)
+        settings = outcome.settings
+        start = "auto" if settings.auto else f"{settings.distance} / {settings.normalization}"
+        return f"{start} {self.details(outcome)}".strip()
 
     def details(self, outcome: Outcome) -> str:
-        return grid.details(outcome.settings, self._grid)
+        """The settings that distinguish this configuration, besides distance and normalization."""
+        return " ".join(
+            str(value) if name in ("scaler", "training") else f"{name}={_format_value(value)}"
+            for name, value in effective(outcome.settings).items()
+            if name not in _ALWAYS_SHOWN and len(self._values[name]) > 1
+        )
 
     def shared(self) -> str:
-        return grid.shared(self._grid)
+        """The settings that titles leave out, since all configurations that use them have the same value."""
+        return ", ".join(
+            f"{name}={_format_value(*found)}"
+            for name, found in self._values.items()
+            if len(found) == 1 and name not in (*_ALWAYS_SHOWN, "auto")
+        )
 
     def rank(self, outcome: Outcome) -> int | None:
         """The rank, from 1. Ties share a rank, and a configuration that leaks the future has none."""
@@ -38,7 +56,15 @@ class Ranking:
         return 1 + sum(other.correct > outcome.correct for other in self.deployable)
 
     def command(self) -> str | None:
-        return grid.worker_command(self.winner.settings) if self.winner else None
+        """The command that deploys the winner."""
+        if self.winner is None:
+            return None
+        flags = (
+            f"--{name}" if value is True else f"--{name} {_format_value(value)}"
+            for name, value in effective(self.winner.settings).items()
+            if name in _ALWAYS_SHOWN or value != getattr(ModelSettings(), name)
+        )
+        return " ".join(("driftknn worker", *flags))
 
     def warning(self) -> str | None:
         """A warning if no configuration can be deployed, or if the best does not beat the baselines."""
@@ -53,3 +79,7 @@ class Ranking:
             f"The best configuration ({self.winner.accuracy:.4f}) does not beat the {name} baseline "
             f"({baseline:.4f}), which ignores the features."
         )
+
+
+def _format_value(value: object) -> str:
+    return str(value).removesuffix(".0")

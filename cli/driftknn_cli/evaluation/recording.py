@@ -1,9 +1,11 @@
-"""Record a run for its report, in a bounded number of stretches so that memory does not grow with it."""
+"""The watchers that record a run: for its report, and for its CSV file of predictions."""
 
+import csv
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any, TextIO, cast
 
 import numpy as np
 
@@ -22,14 +24,17 @@ _MIN_STRETCH_ROWS = 100
 
 
 class Recording(Watcher):
-    """A stretch is a run of consecutive batches. An array over time has the stretches on its last axis."""
+    """Records in a bounded number of stretches, so that memory does not grow with the run.
 
-    def __init__(self, source: Source, batch_size: int, configurations: int) -> None:
-        batches = math.ceil(source.rows / batch_size)
-        min_batches = min(math.ceil(_MIN_STRETCH_ROWS / batch_size), batches // _MIN_STRETCHES)
+    A stretch is a run of consecutive batches. An array over time has the stretches on its last axis.
+    """
+
+    def __init__(self, source: Source, configurations: int) -> None:
+        batches = math.ceil(source.rows / source.batch_size)
+        min_batches = min(math.ceil(_MIN_STRETCH_ROWS / source.batch_size), batches // _MIN_STRETCHES)
         self._batches_per_stretch = max(math.ceil(batches / MAX_STRETCHES), min_batches)
         count = math.ceil(batches / self._batches_per_stretch)
-        self.stretch_rows = self._batches_per_stretch * batch_size
+        self.stretch_rows = self._batches_per_stretch * source.batch_size
         self.edges: Floats = np.minimum(np.arange(count + 1.0) * self.stretch_rows, source.rows)
         """The first row of each stretch, followed by the total number of rows."""
         self.low, self.high = np.full((2, len(source.columns), count), np.nan)
@@ -91,3 +96,28 @@ class Recording(Watcher):
 
 def _ratio(part: Floats, whole: Floats) -> Floats:
     return part / np.where(whole > 0, whole, np.nan)
+
+
+# A spreadsheet evaluates a cell that matches _FORMULA. Signs alone, or a signed number, are harmless.
+_FORMULA = re.compile(r"\s*[=@+-]|[\t\r\n]")
+_HARMLESS = re.compile(r"[+-]+|[+-](\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?%?")
+
+
+def cell(value: Name | None) -> Name | None:
+    """Prefix an apostrophe to a label that a spreadsheet would evaluate as a formula."""
+    if isinstance(value, str) and _FORMULA.match(value) and not _HARMLESS.fullmatch(value):
+        return "'" + value
+    return value
+
+
+class PredictionWriter(Watcher):
+    def __init__(self, file: TextIO, batch_size: int) -> None:
+        self._writer, self._batch_size = csv.writer(file), batch_size
+        self._writer.writerow(("row", "prediction", "label"))
+
+    def predicted(
+        self, configuration: int, number: int, result: Predicted, labels: Sequence[Name | None]
+    ) -> None:
+        start = number * self._batch_size
+        rows = range(start, start + len(labels))
+        self._writer.writerows(zip(rows, map(cell, result.predictions), map(cell, labels), strict=True))

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from driftknn.core.errors import InputError
@@ -16,26 +15,18 @@ from driftknn_producers.options import SourceOptions
 from driftknn_producers.sources import Source
 
 
-@dataclass(frozen=True)
 class Outcome:
     """The result of evaluating one configuration."""
 
-    settings: ModelSettings
-    model: dict[str, Any]
-    """The `model` field of a prediction: the settings, and with `--auto` the final leading candidates."""
-    rows: int
-    correct: int
-    quality: dict[str, Any]
-    seconds: float
-    """The time spent in the engine, which excludes reading the source and compiling."""
-
-    @property
-    def accuracy(self) -> float:
-        return self.correct / self.rows
-
-    @property
-    def rows_per_second(self) -> float:
-        return self.rows / self.seconds
+    def __init__(self, stream: Stream, last: Scored, seconds: float) -> None:
+        """`seconds` is the time spent in the engine, which excludes reading the source and compiling."""
+        self.settings = stream.config.settings
+        self.model: dict[str, Any] = stream.config.predictor.describe()
+        """The `model` field of a prediction: the settings, and with `--auto` the final leading candidates."""
+        self.rows, self.correct = last.total_rows, last.total_correct
+        self.quality: dict[str, Any] = last.quality.describe()
+        self.accuracy = self.correct / self.rows
+        self.rows_per_second = self.rows / seconds
 
     def describe(self) -> dict[str, object]:
         return self.model | {
@@ -62,16 +53,6 @@ class Watcher:
         pass
 
 
-class ProgressWatcher(Watcher):
-    """Calls `advance` with the number of rows in each batch that is read."""
-
-    def __init__(self, advance: Callable[[int], None]) -> None:
-        self._advance = advance
-
-    def read(self, number: int, batch: Labelled) -> None:
-        self._advance(len(batch.labels))
-
-
 def check_length(source: Source, options: SourceOptions) -> None:
     """Refuse a source of only one batch: the first batch is only learned from, so nothing would be scored."""
     if source.rows <= options.batch_size:
@@ -84,9 +65,14 @@ def check_length(source: Source, options: SourceOptions) -> None:
 
 
 def run(
-    source: Source, grid: Sequence[ModelSettings], delay: int, max_classes: int, watchers: Sequence[Watcher]
+    source: Source,
+    grid: Sequence[ModelSettings],
+    delay: int,
+    max_classes: int,
+    watchers: Sequence[Watcher],
+    advance: Callable[[int], None],
 ) -> list[Outcome]:
-    """The outcome of each configuration, in the grid's order."""
+    """The outcome of each configuration, in the grid's order. `advance` gets each batch's row count."""
     # Waiting rows need no memory limit here: every batch's labels come within `delay` batches.
     limits = IN_PROCESS.model_copy(update={"max_waiting_bytes": 1 << 62, "max_classes": max_classes})
     scalers = {settings.scaler for settings in grid if settings.leaks_future}
@@ -98,6 +84,7 @@ def run(
     def batches() -> Iterator[Labelled]:
         for number, batch in enumerate(batches_of(source)):
             labels[number] = batch.labels
+            advance(len(batch.labels))
             for watcher in watchers:
                 watcher.read(number, batch)
             yield batch
@@ -123,11 +110,4 @@ def run(
             "nothing to score: the labels all lie in one batch, which is only learned from. "
             "Check --target, or try a smaller --batch-size."
         )
-    return [_outcome(stream, scores[index], seconds[index]) for index, stream in enumerate(streams)]
-
-
-def _outcome(stream: Stream, last: Scored, seconds: float) -> Outcome:
-    settings, quality = stream.config.settings, last.quality.describe()
-    return Outcome(
-        settings, stream.config.predictor.describe(), last.total_rows, last.total_correct, quality, seconds
-    )
+    return [Outcome(stream, scores[index], seconds[index]) for index, stream in enumerate(streams)]

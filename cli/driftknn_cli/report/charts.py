@@ -79,19 +79,11 @@ def short(value: float, _: object = None) -> str:
 def accuracy_over_time(rows: Floats, lines: Mapping[str, Floats], baselines: Mapping[str, Floats]) -> Figure:
     chart = Figure((_WIDTH, 3.9))
     axes = chart.subplots()
-    styles = [
-        *zip(lines, lines.values(), COLOURS, itertools.repeat("-"), "osD^", strict=False),
-        *zip(
-            (f"{name} baseline" for name in baselines),
-            baselines.values(),
-            ("#24292f", COLOURS[-1]),
-            ("--", ":"),
-            "x+",
-            strict=True,
-        ),
-    ]
-    for index, (name, line, colour, dashes, marker) in enumerate(styles):
-        x, y = _known(rows, line)
+    named = {**lines, **{f"{name} baseline": line for name, line in baselines.items()}}
+    styles = [(colour, "-", marker) for colour, marker in zip(COLOURS, "osD^"[: len(lines)], strict=False)]
+    styles += [("#24292f", "--", "x"), (COLOURS[-1], ":", "+")]
+    for index, ((name, line), (colour, dashes, marker)) in enumerate(zip(named.items(), styles, strict=True)):
+        x, y = rows[~np.isnan(line)], line[~np.isnan(line)]
         # Lines often coincide, so the first is drawn wider and underneath, and the markers are staggered.
         step = min(2 * len(styles), max(1, len(x) // 3))
         size = 5 if step >= len(styles) else max(4, 9 - 1.5 * index)
@@ -107,7 +99,7 @@ def accuracy_over_time(rows: Floats, lines: Mapping[str, Floats], baselines: Map
 
 
 @_styled()
-def shares(edges: Floats, weights: Sequence[Floats]) -> Figure:
+def stacked_weights(edges: Floats, weights: Sequence[Floats]) -> Figure:
     """A stacked chart of weights, constant between `edges`. The page has the legend, in COLOURS' order."""
     chart = Figure((_WIDTH, 2.6))
     axes = chart.subplots()
@@ -119,7 +111,7 @@ def shares(edges: Floats, weights: Sequence[Floats]) -> Figure:
 
 
 @_styled()
-def band(edges: Floats, low: Floats, high: Floats) -> Figure:
+def range_band(edges: Floats, low: Floats, high: Floats) -> Figure:
     """One feature's minimum and maximum in each stretch. The page shows the feature's name."""
     chart = Figure((_WIDTH / 3, 1.7))
     axes = chart.subplots()
@@ -174,10 +166,6 @@ def box_plots(panels: Mapping[str, Sequence[Floats]]) -> Figure:
         axes.set(title=printable(title)[:40], xlabel="part of the stream")
         axes.yaxis.set_major_formatter(FuncFormatter(short))
     return chart
-
-
-def _known(rows: Floats, line: Floats) -> tuple[Floats, Floats]:
-    return rows[~np.isnan(line)], line[~np.isnan(line)]
 
 
 def _format_row_axis(axes: Axes, ticks: int) -> None:

@@ -23,6 +23,9 @@ CAPTIONS = {
     "III": "SEA, trained on the first batch only",
     "IV": "SEA, retrained on the previous batch",
     "V": "real datasets, retrained on the previous batch",
+    "VI": "victories of each policy",
+    "VII": "victories of each distance",
+    "VIII": "mean accuracy of each distance",
 }
 DISTANCES: tuple[Distance, ...] = (
     *("euclidean", "manhattan", "cosine", "chebyshev"),

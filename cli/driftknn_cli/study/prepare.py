@@ -11,7 +11,9 @@ from driftknn.core.rows import NUMBER, TEXT, Rows
 from driftknn.core.scaling.fixed_statistics import FullStatistics
 from driftknn.core.types import Floats, Name
 from driftknn_cli.study.paper import BATCH_SIZE, SYNTHETIC
+from driftknn_cli.text import note
 from driftknn_producers.catalogue import DATASETS
+from driftknn_producers.download import DatasetMissing
 from driftknn_producers.offline import Labelled, batches_of, whole_stream
 from driftknn_producers.options import SourceOptions
 from driftknn_producers.sources import Source, open_source
@@ -22,7 +24,7 @@ _NO_LABEL = -1
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredStream:
     """A stream stored as a file of float64 rows. Each row holds the features and then the class's code."""
 
     path: Path
@@ -53,7 +55,7 @@ class Widest:
 class Dataset:
     name: str
     rows: int
-    trials: list[Stored]
+    trials: list[StoredStream]
     file: Path | None = None
     """The user's own copy, if that was read in place of the catalogue's."""
     widest: Widest | None = None
@@ -66,6 +68,27 @@ class Dataset:
             return "the published file"
         whole = DATASETS[self.name].rows
         return f"the copy {self.file.name}" + f"; the paper has {whole:,} rows" * (self.rows != whole)
+
+
+def store_all(
+    names: list[str], trials: int, copies: dict[str, Path], options: SourceOptions, folder: Path
+) -> tuple[dict[str, Dataset], list[str]]:
+    """Store the datasets in `folder`. Returns those that are ready, and the names of the missing ones."""
+    ready, causes = {}, {}
+    # Read the user's copies first, so that an error in one is reported before any long download.
+    for name in sorted(names, key=lambda name: name not in copies):
+        try:
+            if name in SYNTHETIC:
+                ready[name] = synthetic(name, trials, folder)
+            else:
+                ready[name] = real(name, copies.get(name), options, folder)
+                note(*(f"{name}: {line}" for line in ready[name].notes))
+        except DatasetMissing as error:
+            causes[name] = f"{error} A copy in another form can be given as --file {name}=PATH."
+    if not ready:
+        raise InputError("every dataset is missing.\n" + "\n".join(causes.values()))
+    note(*(f"Missing: {cause}" for cause in causes.values()))
+    return {name: ready[name] for name in names if name in ready}, list(causes)
 
 
 def synthetic(name: str, trials: int, folder: Path) -> Dataset:
@@ -95,7 +118,7 @@ def real(name: str, file: Path | None, options: SourceOptions, folder: Path) -> 
     return Dataset(name, source.rows, [stored], file, widest, source.notes)
 
 
-def _store(source: Source, path: Path) -> Stored:
+def _store(source: Source, path: Path) -> StoredStream:
     codes: dict[Name | None, int] = {None: _NO_LABEL}
     width = len(source.columns)
     sums, counts, kinds = np.zeros(width), np.zeros(width), NUMBER * width
@@ -108,10 +131,12 @@ def _store(source: Source, path: Path) -> Stored:
             file.write(np.column_stack([rows.values, classes]).tobytes())
     known = (counts > 0) & np.array([kind == NUMBER for kind in kinds])
     means = np.divide(sums, counts, out=np.full(width, np.nan), where=known)
-    return Stored(path, kinds, means, whole_stream(Stored(path, kinds, means).batches(), "minmax"))
+    return StoredStream(
+        path, kinds, means, whole_stream(StoredStream(path, kinds, means).batches(), "minmax")
+    )
 
 
-def _widest(stored: Stored, names: tuple[str, ...]) -> Widest | None:
+def _widest(stored: StoredStream, names: tuple[str, ...]) -> Widest | None:
     if np.isnan(stored.means).all():
         return None
     squares = sum(((batch.rows.values - stored.means) ** 2).sum(axis=0) for batch in stored.batches())

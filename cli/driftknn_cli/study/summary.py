@@ -1,20 +1,62 @@
-"""A finished study: its results grouped by table and dataset, and Tables VI to VIII computed from them."""
+"""A study's results beside the paper's: each cell, Tables III to V, and VI to VIII computed from them."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import TYPE_CHECKING, TypeVar
+from typing import Any, TypeVar
 
 from driftknn.core.settings import Distance, Normalization
 from driftknn_cli.study.paper import DEPLOYABLE, DISTANCES, POLICIES, REAL, TOLERANCE, Cell, published
-from driftknn_cli.study.results import Result
-
-if TYPE_CHECKING:
-    from driftknn_cli.study.prepare import Dataset
+from driftknn_cli.study.prepare import Dataset
 
 T = TypeVar("T")
 Accuracies = Mapping[Cell, float]
+
+
+Curve = list[tuple[int, int, int]]
+"""For each scored batch: (batch number from 0, rows, correct predictions)."""
+
+
+def accuracy_of(curve: Curve) -> float:
+    return sum(correct for _, _, correct in curve) / sum(rows for _, rows, _ in curve)
+
+
+@dataclass(frozen=True)
+class Result:
+    cell: Cell
+    trials: int
+    curve: Curve
+    """Summed over the trials, which are equally long."""
+    refitted: float | None = None
+    """The accuracy with the spread refitted on each window, or None if that would change nothing."""
+
+    @property
+    def accuracy(self) -> float:
+        return accuracy_of(self.curve)
+
+    @property
+    def paper(self) -> float:
+        return published()[self.cell]
+
+    @property
+    def difference(self) -> float:
+        return self.accuracy - self.paper
+
+    @property
+    def agrees(self) -> bool:
+        return abs(self.difference) <= TOLERANCE
+
+    def describe(self) -> dict[str, object]:
+        return self.cell._asdict() | {
+            "accuracy": round(self.accuracy, 6),
+            "paper": self.paper,
+            "difference": round(self.difference, 6),
+            "refitted": None if self.refitted is None else round(self.refitted, 6),
+            "rows": sum(rows for _, rows, _ in self.curve) // self.trials,
+            "trials": self.trials,
+            "leaks_future": self.cell.settings().leaks_future,
+        }
 
 
 def policy_victories(accuracies: Accuracies, datasets: Sequence[str]) -> Counter[Normalization]:
@@ -65,16 +107,15 @@ class DerivedTable:
     """One of Tables VI to VIII. `refitted` is with the spread taken from each window."""
 
     table: str
-    caption: str
     keys: tuple[str, ...]
-    rows: dict[tuple[str, ...], Sequence[float]]
+    rows: Mapping[Any, Sequence[float]]
     """For each value of `keys`: reproduced, paper, refitted."""
 
 
 @dataclass(frozen=True)
 class Study:
     results: Sequence[Result]
-    datasets: Mapping[str, "Dataset"]
+    datasets: Mapping[str, Dataset]
     missing: Sequence[str]
 
     @property
@@ -103,29 +144,11 @@ class Study:
         sides = (ours, published(), refitted)
         policies = [policy_victories(side, real) for side in sides]
         distances = [distance_victories(side, real) for side in sides]
+        means = {(n, d): [distance_mean(side, n, d) for side in sides] for n in real for d in DISTANCES}
         return [
-            DerivedTable(
-                "VI",
-                "victories of each policy",
-                ("normalization",),
-                {(p,): [wins[p] for wins in policies] for p in DEPLOYABLE},
-            ),
-            DerivedTable(
-                "VII",
-                "victories of each distance",
-                ("distance",),
-                {(d,): [wins[d] for wins in distances] for d in DISTANCES},
-            ),
-            DerivedTable(
-                "VIII",
-                "mean accuracy of each distance",
-                ("dataset", "distance"),
-                {
-                    (name, d): [distance_mean(side, name, d) for side in sides]
-                    for name in real
-                    for d in DISTANCES
-                },
-            ),
+            DerivedTable("VI", ("normalization",), {(p,): [won[p] for won in policies] for p in DEPLOYABLE}),
+            DerivedTable("VII", ("distance",), {(d,): [won[d] for won in distances] for d in DISTANCES}),
+            DerivedTable("VIII", ("dataset", "distance"), means),
         ]
 
     def summary_lines(self) -> list[str]:

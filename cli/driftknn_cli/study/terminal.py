@@ -4,7 +4,7 @@ import click
 
 from driftknn_cli.evaluation.terminal import print_wrapped
 from driftknn_cli.study.paper import CAPTIONS, DISTANCES, POLICIES, TOLERANCE
-from driftknn_cli.study.summary import DatasetTable, DerivedTable, Study
+from driftknn_cli.study.summary import DatasetTable, Study
 from driftknn_cli.text import LEAK_WARNING
 
 _NAME, _CELL = 12, 17
@@ -16,9 +16,13 @@ def print_study(study: Study) -> None:
         _print_block(block)
     for derived in study.derived():
         click.echo()
-        print_wrapped(f"Table {derived.table}: {derived.caption}, on {', '.join(study.real)}, without full")
+        caption = CAPTIONS[derived.table]
+        print_wrapped(f"Table {derived.table}: {caption}, on {', '.join(study.real)}, without full")
         if derived.table == "VIII":
-            _print_means(derived, study.real)
+            _line("", study.real, 13)
+            for distance in DISTANCES:
+                means = (derived.rows[name, distance] for name in study.real)
+                _line(distance, [_cell(ours, paper, difference=False) for ours, paper, _ in means], 13)
         else:
             _line("", ["ours", "paper"], 7)
             for (name,), (ours, paper, _) in derived.rows.items():
@@ -35,13 +39,6 @@ def _print_block(block: DatasetTable) -> None:
     for distance, results in block.rows.items():
         _line(distance, [_cell(result.accuracy, result.paper) for result in results], _CELL)
     _line("mean", [_cell(*pair) for pair in block.means()], _CELL)
-
-
-def _print_means(derived: DerivedTable, datasets: list[str]) -> None:
-    _line("", datasets, 13)
-    for distance in DISTANCES:
-        means = (derived.rows[name, distance] for name in datasets)
-        _line(distance, [_cell(ours, paper, difference=False) for ours, paper, _ in means], 13)
 
 
 def _cell(ours: float, paper: float, difference: bool = True) -> str:

@@ -5,7 +5,7 @@ each column's type. They raise errors without the file's name, which `load` adds
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -14,7 +14,7 @@ from driftknn.core.errors import InputError
 from driftknn_producers.files import arff, delimited, jsonl, libsvm, parquet
 from driftknn_producers.files.inference import infer_types
 from driftknn_producers.files.lines import Lines
-from driftknn_producers.files.raw import Block, RawTable
+from driftknn_producers.files.raw import RawTable
 from driftknn_producers.files.unpack import READ_ERRORS, Content, unpack
 from driftknn_producers.options import Format, SourceOptions
 from driftknn_producers.table import Table

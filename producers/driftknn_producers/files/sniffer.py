@@ -3,6 +3,7 @@
 import csv
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from driftknn.core.errors import InputError
@@ -97,12 +98,10 @@ def _rows(sample: list[str], delimiter: str, offset: int = 0) -> list[SampleRow]
     lines = map(collapse_spaces, sample) if delimiter == " " else sample
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows, done = [], 0
-    try:
+    with suppress(csv.Error):  # the full read meets the same error, and reports it with its line number
         for cells in reader:
             rows.append(SampleRow(offset + done + 1, offset + reader.line_num, list(map(str.strip, cells))))
             done = reader.line_num
-    except csv.Error:
-        pass  # the full read meets the same error, and reports it with its line number
     return [row for row in rows if row.filled]
 
 

@@ -1,4 +1,4 @@
-"""The embedded broker, and how senders and readers use it. service/embedded.py has the worker's side.
+"""The embedded broker, and how senders and readers differ on it. service/embedded.py has the worker's side.
 
 It is librdkafka's mock cluster, on a free loopback port. It has no admin API and no real transactions, and
 it keeps only the latest 5 MiB of each partition, in memory.
@@ -6,18 +6,45 @@ it keeps only the latest 5 MiB of each partition, in memory.
 
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from confluent_kafka import Consumer, KafkaException, Message, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, ClusterMetadata  # type: ignore[attr-defined]
 
 from driftknn.core.errors import DeliveryError
 from driftknn.core.settings import MIB
-from driftknn.kafka.backend import Callback, ClientBackend
 from driftknn.kafka.connection import CONSUMER, Connection, error_of
+
+Callback = Callable[[], None]
 
 _MAX_UNREAD_BYTES = 2 * MIB
 """How far a sender may be ahead of the worker. This leaves room for a second sender on the same partition."""
+
+
+class ClientBackend:
+    """Real Kafka. It keeps unread records, so a sender never has to wait for the workers."""
+
+    reader_properties: Mapping[str, object] = {}
+
+    def __init__(self, connection: Connection, admin: AdminClient, timeout: float) -> None:
+        self._connection, self._admin, self._timeout = connection, admin, timeout
+
+    def partition_counts(self, wanted: str) -> dict[str, int]:
+        """By topic. The topic `wanted` is included if it exists. The admin client must still be open."""
+        metadata = self._connection.wait_for_metadata(self._admin, self._timeout)
+        return {name: len(topic.partitions) for name, topic in metadata.topics.items()}
+
+    def before_send(self, size: int, flush: Callback, while_waiting: Callback) -> None:
+        """Wait until the input topic has room for a record of this size."""
+
+    def on_delivered(self, message: Message) -> None:
+        """Called for each record that the broker has confirmed."""
+
+    def wait_for_worker(self, unread_bytes: int, flush: Callback, while_waiting: Callback) -> None:
+        """Wait until no more than `unread_bytes` of the sent records could still be dropped unread."""
+
+    def close(self) -> None:
+        """Close the clients that the backend has opened."""
 
 
 class EmbeddedBroker:

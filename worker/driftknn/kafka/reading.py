@@ -11,9 +11,8 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaExcepti
 from confluent_kafka.admin import AdminClient
 
 from driftknn.core.errors import DeliveryError, InputError
-from driftknn.kafka.backend import ClientBackend
 from driftknn.kafka.connection import CONSUMER, STUCK_SECONDS, Connection, error_of
-from driftknn.kafka.embedded import client_backend
+from driftknn.kafka.embedded import ClientBackend, client_backend
 
 OutputKind = Literal["predictions", "scores", "dead-letter"]
 Record = dict[str, Any]
@@ -27,8 +26,8 @@ class Reader(Iterator[Record], AbstractContextManager["Reader"]):
         connection: Connection,
         kind: OutputKind,
         *,
-        stream: str | None,
-        from_end: bool,
+        stream: str | None = None,
+        from_end: bool = False,
         idle_seconds: float | None,
         timeout: float,
     ) -> None:

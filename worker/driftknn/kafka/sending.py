@@ -8,9 +8,8 @@ from confluent_kafka.admin import AdminClient
 
 from driftknn.core.errors import DeliveryError, InputError
 from driftknn.core.settings import MIB, Limits
-from driftknn.kafka.backend import Callback
 from driftknn.kafka.connection import PRODUCER, RECORD_OVERHEAD, STUCK_SECONDS, Connection, error_of
-from driftknn.kafka.embedded import client_backend
+from driftknn.kafka.embedded import Callback, client_backend
 from driftknn.kafka.first_writes import FirstWrites
 from driftknn.kafka.settings import DEFAULT_PARTITIONS
 from driftknn.kafka.topics import create_topics

@@ -1,15 +1,17 @@
-"""Creates topics. A worker creates all five, and a client only the input."""
+"""The topics' layout, and their creation. A worker creates all five, and a client only the input."""
 
 import logging
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
+from typing import NamedTuple
 
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaError, KafkaException, murmur2
 from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[attr-defined]
 
 from driftknn.core.errors import InputError
 from driftknn.core.settings import MIB
-from driftknn.kafka.connection import RECORD_OVERHEAD, Connection, error_in
+from driftknn.kafka.admin import TopicInfo
+from driftknn.kafka.connection import RECORD_OVERHEAD, Connection, Topics, error_in
 
 log = logging.getLogger("driftknn.kafka")
 
@@ -34,6 +36,27 @@ _REFUSALS = {
     KafkaError.INVALID_PARTITIONS,
     KafkaError.TOPIC_EXCEPTION,
 }
+
+
+class TopicLayout(NamedTuple):
+    """The topics' ids, partition counts and size limits."""
+
+    topics: Topics
+    found: Mapping[str, TopicInfo]
+    max_bytes: Mapping[str, int]
+    """The size of the largest record that may be written, by topic."""
+
+    @property
+    def input(self) -> TopicInfo:
+        return self.found[self.topics.input]
+
+    @property
+    def state(self) -> TopicInfo:
+        return self.found[self.topics.state]
+
+    def output_partition(self, topic: str, key: bytes | None, input_partition: int) -> int:
+        count = self.found[topic].partitions
+        return murmur2(key, count) if key else input_partition % count
 
 
 def create_topics(

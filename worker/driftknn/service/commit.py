@@ -15,11 +15,11 @@ from driftknn.kafka.admin import DescribeRequest
 from driftknn.kafka.connection import PRODUCER, STUCK_SECONDS, Connection, error_of
 from driftknn.kafka.first_writes import FirstWrites
 from driftknn.kafka.timeouts import Call, no_answer
+from driftknn.kafka.topics import TopicLayout
 from driftknn.service.duplicate_id import ProcessIdentity
 from driftknn.service.monitoring.health import Health
 from driftknn.service.records import OutputRecord
 from driftknn.service.stream_store import StreamStore
-from driftknn.service.topic_layout import TopicLayout
 from driftknn.service.topic_manager import TopicManager
 
 TRANSACTION_TIMEOUT_MS = 4000

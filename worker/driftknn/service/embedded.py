@@ -13,12 +13,12 @@ from driftknn.kafka.admin import TopicInfo
 from driftknn.kafka.connection import error_of
 from driftknn.kafka.embedded import ensure_topic
 from driftknn.kafka.timeouts import Steps
+from driftknn.kafka.topics import TopicLayout
 from driftknn.service.commit import CommitFailed, Committer
 from driftknn.service.consumer_loop import ConsumerLoop
 from driftknn.service.restore import Restorer
 from driftknn.service.settings import WorkerSettings
 from driftknn.service.stream_store import StreamStore
-from driftknn.service.topic_layout import TopicLayout
 from driftknn.service.topic_manager import TopicManager
 from driftknn.wire.state.partition import Placement
 

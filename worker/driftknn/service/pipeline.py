@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from driftknn.core.errors import Rejected
 from driftknn.core.events import Counted, Event, Predicted, Result
 from driftknn.kafka.connection import RECORD_OVERHEAD
-from driftknn.service.dead_letters import add_dead_letter
+from driftknn.kafka.topics import TopicLayout
 from driftknn.service.faults import FaultTracker, MessageFailed
-from driftknn.service.forwarding import Misplaced, check_partition, forward
-from driftknn.service.records import InputRecord, OutputRecord
-from driftknn.service.stream_store import StreamStore
+from driftknn.service.placement import Misplaced, check_partition, forward
+from driftknn.service.records import MAX_HEADER_BYTES, Headers, InputRecord, OutputRecord
+from driftknn.service.stream_store import Pending, StreamStore
 from driftknn.wire.messages import decode
 from driftknn.wire.publishing import encode_result
 
@@ -81,12 +81,12 @@ def _apply(store: StreamStore, record: InputRecord, message: _Decoded) -> tuple[
     pending.stats.count("input_bytes", size)
     pending.stats.timestamps.append(record.time)
     if isinstance(message, Rejected):
-        add_dead_letter(pending, store.layout, record, message)
+        _add_dead_letter(pending, store.layout, record, message)
         return None
     try:
         return message[0], store.apply(record, *message)
     except Rejected as rejection:
-        add_dead_letter(pending, store.layout, record, rejection)
+        _add_dead_letter(pending, store.layout, record, rejection)
         return None
 
 
@@ -98,3 +98,22 @@ def _encode(store: StreamStore, record: InputRecord, name: str, results: list[Re
             partition = layout.output_partition(topic, record.key, record.partition)
             for value in encode_result(name, result, layout.max_bytes[topic] - RECORD_OVERHEAD):
                 store.pending.add_output(record.partition, OutputRecord(topic, partition, record.key, value))
+
+
+def _add_dead_letter(pending: Pending, layout: TopicLayout, record: InputRecord, rejection: Rejected) -> None:
+    topic, detail = layout.topics.dead_letter, str(rejection)[:MAX_HEADER_BYTES]
+    origin = "{}/{}/{}".format(layout.topics.input, *record.sent_to)
+    headers: Headers = [
+        ("reason", rejection.reason.value),
+        ("detail", detail.encode(errors="backslashreplace")),
+        ("origin", origin),
+        *record.kept_headers(),
+    ]
+    key, value = record.key, record.value
+    if len(key or b"") + len(value or b"") > layout.max_bytes[topic] - RECORD_OVERHEAD * 3 // 4:
+        key, value = key if len(key or b"") <= RECORD_OVERHEAD // 4 else None, None
+        headers.append(("omitted", "too large"))
+    partition = layout.output_partition(topic, key, record.partition)
+    pending.add_output(record.partition, OutputRecord(topic, partition, key, value, headers))
+    pending.stats.count("dead_letters", 1, rejection.reason.value)
+    pending.stats.dead_letters.append((rejection.reason, origin, detail))

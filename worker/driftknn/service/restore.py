@@ -10,13 +10,13 @@ from confluent_kafka import Consumer, KafkaException, TopicPartition
 from driftknn.core.errors import InputError
 from driftknn.kafka.connection import Connection, error_of
 from driftknn.kafka.timeouts import Steps, sleep
+from driftknn.kafka.topics import TopicLayout
 from driftknn.service.duplicate_id import is_worker_tag
 from driftknn.service.placement import PLACEMENT_KEYS, decide_placement
 from driftknn.service.resuming import InputOffsets, input_was_replaced, resume_offset
 from driftknn.service.settings import WorkerSettings, differences
 from driftknn.service.state_reader import EARLIEST, LATEST, StateReader
 from driftknn.service.stream_store import StreamStore
-from driftknn.service.topic_layout import TopicLayout
 from driftknn.service.topic_manager import TopicManager
 from driftknn.wire.state.packing import DamagedState, UnreadableState
 from driftknn.wire.state.partition import PartitionState, Placement

@@ -4,8 +4,8 @@ import logging
 from typing import NamedTuple
 
 from driftknn.core.errors import InputError
+from driftknn.kafka.topics import TopicLayout
 from driftknn.service.settings import ServiceSettings
-from driftknn.service.topic_layout import TopicLayout
 from driftknn.wire.state.partition import Checkpoint, Placement
 
 log = logging.getLogger("driftknn.worker")

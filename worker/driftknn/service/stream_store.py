@@ -3,15 +3,44 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from driftknn.core.errors import Reason, Rejected
 from driftknn.core.events import Event, NewBatch, Result
 from driftknn.core.stream import Stream
-from driftknn.service.memory_budget import MemoryBudget
+from driftknn.kafka.topics import TopicLayout
 from driftknn.service.monitoring.commit_stats import CommitStats
 from driftknn.service.records import InputRecord, OutputRecord
 from driftknn.service.settings import WorkerSettings
-from driftknn.service.topic_layout import TopicLayout
 from driftknn.wire.state.changelog import Changelog, Changes, Stored
 from driftknn.wire.state.partition import Checkpoint, Placement
+
+WINDOWS_SHARE = 0.75
+"""The share of the budget that full windows may claim. The rest is reserved for waiting rows."""
+
+
+class MemoryBudget:
+    """The memory that all of a worker's streams share: --max-memory-bytes."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self.claimed = self.waiting = 0
+        """The bytes that streams have claimed for full windows, and the bytes that their waiting rows use."""
+
+    def add(self, claimed: int, waiting: int) -> None:
+        self.claimed += claimed
+        self.waiting += waiting
+
+    def check_claim(self, size: int) -> None:
+        if self.claimed + size > self._limit * WINDOWS_SHARE:
+            raise Rejected(
+                Reason.MEMORY,
+                f"the stream needs {size:,} more bytes, and this worker's streams have claimed "
+                f"{self.claimed:,} of {int(self._limit * WINDOWS_SHARE):,}; choose a smaller window, raise "
+                "--max-memory-bytes, or make room by adding workers or resetting other streams",
+            )
+
+    def too_many_waiting(self) -> bool:
+        """Waiting rows keep their reserve even if restored streams have claimed more than their share."""
+        return self.waiting > self._limit * (1 - WINDOWS_SHARE) and self.waiting + self.claimed > self._limit
 
 
 class SaveFailed(Exception):

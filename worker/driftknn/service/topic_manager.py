@@ -11,11 +11,10 @@ from driftknn.kafka.admin import Admin, DescribeRequest, TopicInfo
 from driftknn.kafka.connection import Connection, error_in, error_of
 from driftknn.kafka.settings import DEFAULT_PARTITIONS
 from driftknn.kafka.timeouts import Steps, sleep
-from driftknn.kafka.topics import create_topics
+from driftknn.kafka.topics import TopicLayout, create_topics
 from driftknn.service import topic_settings
 from driftknn.service.monitoring.health import Health
 from driftknn.service.settings import WorkerSettings
-from driftknn.service.topic_layout import TopicLayout
 
 log = logging.getLogger("driftknn.worker")
 

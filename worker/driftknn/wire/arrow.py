@@ -20,8 +20,7 @@ def encode(envelope: bytes, features: pa.RecordBatch) -> bytes:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, features.schema) as writer:
         writer.write_batch(features)
-    value: bytes = sink.getvalue().to_pybytes()
-    return value
+    return bytes(sink.getvalue())
 
 
 def decode(value: bytes, limits: Limits) -> tuple[bytes, pa.RecordBatch]:
@@ -89,8 +88,7 @@ def _inflated_size(message: pa.ipc.Message) -> int:
 
 
 def _number(layout: str, data: bytes, place: int) -> int:
-    number: int = struct.unpack_from(layout, data, place)[0]
-    return number
+    return int(struct.unpack_from(layout, data, place)[0])
 
 
 def _follow(flat: bytes, table: int, field: int) -> int:

@@ -1,11 +1,133 @@
-"""The JSON Schemas of the messages. `python -m driftknn.wire.schema docs/schema` writes them."""
+"""The records that the worker publishes, and the JSON Schemas of those and of the messages that it reads.
+
+The worker writes its records from plain dicts, for speed; the tests validate them against these models.
+`python -m driftknn.wire.schema docs/schema` writes the schemas.
+"""
 
 import json
 import sys
 from pathlib import Path
+from typing import Annotated, Literal
 
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+from driftknn.core.types import Name
 from driftknn.wire.messages import INPUT
-from driftknn.wire.outputs import OUTPUT
+
+
+class _Open(BaseModel):
+    """Later releases may add fields."""
+
+    model_config = ConfigDict(frozen=True, extra="allow", strict=True)
+
+
+class Part(_Open):
+    """Present only when a record was too large for its topic and was split by rows."""
+
+    first_row: int
+    total_rows: int
+
+
+class _Output(_Open):
+    version: Literal[1]
+    stream: str
+    ids: list[Name] | None = Field(default=None, description="The rows' ids, where they were given.")
+    predictions: list[Name]
+    part: Part | None = None
+
+
+class ModelInfo(_Open):
+    """The settings in force. With `auto`, `leaders` lists the heaviest candidates and their weights."""
+
+    distance: str
+    normalization: str
+    auto: bool
+    leaks_future: bool
+
+
+class Shift(_Open):
+    column: str
+    shift: float = Field(description="How far its mean is from the window's, in pooled standard deviations.")
+
+
+class Drift(_Open):
+    outside: float = Field(description="The share of numeric values outside the window's range.")
+    distance_ratio: float = Field(description="The distance to the nearest neighbour over its recent level.")
+    shifted: list[Shift]
+
+
+class Probability(_Open):
+    label: Name
+    probability: float
+
+
+class Neighbour(_Open):
+    batch: Name
+    row: int = Field(description="Its place in its batch, counted from 0.")
+    id: Name | None
+    label: Name
+    distance: float
+
+
+class Predictions(_Output):
+    """A class for each row of a batch."""
+
+    type: Literal["predictions"]
+    batch: Name
+    confidence: list[float] = Field(description="The winning class's share of the vote.")
+    model: ModelInfo
+    drift: Drift
+    probabilities: list[list[Probability]] | None = Field(default=None, description="With `explain`.")
+    neighbours: list[list[Neighbour]] | None = Field(default=None, description="With `explain`.")
+
+
+class Total(_Open):
+    rows: int
+    correct: int
+
+
+class Recall(_Open):
+    label: Name
+    recall: float
+
+
+class Figures(_Open):
+    """Null where a figure is undefined, such as a kappa against a baseline that is never wrong."""
+
+    accuracy: float | None
+    majority: float | None = Field(description="The accuracy of always naming the commonest label so far.")
+    no_change: float | None = Field(description="The accuracy of always naming the last label received.")
+    kappa: float | None
+    kappa_m: float | None
+    kappa_t: float | None
+    macro_f1: float | None
+    recall: list[Recall]
+
+
+class Quality(_Open):
+    lifetime: Figures
+    recent: Figures
+
+
+class Score(_Output):
+    """Published predictions beside the labels that came for them."""
+
+    type: Literal["score"]
+    batch: Name | None = Field(description="Null when the labels were for rows of several batches.")
+    labels: list[Name | None]
+    rows: int = Field(description="Rows scored here: those whose label is not null.")
+    correct: int
+    accuracy: float | None
+    total: Total
+    quality: Quality
+    label_delay: int = Field(description="Batches received since the oldest of these rows, its own included.")
+    leaks_future: bool = Field(description="Whether any prediction behind the totals was made with `full`.")
+
+
+OUTPUT: TypeAdapter[Predictions | Score] = TypeAdapter(
+    Annotated[Predictions | Score, Field(discriminator="type")]
+)
+
 
 _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 

@@ -237,12 +237,9 @@ def to_labels(labels: Any, name: str = "labels") -> list[Any]:
     if not is_flat or isinstance(labels, str | bytes | Mapping | Set):
         raise Rejected(reason, f"{name}: expected one flat sequence, with a value for each row")
     kind = labels.dtype.kind if isinstance(getattr(labels, "dtype", None), np.dtype) else "O"
-    if kind in "iubU":
-        plain: list[Any] = labels.tolist()
-        return plain
     if isinstance(labels, pa.Array | pa.ChunkedArray):
         labels = labels.to_pylist()
-    plain = labels.tolist() if kind in "fO" and hasattr(labels, "tolist") else list(labels)
+    plain = labels.tolist() if kind in "iubUfO" and hasattr(labels, "tolist") else list(labels)
     if set(map(type, plain)) <= {int, str, _NULL}:
         return plain
     plain = [int(cell) if type(cell) is float and cell.is_integer() else cell for cell in map(_plain, plain)]

@@ -9,7 +9,7 @@ from typing import TextIO
 
 import click
 from rich.console import Console
-from rich.progress import Progress
+from rich.progress import Progress, ProgressColumn
 
 from driftknn.core.errors import InputError
 
@@ -46,9 +46,8 @@ def interrupt_on_sigterm() -> None:
     click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, before))
 
 
-def progress_bar(hidden: bool = False) -> Progress:
+def progress_bar(*extra_columns: ProgressColumn, hidden: bool = False) -> Progress:
     """A progress bar on standard error, shown only if that is a terminal."""
     console = Console(stderr=True)
-    return Progress(
-        console=console, transient=True, redirect_stdout=False, disable=hidden or not console.is_terminal
-    )
+    columns, disable = (*Progress.get_default_columns(), *extra_columns), hidden or not console.is_terminal
+    return Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=disable)
