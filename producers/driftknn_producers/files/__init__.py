@@ -5,15 +5,16 @@ each column's type. They raise errors without the file's name, which `load` adds
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from driftknn.core.errors import InputError
 from driftknn_producers.files import arff, delimited, jsonl, libsvm, parquet
 from driftknn_producers.files.inference import infer_types
 from driftknn_producers.files.lines import Lines
-from driftknn_producers.files.raw import Block, RawTable
+from driftknn_producers.files.raw import RawTable
 from driftknn_producers.files.unpack import READ_ERRORS, Content, unpack
 from driftknn_producers.options import Format, SourceOptions
 from driftknn_producers.table import Table
@@ -48,13 +49,8 @@ def load(
     try:
         with unpack(path, members or ([options.member] if options.member else [])) as contents:
             first = _read(next(contents), options, names)
-
-            def blocks() -> Iterator[Block]:
-                yield from first.blocks
-                for content in contents:
-                    yield from _read(content, options, names).blocks
-
-            return infer_types(replace(first, blocks=blocks()), options)
+            later = (block for content in contents for block in _read(content, options, names).blocks)
+            return infer_types(replace(first, blocks=chain(first.blocks, later)), options)
     except InputError as error:
         raise InputError(f"{shown}: {error}") from error
     except READ_ERRORS as error:
