@@ -53,7 +53,7 @@ class StreamClassifier:
                 raise InputError("normalization `full` needs every row in advance: pass whole_stream=X")
             rows = to_rows(whole_stream, IN_PROCESS)
             full = FullStatistics(settings.scaler, scalers.fit(rows.values, settings.scaler), rows.columns)
-        self._stream = Stream(settings, IN_PROCESS, reports=False)
+        self._stream = Stream(settings, IN_PROCESS, publishes=False)
         self._stream.handle(Configure({}, full))
         for text in without_effect(options, [settings]):
             warnings.warn(f"The option {text}", stacklevel=2)

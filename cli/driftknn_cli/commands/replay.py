@@ -65,6 +65,6 @@ def replay(source: str, as_json: bool, **values: Any) -> None:
     if not as_json:
         note("`driftknn tail scores` shows results, and `driftknn tail dead-letter` what a worker refused.")
         if not options.reset:
-            note("An existing stream keeps its window and pinned settings; --reset clears them.")
+            note("An existing stream keeps its window and pinned settings; --reset starts it anew.")
     if stop.is_set() and not options.loop:
         raise click.ClickException("stopped before the end of the source")

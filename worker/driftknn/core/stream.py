@@ -1,7 +1,7 @@
 """One stream. Read top to bottom, it is the life of a row: admit, predict, wait, score and learn."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 import numpy as np
 
@@ -42,13 +42,13 @@ class Stream:
         limits: Limits,
         check_growth: Callable[[int], None] | None = None,
         *,
-        reports: bool = True,
+        publishes: bool = True,
     ) -> None:
         """`check_growth` is called with each rise in the reserved bytes, and may refuse it by raising.
 
-        A stream with `reports` off neither scores nor answers by itself: its caller uses `predict`.
+        With `publishes` off, a stream returns no predictions or scores by itself: its caller uses `predict`.
         """
-        self._defaults, self._limits, self._reports = defaults, limits, reports
+        self._defaults, self._limits, self._publishes = defaults, limits, publishes
         self._check_growth = check_growth
         self._reset()
 
@@ -81,12 +81,15 @@ class Stream:
             case events.Reset():
                 self._reset()
                 results = []
+            case _:
+                assert_never(event)
         self.history.forget_unneeded()
         return results
 
     def _on_configure(self, event: events.Configure) -> Results:
         config = self.config.changed(event.settings, event.full)
         config.check(self.schema)
+        # This may refuse, so it comes before any change.
         self.reservation.update(config.predictor, self.schema, self.history)
         self.config = config
         self.history.window.resize(config.predictor.capacity)
@@ -109,7 +112,7 @@ class Stream:
                 self.history.forget_unneeded()
                 results.append(events.Counted("batches_replaced"))
             batch = self.receive(rows, event.batch, event.ids, time)
-            results += self._answer(batch)
+            results += self._predict_and_report(batch)
         if event.labels is not None:
             results += self._label_whole(batch, event.labels, time)
         if expired := self.expire():
@@ -145,15 +148,15 @@ class Stream:
         self.history.mark_revised(batch)
         return prediction
 
-    def _answer(self, batch: Batch) -> Results:
+    def _predict_and_report(self, batch: Batch) -> Results:
         """Predict the batch and report on its waiting rows, if there is anything to predict from."""
-        if not (self.can_predict and (self._reports or self.config.predictor.learns_from_trials)):
+        if not (self.can_predict and (self._publishes or self.config.predictor.learns_from_trials)):
             return []
         prediction, config, history = self.predict(batch), self.config, self.history
-        if not self._reports:
+        if not self._publishes:
             return []
         assert self.schema is not None
-        # A row whose label came before the first prediction is in the window, and would find itself.
+        # Only the rows that still wait are reported: a labelled row would be its own nearest neighbour.
         rows = slice(None) if batch.is_waiting is None else batch.waiting_rows()
         self.scoreboard.leaks_future |= config.settings.leaks_future
         drift = self._drift.measure(
@@ -183,7 +186,9 @@ class Stream:
             work -= self._work(self.waiting.oldest().values)
             expired += self._give_up(self.waiting.oldest())
         results: Results = [events.Counted("rows_expired", expired)] if expired else []
-        return results + [result for batch in self.waiting.batches.values() for result in self._answer(batch)]
+        for batch in self.waiting.batches.values():
+            results += self._predict_and_report(batch)
+        return results
 
     def _context(self, batch: Batch) -> PredictionContext:
         assert self.schema is not None
@@ -197,7 +202,7 @@ class Stream:
     # 3. Wait, until a label is matched to the row or its memory is needed.
 
     def expire(self) -> dict[Batch, int]:
-        """Give up the oldest batches, but never the newest, until the rest fit. Returns each one's rows."""
+        """Give up the oldest batches, never the newest, until the rest fit. Returns the rows each lost."""
         waiting, expired = self.waiting, {}
         while waiting.bytes > self._limits.max_waiting_bytes and len(waiting.batches) > 1:
             batch = waiting.oldest()
@@ -243,7 +248,7 @@ class Stream:
         self, matches: list[LabelMatch], ids: list[Name] | None, labels: Labels, time: float
     ) -> Results:
         codes, board, results = self.classes.encode(labels), self.scoreboard, Results()
-        if self._reports and self.can_predict:
+        if self._publishes and self.can_predict:
             predicted, scored, correct = board.score(matches, codes, len(self.classes))
             oldest = min([match.batch for match in matches], key=lambda batch: batch.number)
             if scored:
@@ -270,8 +275,8 @@ class Stream:
         """Give waiting rows their class codes. Returns any predictions that waited for a first label."""
         cold_start, history = not self.can_predict, self.history
         for batch, rows, slots in matches:
-            if batch.pending is None:  # with `reports` off, a batch may be learned unasked
-                self._answer(batch)
+            if batch.pending is None:  # the caller never had it predicted, yet auto needs its trials
+                self._predict_and_report(batch)
             if batch.pending is not None and batch.pending.trials is not None:
                 self.config.score_trials(batch.pending.trials, rows, codes[slots])
         self.scoreboard.count_labels(codes, len(self.classes))
@@ -288,7 +293,7 @@ class Stream:
         values, records = self.waiting.take(matches, codes, window.end, room)
         window.push(values, records, capacity)
         for match in matches:
-            self.history.mark_labelled(match.batch)
+            self.history.mark_stopped_waiting(match.batch)
 
     # Saving. The batches and the first batch are saved apart, since each changes at its own pace.
 

@@ -1,6 +1,7 @@
 """The batches that a stream holds, and when it forgets them.
 
 A batch is held while it waits for labels, is among the latest rows received, or has a row in the window.
+The batch before the newest is also held while the newest waits, for the policy `previous`.
 Only the batches and their label records are saved: the window is rebuilt from them.
 """
 
@@ -82,7 +83,7 @@ class History:
         batch.revision += 1
         self._mark_unsaved(batch.number)
 
-    def mark_labelled(self, batch: Batch) -> None:
+    def mark_stopped_waiting(self, batch: Batch) -> None:
         """Note that some or all of the batch's rows have just stopped waiting."""
         if not batch.waiting:
             self.overhead += batch.overhead

@@ -37,6 +37,7 @@ class PredictionContext:
         return self.first_batch.scaling_of(scaler)
 
     def previous_scaling(self, scaler: Scaler) -> Floats:
+        """The batch stands in for its predecessor if that is not held, which only a cold start allows."""
         return self.history.scaling_of(self.history.batches.get(self.batch.number - 1, self.batch), scaler)
 
     def current_scaling(self, scaler: Scaler) -> Floats:
@@ -79,7 +80,7 @@ class PredictionContext:
         window, policy, name = self.history.window, POLICIES[normalization], (normalization, scaler)
         if policy.window == "own batch":
             return window.scaled(name, None, lambda rows, records: self._scale_each(rows, records, scaler))
-        if by is None or not policy.lasting:
+        if by is None or not policy.cache_window:
             return self._scale(window.values, by)
         return window.scaled(name, by, lambda rows, _: self._scale(rows, by))
 

@@ -20,7 +20,7 @@ class Predictor(Protocol):
     batch_scalers: tuple[Scaler, ...]
     """The scalers to fit on each batch as it arrives."""
     learns_from_trials: bool
-    """Whether it must predict every batch before the labels, even if nobody wants the answer."""
+    """Whether it learns from its own predictions (auto/trials.py), and so must predict every batch."""
     drift_basis: str
     """Names the distance behind `Prediction.drift_distances`. Drift is compared only under one name."""
 

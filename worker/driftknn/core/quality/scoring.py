@@ -156,11 +156,11 @@ def _figures(totals: Floats, by_class: Floats, table: Floats) -> None:
             if actual + chosen >= 0.5:  # else the class has faded from the span
                 f1 += 2 * by_class[span, _HITS, code] / (actual + chosen)
                 present += 1
-            if actual >= 0.5 and 7 + code < len(line):
-                line[7 + code] = by_class[span, _HITS, code] / actual
-        for column in range(3):
-            line[column] = totals[span, column] / rows
-        line[3], line[4], line[5] = _gain(line[0], chance), _gain(line[0], line[1]), _gain(line[0], line[2])
-        line[6] = f1 / np.float64(present)
+            if actual >= 0.5 and len(FIGURES) + code < len(line):
+                line[len(FIGURES) + code] = by_class[span, _HITS, code] / actual
+        accuracy, majority, no_change = totals[span, :_ROWS] / rows
+        kappas = _gain(accuracy, chance), _gain(accuracy, majority), _gain(accuracy, no_change)
+        for column, figure in enumerate((accuracy, majority, no_change, *kappas, f1 / np.float64(present))):
+            line[column] = figure  # in the order of FIGURES
         for column in range(len(line)):
             line[column] = np.rint(line[column] * 1e6) / 1e6

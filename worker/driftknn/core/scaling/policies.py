@@ -11,8 +11,8 @@ from driftknn.core.settings import Normalization, Scaler
 from driftknn.core.types import Floats
 
 
-class Statistics(Protocol):
-    """What a policy may use. `PredictionContext` provides it."""
+class ScalingSources(Protocol):
+    """What a policy may use. To offer more, add it here and to `PredictionContext` (model/context.py)."""
 
     full: Floats | None
 
@@ -23,19 +23,21 @@ class Statistics(Protocol):
 
 
 class Policy(NamedTuple):
-    scaling: Callable[[Statistics, Scaler], Floats | None]
+    scaling: Callable[[ScalingSources, Scaler], Floats | None]
     """Gives the scaling of the batch, or None to leave the rows as they were sent."""
     window: Literal["same", "own batch"] = "same"
     """The window is scaled as the batch is, or else each row by its own batch's statistics."""
-    lasting: bool = True
+    cache_window: bool = True
     """False if the scaling changes with every batch, so that a scaled copy of the window is not kept."""
 
 
 POLICIES: dict[Normalization, Policy] = {
-    "none": Policy(lambda known, scaler: None),
-    "first": Policy(lambda known, scaler: known.first_scaling(scaler)),
-    "previous": Policy(lambda known, scaler: known.previous_scaling(scaler), "own batch"),
-    "full": Policy(lambda known, scaler: known.full),
-    "current": Policy(lambda known, scaler: known.current_scaling(scaler), "own batch"),
-    "window": Policy(lambda known, scaler: scalers.fit(known.window_values(), scaler), lasting=False),
+    "none": Policy(lambda sources, scaler: None),
+    "first": Policy(lambda sources, scaler: sources.first_scaling(scaler)),
+    "previous": Policy(lambda sources, scaler: sources.previous_scaling(scaler), "own batch"),
+    "full": Policy(lambda sources, scaler: sources.full),
+    "current": Policy(lambda sources, scaler: sources.current_scaling(scaler), "own batch"),
+    "window": Policy(
+        lambda sources, scaler: scalers.fit(sources.window_values(), scaler), cache_window=False
+    ),
 }

@@ -145,5 +145,5 @@ class Changelog:
 
 
 def _labels_entry(batch_number: int, index: int) -> str:
-    """The entry for label records that came after their batch was written."""
+    """The entry for label records that came after their batch was written. Version 1 chose the key."""
     return f"lesson.{batch_number}.{index}"
