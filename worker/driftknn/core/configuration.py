@@ -66,7 +66,7 @@ class Configuration:
 
     def work(self, rows: int, columns: int, window_rows: int, classes: int) -> int:
         """About how many simple steps it takes to predict a batch of this shape."""
-        neighbours = min(self.settings.k, window_rows)
+        neighbours = self.settings.k if self.settings.k < window_rows else window_rows
         if self.settings.explain:
             results = neighbours * _STEPS_PER_EXPLAINED + classes * _STEPS_PER_NEIGHBOUR
         else:

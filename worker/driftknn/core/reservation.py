@@ -32,12 +32,10 @@ class Reservation:
             self._check_growth(size - self.bytes)
         self.bytes, self._overhead, self.largest_batch = size, overhead, largest_batch
 
-    def restore(
-        self, largest_batch: int, predictor: Predictor, schema: Schema | None, history: History
-    ) -> None:
+    def restore(self, largest: int, predictor: Predictor, schema: Schema | None, history: History) -> None:
         """A stream that was admitted once is never refused when it is restored."""
-        self.largest_batch = largest_batch
-        self.bytes, self._overhead = _estimate(predictor, schema, history, largest_batch)
+        self.largest_batch = largest
+        self.bytes, self._overhead = _estimate(predictor, schema, history, largest)
 
 
 def _estimate(predictor: Predictor, schema: Schema | None, history: History, largest: int) -> tuple[int, int]:

@@ -1,7 +1,8 @@
 """One stream. Read top to bottom, it is the life of a row: admit, predict, wait, score and learn."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, assert_never
+from dataclasses import dataclass
+from typing import assert_never
 
 import numpy as np
 
@@ -27,7 +28,8 @@ Labels = Sequence[Name | None]
 Results = list[events.Result]
 
 
-class Admitted(NamedTuple):
+@dataclass(slots=True)
+class Admitted:
     """Rows that have passed the checks, in the stream's column order, and the schema that covers them."""
 
     schema: Schema
@@ -67,22 +69,21 @@ class Stream:
 
     @property
     def can_predict(self) -> bool:
-        return len(self.history.window) > 0
+        return self.history.window.end > 0
 
     def handle(self, event: events.Event, time: float = 0.0) -> Results:
         """Apply the whole of an event that was sent at `time`, or raise `Rejected` and change nothing."""
-        match event:
-            case events.NewBatch():
-                results = self._on_batch(event, time)
-            case events.NewLabels():
-                results = self._on_labels(event, time)
-            case events.Configure():
-                results = self._on_configure(event)
-            case events.Reset():
-                self._reset()
-                results = []
-            case _:
-                assert_never(event)
+        if isinstance(event, events.NewBatch):
+            results = self._on_batch(event, time)
+        elif isinstance(event, events.NewLabels):
+            results = self._on_labels(event, time)
+        elif isinstance(event, events.Configure):
+            results = self._on_configure(event)
+        elif isinstance(event, events.Reset):
+            self._reset()
+            results = []
+        else:
+            assert_never(event)
         self.history.forget_unneeded()
         return results
 
@@ -125,7 +126,8 @@ class Stream:
         """Check a batch against the stream's columns and limits. This changes nothing."""
         schema, values = (self.schema or Schema(rows.kinds, rows.columns)).conform(rows)
         self.config.check(schema)
-        self._limits.check("max_work", self._work(values), "steps of search for a batch")
+        if (work := self._work(values)) > self._limits.max_work:
+            self._limits.check("max_work", work, "steps of search for a batch")
         return Admitted(schema, values, rows.gaps)
 
     def receive(self, rows: Admitted, name: Name, ids: list[Name] | None = None, time: float = 0.0) -> Batch:
@@ -150,19 +152,20 @@ class Stream:
 
     def _predict_and_report(self, batch: Batch) -> Results:
         """Predict the batch and report on its waiting rows, if there is anything to predict from."""
-        if not (self.can_predict and (self._publishes or self.config.predictor.learns_from_trials)):
+        if not (self.can_predict and (self._publishes or self.config.predictor.adaptive)):
             return []
         prediction, config, history = self.predict(batch), self.config, self.history
         if not self._publishes:
             return []
         assert self.schema is not None
-        # Only the rows that still wait are reported: a labelled row would be its own nearest neighbour.
-        rows = slice(None) if batch.is_waiting is None else batch.waiting_rows()
+        values = batch.values
+        if batch.is_waiting is not None:  # a row that is labelled already would be its own nearest neighbour
+            values, prediction = values[batch.is_waiting], prediction.only(batch.is_waiting)
         self.scoreboard.leaks_future |= config.settings.leaks_future
         drift = self._drift.measure(
-            batch.values[rows],
+            values,
             history.window.summary(),
-            prediction.drift_distances[rows],
+            prediction.drift_distances,
             self.schema,
             config.predictor.drift_basis,
         )
@@ -171,11 +174,11 @@ class Stream:
             events.Predicted(
                 batch=batch.id,
                 ids=batch.waiting_ids(),
-                predictions=self.classes.decode(prediction.classes[rows]),
-                confidence=prediction.confidence[rows],
+                predictions=self.classes.decode(prediction.classes),
+                confidence=prediction.confidence,
                 model=config.predictor.describe(),
                 drift=drift,
-                explanation=explain(prediction, rows, history, names) if config.settings.explain else None,
+                explanation=explain(prediction, history, names) if config.settings.explain else None,
             )
         ]
 
@@ -194,10 +197,10 @@ class Stream:
         assert self.schema is not None
         assert self.first_batch is not None
         full, categorical = self.config.full_scaling(self.schema), self.schema.categorical
-        return PredictionContext(batch, self.history, categorical, len(self.classes), self.first_batch, full)
+        return PredictionContext(batch, self.history, categorical, self.classes.count, self.first_batch, full)
 
     def _work(self, values: Floats) -> int:
-        return self.config.work(len(values), values.shape[1], len(self.history.window), len(self.classes))
+        return self.config.work(len(values), values.shape[1], len(self.history.window), self.classes.count)
 
     # 3. Wait, until a label is matched to the row or its memory is needed.
 
@@ -247,27 +250,32 @@ class Stream:
     def _score_and_learn(
         self, matches: list[LabelMatch], ids: list[Name] | None, labels: Labels, time: float
     ) -> Results:
-        codes, board, results = self.classes.encode(labels), self.scoreboard, Results()
-        if self._publishes and self.can_predict:
-            predicted, scored, correct = board.score(matches, codes, len(self.classes))
-            oldest = min([match.batch for match in matches], key=lambda batch: batch.number)
-            if scored:
-                score = events.Scored(
-                    batch=oldest.id if len(matches) == 1 else None,
-                    ids=ids,
-                    predictions=self.classes.decode(predicted),
-                    labels=labels,
-                    rows=scored,
-                    correct=correct,
-                    total_rows=board.rows,
-                    total_correct=board.correct,
-                    quality=board.quality(self.classes.names),
-                    leaks_future=board.leaks_future,
-                    delay_batches=self.history.received - oldest.number,
-                    delay_seconds=time - oldest.time if time > oldest.time else 0.0,
-                )
-                results.append(score)
-        return results + self.learn(matches, codes)
+        codes, board = self.classes.encode(labels), self.scoreboard
+        if not (self._publishes and self.can_predict):
+            return self.learn(matches, codes)
+        predicted, scored, correct = board.score(matches, codes, self.classes.count)
+        self.learn(matches, codes)
+        if not scored:
+            return []
+        oldest = matches[0].batch
+        for batch, _, _ in matches:
+            oldest = batch if batch.number < oldest.number else oldest
+        return [
+            events.Scored(
+                batch=oldest.id if len(matches) == 1 else None,
+                ids=ids,
+                predictions=self.classes.decode(predicted),
+                labels=labels,
+                rows=scored,
+                correct=correct,
+                total_rows=board.rows,
+                total_correct=board.correct,
+                quality=board.quality(self.classes.names),
+                leaks_future=board.leaks_future,
+                delay_batches=self.history.received - oldest.number,
+                delay_seconds=time - oldest.time if time > oldest.time else 0.0,
+            )
+        ]
 
     # 5. Learn: the row joins the window, until newer rows push it out.
 
@@ -279,11 +287,12 @@ class Stream:
                 self._predict_and_report(batch)
             if batch.pending is not None and batch.pending.trials is not None:
                 self.config.score_trials(batch.pending.trials, rows, codes[slots])
-        self.scoreboard.count_labels(codes, len(self.classes))
+        self.scoreboard.count_labels(codes, self.classes.count)
         self._stop_waiting(matches, codes)
         if not self.can_predict:
             return []
-        self.config.predictor.adapt(self._context(history.latest_batch))
+        if self.config.predictor.adaptive:
+            self.config.predictor.adapt(self._context(history.latest_batch))
         return self._catch_up() if cold_start else []
 
     def _stop_waiting(self, matches: list[LabelMatch], codes: Ints) -> None:
@@ -324,5 +333,5 @@ class Stream:
         self.waiting = WaitingRows(batch for batch in batches if batch.waiting)
         if self.waiting.rows != head["waiting"]:
             raise ValueError("the labels of some batches are missing")
-        self.scoreboard, self._drift = Scoreboard(head["scoreboard"]), DriftMeter(head["drift"])
+        self.scoreboard, self._drift = Scoreboard(**head["scoreboard"]), DriftMeter(head["drift"])
         self.reservation.restore(head["largest_batch"], self.config.predictor, self.schema, self.history)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +21,8 @@ BYTES_PER_BATCH, _BYTES_PER_ID = 1280, 64
 _WAITING_BATCH, _WAITING_ROW, _WAITING_ID = 768, 48, 336
 
 
-class PendingPrediction(NamedTuple):
+@dataclass(slots=True)
+class PendingPrediction:
     """What the model and the two baselines said of a batch, as class codes, kept until it is scored."""
 
     classes: Ints
@@ -55,15 +55,13 @@ class Batch:
     last_position: int = field(init=False, default=NONE)
     overhead: int = field(init=False)
     """About how many bytes the batch's objects and its ids take."""
+    waiting_bytes: int = field(init=False)
+    """About how many bytes it takes in all while any of its rows waits."""
 
     def __post_init__(self) -> None:
         self.waiting, self.overhead = len(self.values), _overhead(self.ids)
-
-    @property
-    def waiting_bytes(self) -> int:
-        """About how many bytes it takes while any of its rows waits."""
         row = _WAITING_ROW if self.ids is None else _WAITING_ROW + _WAITING_ID
-        return self.overhead + _WAITING_BATCH + self.values.nbytes + row * len(self.values)
+        self.waiting_bytes = self.overhead + _WAITING_BATCH + self.values.nbytes + row * self.waiting
 
     @property
     def self_contained(self) -> bool:
@@ -99,7 +97,8 @@ class Batch:
             self.is_waiting = self.pending = None
         # NumPy's `max` would cost a one-row message several percent of its time.
         last = records.item(POSITION) if len(records) == 1 else int(records[:, POSITION].max())
-        self.last_position = max(self.last_position, last)
+        if last > self.last_position:
+            self.last_position = last
 
     def trim(self, records: Ints) -> None:
         """Forget every row but those of `records`."""
@@ -110,20 +109,22 @@ class Batch:
 
     def save(self) -> State:
         """The batch with its records so far. What it lacks is left out, since tiny batches are many."""
-        optional = {
-            "ids": self.ids,
-            "kept": self.kept,
-            "scalings": self.scalings if self.scalings and not self.self_contained else None,
-            "pending": self.pending and self.pending._asdict(),
-        }
-        present = {name: value for name, value in optional.items() if value is not None}
-        return {"id": self.id, "time": self.time, "values": self.values, **present, **self.save_records(0)}
+        saved = {"id": self.id, "time": self.time, "values": self.values, **self.save_records(0)}
+        if self.ids is not None:
+            saved["ids"] = self.ids
+        if self.kept is not None:
+            saved["kept"] = self.kept
+        if self.scalings and not self.self_contained:
+            saved["scalings"] = self.scalings
+        if self.pending:
+            saved["pending"] = {name: getattr(self.pending, name) for name in PendingPrediction.__slots__}
+        return saved
 
     def save_records(self, start: int) -> State:
         """The tables of records from the one numbered `start`."""
         if not (tables := self.records[start:]):
             return {}
-        records = np.concatenate(tables)
+        records = tables[0] if len(tables) == 1 else np.concatenate(tables)
         return {"rows": records[:, ROW], "labels": records[:, LABEL], "positions": records[:, POSITION]}
 
     @classmethod

@@ -7,7 +7,7 @@ Only the batches and their label records are saved: the window is rebuilt from t
 
 import heapq
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -45,17 +45,17 @@ class History:
     def latest_batch(self) -> Batch:
         return self._recent[-1]
 
-    def add(self, batch: Batch, has_gaps: bool, scalers_to_fit: Iterable[Scaler]) -> None:
+    def add(self, batch: Batch, has_gaps: bool, scalers_to_fit: Sequence[Scaler]) -> None:
         """A small batch's statistics come from the rows before it, so it is fitted while those are held."""
         self.batches[batch.number], self.received = batch, batch.number + 1
         self.has_gaps |= has_gaps
         self._recent.append(batch)
         self._recent_count += len(batch.values)
         self._recent_scalings.clear()
-        if batch.self_contained:
-            self._recent_rows = None
-        elif self._recent_rows is not None:
+        if self._recent_rows is not None and scalers_to_fit and not batch.self_contained:
             self._recent_rows.push(batch.values, RECENT_ROWS)
+        else:
+            self._recent_rows = None  # `_latest_rows` gathers them again if they are needed
         self._shorten_recent(keep=2)  # the policy `previous` needs the batch before this one
         self._mark_unsaved(batch.number)
         for scaler in scalers_to_fit:

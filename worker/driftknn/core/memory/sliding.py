@@ -25,7 +25,9 @@ class SlidingRows(Generic[Cell]):
             self.rows = self._data = new if added == keep else new[added - keep :].copy()
             self._stop = keep
             return
-        data, stop, held = self._data, self._stop, min(len(self.rows), keep - added)
+        data, stop, held = self._data, self._stop, len(self.rows)
+        if held > keep - added:
+            held = keep - added
         if not stop + added <= len(data) <= 2 * keep + 16:
             data = self._data = np.empty(((held + added) * 9 // 8 + 16, new.shape[1]), new.dtype)
             data[:held], stop = self.rows[len(self.rows) - held :], held

@@ -1,7 +1,6 @@
 """What a predictor is given: a batch, the window, and both of them scaled by any policy."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +13,8 @@ from driftknn.core.settings import Normalization, Scaler
 from driftknn.core.types import Flags, Floats, Ints
 
 
-class ScaledRows(NamedTuple):
+@dataclass(slots=True)
+class ScaledRows:
     """A batch and the window, scaled and with no cell missing, ready for a distance."""
 
     queries: Floats
@@ -51,11 +51,10 @@ class PredictionContext:
     ) -> ScaledRows:
         """The batch beside the window's latest `length` rows. Missing cells get those rows' means."""
         policy, categorical = POLICIES[normalization], self.categorical
-        by = policy.scaling(self, scaler)
-        queries, window = (
-            self._scale(self.batch.values, by),
-            self._scale_window(normalization, scaler, by)[-length:],
-        )
+        by, queries, window = policy.scaling(self, scaler), self.batch.values, self.history.window.values
+        if by is not None:
+            queries, window = self._scale(queries, by), self._scale_window(normalization, scaler, by)
+        window = window[-length:]
         # Scaling can make gaps too: a column that has no statistics becomes missing.
         may_have_gaps = self.history.has_gaps or by is not None
         if may_have_gaps and ((window_gaps := statistics.has_gaps(window)) or statistics.has_gaps(queries)):
@@ -76,11 +75,11 @@ class PredictionContext:
     def _scale(self, values: Floats, by: Floats | None) -> Floats:
         return values if by is None else scalers.apply(values, by, self.categorical)
 
-    def _scale_window(self, normalization: Normalization, scaler: Scaler, by: Floats | None) -> Floats:
+    def _scale_window(self, normalization: Normalization, scaler: Scaler, by: Floats) -> Floats:
         window, policy, name = self.history.window, POLICIES[normalization], (normalization, scaler)
         if policy.window == "own batch":
             return window.scaled(name, None, lambda rows, records: self._scale_each(rows, records, scaler))
-        if by is None or not policy.cache_window:
+        if not policy.cache_window:
             return self._scale(window.values, by)
         return window.scaled(name, by, lambda rows, _: self._scale(rows, by))
 

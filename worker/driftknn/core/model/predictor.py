@@ -19,8 +19,8 @@ class Predictor(Protocol):
     """How many scaled copies of the window it needs, at most."""
     batch_scalers: tuple[Scaler, ...]
     """The scalers to fit on each batch as it arrives."""
-    learns_from_trials: bool
-    """Whether it learns from its own predictions (auto/trials.py), and so must predict every batch."""
+    adaptive: bool
+    """Whether it learns more than the window. If so, it must predict every batch (see auto/trials.py)."""
     drift_basis: str
     """Names the distance behind `Prediction.drift_distances`. Drift is compared only under one name."""
 
@@ -37,7 +37,7 @@ class Predictor(Protocol):
         """Learn that `rows` of the batch with these `recorded` trials have these codes, which may be NONE."""
 
     def adapt(self, context: PredictionContext) -> None:
-        """Called after each message of labels, once its rows are in the window."""
+        """If `adaptive`, called after each message of labels, once its rows are in the window."""
 
     def save(self) -> State:
         """What it has learned beyond the window. This is written with every commit, so keep it small."""

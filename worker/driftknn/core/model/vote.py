@@ -1,17 +1,18 @@
 """The vote of the neighbours, which every predictor counts with one kernel."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from driftknn.core.jit import compiled
 from driftknn.core.memory.batch import LABEL
-from driftknn.core.types import Bytes, Floats, Ints
+from driftknn.core.types import Bytes, Flags, Floats, Ints
 
 
-class Prediction(NamedTuple):
+@dataclass(slots=True)
+class Prediction:
     """The answer for a batch of n rows."""
 
     classes: Ints
@@ -28,6 +29,12 @@ class Prediction(NamedTuple):
     """The same for the drift signal, which needs a distance that stays the same from batch to batch."""
     trials: Bytes | None = None
 
+    def only(self, rows: Flags) -> "Prediction":
+        tables = self.neighbours[rows], self.distances[rows], self.drift_distances[rows]
+        return Prediction(
+            self.classes[rows], self.confidence[rows], lambda: self.probabilities()[rows], *tables
+        )
+
 
 class Votes(NamedTuple):
     """Each row's first `counts` entries of `codes` are classes with these `weights`, the best two first."""
@@ -37,16 +44,13 @@ class Votes(NamedTuple):
     counts: Ints
     totals: Floats
 
-    def winners(self) -> tuple[Ints, Floats]:
-        """Each row's class, and its share of the vote."""
-        return self.codes[:, 0].copy(), self.weights[:, 0] / self.totals
-
     def probabilities(self, classes: int) -> Floats:
         table = np.zeros((len(self.codes), classes))
         np.add.at(table, (np.arange(len(table))[:, None], self.codes), self.weights / self.totals[:, None])
         return table
 
 
+@compiled
 def no_votes(rows: int, classes: int, most_neighbours: int) -> Votes:
     shape = rows, max(2, min(classes, most_neighbours))
     return Votes(np.zeros(shape, np.int64), np.zeros(shape), np.zeros(rows, np.int64), np.zeros(rows))
@@ -101,13 +105,33 @@ def add_votes(
 def equal_vote(neighbours: Ints, distances: Floats, records: Ints, classes: int) -> Prediction:
     """One neighbour, one vote."""
     rows, k = neighbours.shape
-    votes = no_votes(rows, classes, k)
-    add_votes(votes, np.arange(rows), neighbours, _equal_weights(k), records, classes, True)
-    return Prediction(
-        *votes.winners(), partial(votes.probabilities, classes), neighbours, distances, distances
-    )
+
+    def probabilities() -> Floats:
+        votes = no_votes(rows, classes, k)
+        add_votes(votes, np.arange(rows), neighbours, np.ones((1, k)), records, classes, True)
+        return votes.probabilities(classes)
+
+    winners, confidence = np.empty(rows, np.int64), np.empty(rows)
+    _equal_winners(neighbours, records, classes, True, winners, confidence)
+    return Prediction(winners, confidence, probabilities, neighbours, distances, distances)
 
 
-@cache
-def _equal_weights(k: int) -> Floats:
-    return np.ones((1, k))
+@compiled
+def _equal_winners(
+    neighbours: Ints, records: Ints, classes: int, by_frequency: bool, winners: Ints, confidence: Floats
+) -> None:
+    """Mostly the nearest neighbour's class has a majority, which is found in a quarter of the time."""
+    rows, k = neighbours.shape
+    disputed, count = np.empty(rows, np.int64), 0
+    for row in range(rows):
+        nearest, agree = records[neighbours[row, 0], LABEL], 0
+        for place in range(k):
+            agree += records[neighbours[row, place], LABEL] == nearest
+        winners[row], confidence[row], disputed[count] = nearest, agree / k, row
+        count += 2 * agree <= k
+    if count:
+        votes, voters = no_votes(count, classes, k), neighbours[disputed[:count]]
+        add_votes(votes, np.arange(count), voters, np.ones((1, k)), records, classes, by_frequency)
+        for index in range(count):
+            winners[disputed[index]] = votes.codes[index, 0]
+            confidence[disputed[index]] = votes.weights[index, 0] / k

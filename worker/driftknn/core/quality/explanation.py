@@ -5,13 +5,13 @@ import numpy as np
 from driftknn.core.memory.history import History
 from driftknn.core.model.vote import Prediction
 from driftknn.core.scaling.statistics import LARGEST
-from driftknn.core.types import Ints, Name
+from driftknn.core.types import Name
 
 
 def explain(
-    prediction: Prediction, rows: Ints | slice, history: History, names: list[Name]
+    prediction: Prediction, history: History, names: list[Name]
 ) -> dict[str, list[list[dict[str, object]]]]:
-    """For each of `rows`: the classes that got votes, likeliest first, and the neighbours, nearest first."""
+    """For each row: the classes that got votes, likeliest first, and the neighbours, nearest first."""
 
     def neighbour(record: list[int], distance: float) -> dict[str, object]:
         number, row, code, _ = record
@@ -31,12 +31,10 @@ def explain(
                 np.flatnonzero(shares).tolist(), key=lambda code: (code != winner, -shares[code])
             )
         ]
-        for shares, winner in zip(
-            prediction.probabilities()[rows], prediction.classes[rows].tolist(), strict=True
-        )
+        for shares, winner in zip(prediction.probabilities(), prediction.classes.tolist(), strict=True)
     ]
-    records = history.window.records[prediction.neighbours[rows]].tolist()
-    distances = np.minimum(prediction.distances[rows], LARGEST).tolist()
+    records = history.window.records[prediction.neighbours].tolist()
+    distances = np.minimum(prediction.distances, LARGEST).tolist()
     return {
         "probabilities": probabilities,
         "neighbours": [list(map(neighbour, *pair)) for pair in zip(records, distances, strict=True)],

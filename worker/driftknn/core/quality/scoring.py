@@ -1,6 +1,6 @@
 """How good the published predictions were, over the stream's life and lately."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -43,58 +43,54 @@ class Quality:
         return spans
 
 
+@dataclass(eq=False)
 class Scoreboard:
-    def __init__(self, saved: State | None = None) -> None:
-        self._totals: Floats = saved["totals"] if saved else np.zeros((2, 4))
-        """By span: right answers of the model and of each baseline, then rows."""
-        self._by_class: Floats = saved["by_class"] if saved else np.zeros((2, 3, 0))
-        """By span and class: how often it was the label, the prediction, and both."""
-        self._label_counts: Ints = saved["label_counts"] if saved else np.zeros(0, np.int64)
-        self._last_label: int = saved["last_label"] if saved else NONE
-        self.leaks_future: bool = saved["leaks_future"] if saved else False
-        """Whether any prediction behind the totals was made with the policy `full`."""
+    totals: Floats = field(default_factory=lambda: np.zeros((2, 4)))
+    """By span: right answers of the model and of each baseline, then rows."""
+    by_class: Floats = field(default_factory=lambda: np.zeros((2, 3, 0)))
+    """By span and class: how often it was the label, the prediction, and both."""
+    label_counts: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    last_label: int = NONE
+    leaks_future: bool = False
+    """Whether any prediction behind the totals was made with the policy `full`."""
 
     def save(self) -> State:
-        return {
-            "totals": self._totals,
-            "by_class": self._by_class,
-            "label_counts": self._label_counts,
-            "last_label": self._last_label,
-            "leaks_future": self.leaks_future,
-        }
+        """Its fields, so `Scoreboard(**saved)` restores it."""
+        return dict(vars(self))
 
     @property
     def rows(self) -> int:
-        return int(self._totals.item(_ROWS))
+        return int(self.totals.item(_ROWS))
 
     @property
     def correct(self) -> int:
-        return int(self._totals.item(_PREDICTED))
+        return int(self.totals.item(_PREDICTED))
 
     def baselines(self) -> tuple[int, int]:
         """What the majority baseline and the no-change baseline predict now."""
-        return int(self._label_counts.argmax()), self._last_label
+        return int(self.label_counts.argmax()), self.last_label
 
     def count_labels(self, codes: Ints, classes: int) -> None:
         """Teach the baselines. This includes labels whose rows were never predicted."""
-        if (new := classes - len(self._label_counts)) > 0:
-            self._label_counts = np.pad(self._label_counts, (0, new))
-        self._last_label = _count_labels(self._label_counts, codes, self._last_label)
+        if (new := classes - len(self.label_counts)) > 0:
+            self.label_counts = np.pad(self.label_counts, (0, new))
+        self.last_label = _count_labels(self.label_counts, codes, self.last_label)
 
     def score(self, matches: list[LabelMatch], codes: Ints, classes: int) -> tuple[Ints, int, int]:
         """Returns what was predicted for each label's row, how many labels were known, and how many right."""
         answers = np.empty((3, len(codes)), np.int64)
         for batch, rows, slots in matches:
-            assert batch.pending is not None
-            _gather(answers, slots, rows, *batch.pending[:3])
-        if (new := classes - self._by_class.shape[2]) > 0:
-            self._by_class = np.pad(self._by_class, ((0, 0), (0, 0), (0, new)))
-        return answers[_PREDICTED], *_add(self._totals, self._by_class, answers, codes)
+            pending = batch.pending
+            assert pending is not None
+            _gather(answers, slots, rows, pending.classes, pending.majority, pending.no_change)
+        if (new := classes - self.by_class.shape[2]) > 0:
+            self.by_class = np.pad(self.by_class, ((0, 0), (0, 0), (0, new)))
+        return answers[_PREDICTED], *_add(self.totals, self.by_class, answers, codes)
 
     def quality(self, classes: list[Name]) -> Quality:
-        named = classes[: min(self._by_class.shape[2], RECALL_CLASSES)]
+        named = classes[: min(self.by_class.shape[2], RECALL_CLASSES)]
         table = np.empty((len(SPANS), len(FIGURES) + len(named)))
-        _figures(self._totals, self._by_class, table)
+        _figures(self.totals, self.by_class, table)
         return Quality(table, named)
 
 
@@ -158,7 +154,8 @@ def _figures(totals: Floats, by_class: Floats, table: Floats) -> None:
                 present += 1
             if actual >= 0.5 and len(FIGURES) + code < len(line):
                 line[len(FIGURES) + code] = by_class[span, _HITS, code] / actual
-        accuracy, majority, no_change = totals[span, :_ROWS] / rows
+        accuracy, majority = totals[span, _PREDICTED] / rows, totals[span, _MAJORITY] / rows
+        no_change = totals[span, _NO_CHANGE] / rows
         kappas = _gain(accuracy, chance), _gain(accuracy, majority), _gain(accuracy, no_change)
         for column, figure in enumerate((accuracy, majority, no_change, *kappas, f1 / np.float64(present))):
             line[column] = figure  # in the order of FIGURES

@@ -114,7 +114,7 @@ class Changelog:
         self._put(changes, "head", stream.save_head())
 
     def _current_profile(self) -> object:
-        return self.stream.schema, len(self.stream.classes), self.stream.config
+        return self.stream.schema, self.stream.classes.count, self.stream.config
 
     def _write_batch(self, changes: Changes, number: int) -> None:
         batch, saved = self.stream.history.batches.get(number), self._batches.pop(number, None)

@@ -94,7 +94,8 @@ class Blend:
             self._add_votes(view, found, rows, votes)
             if not turn:
                 ages[rows], distances[rows] = found.ages[:, :_SHOWN], found.distances[:, :_SHOWN]
-        return _Chunk(*votes.winners(), ages, distances, recorded), votes
+        winners, confidence = votes.codes[:, 0].copy(), votes.weights[:, 0] / votes.totals
+        return _Chunk(winners, confidence, ages, distances, recorded), votes
 
     def _search(self, view: int, rows: slice | Ints, k: int = rules.DEPTH) -> Neighbours:
         if (search := self._searches.get(view)) is None:

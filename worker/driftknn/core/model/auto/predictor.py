@@ -29,7 +29,7 @@ _LEADERS = 3
 class AutoKnn(Predictor):
     """The arrays of candidates are in the order of the views, and within each of the rules."""
 
-    learns_from_trials = True
+    adaptive = True
     drift_basis = "auto"
 
     def __init__(self, settings: ModelSettings) -> None:
@@ -107,9 +107,7 @@ class AutoKnn(Predictor):
             self._weights /= math.fsum(self._weights)
             for batch in batches:
                 if batch.pending and batch.pending.trials is not None:
-                    batch.pending = batch.pending._replace(
-                        trials=trials.rearrange(batch.pending.trials, sources)
-                    )
+                    batch.pending.trials = trials.rearrange(batch.pending.trials, sources)
                     batch.revision += 1
 
     def _columns_for(self, context: PredictionContext) -> Floats:
