@@ -1,4 +1,5 @@
 import faulthandler
+import gc
 import os
 import signal
 from typing import Any
@@ -48,6 +49,8 @@ def worker(log_level: str, **values: Any) -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from driftknn.service.worker import Worker
 
+    # Parsed JSON and uncommitted work are many small objects in no cycle, so collect garbage less often.
+    gc.set_threshold(20_000)
     service = Worker(connection, settings)
     on_signal(service.stop)
     service.run()

@@ -162,13 +162,8 @@ class Stream:
         if batch.is_waiting is not None:  # a row that is labelled already would be its own nearest neighbour
             values, prediction = values[batch.is_waiting], prediction.only(batch.is_waiting)
         self.scoreboard.leaks_future |= config.settings.leaks_future
-        drift = self._drift.measure(
-            values,
-            history.window.summary(),
-            prediction.drift_distances,
-            self.schema,
-            config.predictor.drift_basis,
-        )
+        window, basis = history.window.summary(), config.predictor.drift_basis
+        drift = self._drift.measure(values, window, prediction.drift_distances, self.schema, basis)
         names = self.classes.names
         return [
             events.Predicted(

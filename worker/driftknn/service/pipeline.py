@@ -77,8 +77,7 @@ def _apply(store: StreamStore, record: InputRecord, message: _Decoded) -> tuple[
     if isinstance(message, Misplaced):
         forward(store, record, message.target)
         return None
-    pending.stats.count("input_messages")
-    pending.stats.count("input_bytes", size)
+    pending.stats.counts["input_bytes",] += size
     pending.stats.timestamps.append(record.time)
     if isinstance(message, Rejected):
         _add_dead_letter(pending, store.layout, record, message)

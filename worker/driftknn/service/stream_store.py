@@ -64,7 +64,7 @@ class Pending:
     def add_output(self, input_partition: int, output: OutputRecord) -> None:
         self.outputs[input_partition].append(output)
         self.output_bytes += (size := len(output.value or b""))
-        self.stats.count("output_bytes", size, output.topic)
+        self.stats.counts["output_bytes", output.topic] += size
 
 
 class StreamStore:

@@ -136,9 +136,11 @@ def _from_mixed(features: list[list[Any]], width: int, columns: Sequence[str] | 
     if len(set(map(len, features))) > 1:
         row = next(index for index, cells in enumerate(features) if len(cells) != width)
         raise _bad_features(f"row {row} has {len(features[row])} cells, and row 0 has {width}")
-    if columns is not None:
-        _check_names(columns, width)
     try:
+        if set(map(type, chain.from_iterable(features))) <= _NUMERIC:  # numbers and nulls, in one step
+            return _checked(np.array(features, np.float64), NUMBER * width, columns)
+        if columns is not None:
+            _check_names(columns, width)
         converted = [
             _from_cells(cells, columns[column] if columns else column)
             for column, cells in enumerate(zip(*features, strict=True))
@@ -222,7 +224,8 @@ def _checked(values: Floats, kinds: str, columns: Sequence[str] | None) -> Rows:
             row, column = np.argwhere(infinite)[0].tolist()
             name = columns[column] if columns else column
             raise _bad_features(f"row {row}, column {name!r} is infinite")
-        known = np.logical_or.reduce(finite.T.copy(), axis=1).tolist()  # faster on the transpose
+        # NumPy reduces a narrow table faster along the rows of its transpose.
+        known = (finite[0] if len(finite) == 1 else np.logical_or.reduce(finite.T.copy(), axis=1)).tolist()
         kinds = "".join(kind if seen else UNKNOWN for kind, seen in zip(kinds, known, strict=True))
     return Rows(values, kinds, None if columns is None else tuple(columns), gaps)
 

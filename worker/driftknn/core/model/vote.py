@@ -30,10 +30,8 @@ class Prediction:
     trials: Bytes | None = None
 
     def only(self, rows: Flags) -> "Prediction":
-        tables = self.neighbours[rows], self.distances[rows], self.drift_distances[rows]
-        return Prediction(
-            self.classes[rows], self.confidence[rows], lambda: self.probabilities()[rows], *tables
-        )
+        winners = self.classes[rows], self.confidence[rows], lambda: self.probabilities()[rows]
+        return Prediction(*winners, self.neighbours[rows], self.distances[rows], self.drift_distances[rows])
 
 
 class Votes(NamedTuple):

@@ -2,10 +2,9 @@
 
 import time
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 from prometheus_client.metrics import disable_created_metrics
 
 from driftknn.core.errors import Reason
@@ -13,14 +12,12 @@ from driftknn.core.stream import Stream
 from driftknn.kafka.connection import Topics
 from driftknn.service.monitoring.commit_stats import CommitStats
 from driftknn.service.monitoring.health import Health
+from driftknn.service.monitoring.histogram import SecondsHistogram
 from driftknn.service.monitoring.metric_defs import SERVICE_METRICS
 from driftknn.service.monitoring.stream_metrics import StreamMetrics
 from driftknn.service.settings import WorkerSettings
 
-# The buckets go up to an hour, since the latency under a backlog is the age of its messages.
-_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 3600)
-_HISTOGRAM = partial(Histogram, buckets=_BUCKETS)
-_KINDS: dict[str, Any] = {"counter": Counter, "gauge": Gauge, "histogram": _HISTOGRAM}
+_KINDS: dict[str, Any] = {"counter": Counter, "gauge": Gauge}
 
 
 class Metrics:
@@ -30,10 +27,13 @@ class Metrics:
         self._streams = StreamMetrics(settings.service.max_metric_streams, health.is_ready)
         self.registry.register(self._streams)
         ProcessCollector(registry=self.registry)
-        self._metrics = metrics = {
-            name: _KINDS[kind](name, text, labels, "driftknn", registry=self.registry)
-            for name, (kind, text, labels) in SERVICE_METRICS.items()
-        }
+        self._metrics = metrics = dict[str, Any]()
+        for name, (kind, text, labels) in SERVICE_METRICS.items():
+            if kind == "histogram":
+                metrics[name] = SecondsHistogram(f"driftknn_{name}", text)
+            else:
+                metrics[name] = _KINDS[kind](name, text, labels, "driftknn", registry=None)
+            self.registry.register(metrics[name])
         self._store_gauges: Mapping[str, float] = {}
         for reason in Reason:  # at 0 from the start, or the first dead letter would not show as an increase
             self.count("dead_letters", 0, reason.value)
@@ -58,13 +58,11 @@ class Metrics:
             self.count(name, amount, *labels)
         for topic in stats.replaced:
             self.count("topics_replaced", 1, topic)
+        self.count("input_messages", len(stats.timestamps))
         self.count("commits")
-        self._metrics["commit_seconds"].observe(seconds)
-        for duration in stats.durations:
-            self._metrics["processing_seconds"].observe(duration)
-        for sent_at in stats.timestamps:
-            if sent_at > 0:
-                self._metrics["latency_seconds"].observe(max(now - sent_at, 0))
+        self._metrics["commit_seconds"].observe([seconds])
+        self._metrics["processing_seconds"].observe(stats.durations)
+        self._metrics["latency_seconds"].observe([max(now - at, 0) for at in stats.timestamps if at > 0])
 
     def restored(self, streams: list[tuple[str, Stream]], gauges: dict[str, int], seconds: float) -> None:
         self._metrics["restore_seconds"].set(seconds)
