@@ -4,19 +4,20 @@ import click
 from click.core import ParameterSource
 
 from driftknn.core.errors import InputError
-from driftknn.core.settings import ModelSettings
+from driftknn.core.settings import LABEL_OPTIONS, ModelSettings
 from driftknn.core.unused_options import unused_options
 from driftknn_cli.options import Values, config_table, given, model_grid
 
 _OVERRIDES_CONFIG = (ParameterSource.COMMANDLINE, ParameterSource.ENVIRONMENT)
+_USED_BY_AUTO = ("training", *LABEL_OPTIONS)
 
 
 def configurations(values: Values) -> list[ModelSettings]:
     """The grid, without equivalent configurations. `--auto` is one more, or the only one if given alone."""
-    others = given(ModelSettings, values).keys() - {"auto", "training"}
+    others = given(ModelSettings, values).keys() - {"auto", *_USED_BY_AUTO}
     grid = model_grid({**values, "auto": None}) if others or not values.get("auto") else []
     if values.get("auto"):
-        grid += model_grid({"auto": True, "training": values.get("training")})
+        grid += model_grid({"auto": True} | {name: values.get(name) for name in _USED_BY_AUTO})
     distinct: dict[object, ModelSettings] = {}
     for settings in grid:
         distinct.setdefault(tuple(effective(settings).items()), settings)
@@ -25,20 +26,24 @@ def configurations(values: Values) -> list[ModelSettings]:
 
 def effective(settings: ModelSettings) -> dict[str, object]:
     """The settings that affect this configuration's predictions."""
-    if settings.auto:
-        return {"auto": True, "training": settings.training}
-    return settings.model_dump(exclude={*unused_options(settings), "auto", "explain"})
+    left_out = {*unused_options(settings), "explain", "auto"}
+    return ({"auto": True} if settings.auto else {}) | settings.model_dump(
+        exclude=left_out, exclude_none=True
+    )
 
 
 def stream_tables() -> dict[str, dict[str, object]]:
     """The checked options of each stream that has a table."""
-    tables = {}
+    tables, timeout = {}, click.get_current_context().params.get("label_timeout")
     for name, table in config_table("streams").items():
         if not isinstance(table, dict):
             raise InputError(f"streams.{name} in the config file must be a table of model options")
-        tables[name] = {key.lower(): v.lower() if isinstance(v, str) else v for key, v in table.items()}
+        tables[name] = options = {key.lower().replace("-", "_"): value for key, value in table.items()}
+        for key in options.keys() - LABEL_OPTIONS:  # letter case matters in a class and in a duration
+            options[key] = options[key].lower() if isinstance(options[key], str) else options[key]
         try:
-            ModelSettings().updated(tables[name])
+            # The label_timeout that a default_label needs may come from outside the table.
+            ModelSettings().updated({"label_timeout": timeout} | options)
         except InputError as error:
             nested = any(isinstance(value, dict) for value in table.values())
             hint = '; quote a name with a dot in it, as in [streams."a.b"]' if nested else ""

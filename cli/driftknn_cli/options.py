@@ -2,19 +2,21 @@
 
 import difflib
 import itertools
+import json
 import tomllib
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 import click
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
 from driftknn.core.errors import InputError
-from driftknn.core.settings import ModelSettings, first_fault
+from driftknn.core.settings import LABEL_OPTIONS, ModelSettings, first_fault
 from driftknn.core.unused_options import without_effect
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -51,6 +53,18 @@ class CommaList(click.ParamType[tuple[Any, ...]]):
         if isinstance(self._item, click.Choice) and list(items) == ["all"]:
             return tuple(self._item.choices)
         return tuple(dict.fromkeys(self._item.convert(str(item).strip(), param, ctx) for item in items))
+
+
+class _Class(click.ParamType[int | str]):
+    """A whole number is an integer, as it is in a file. Within double quotes it is a string."""
+
+    name = "class"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int | str:
+        with suppress(ValueError):
+            if type(parsed := json.loads(value)) in (int, str):
+                return cast(int | str, parsed)
+        return str(value)
 
 
 class _Option(click.Option):
@@ -90,8 +104,10 @@ def _declare(name: str, field: FieldInfo, grid: bool) -> Callable[[F], F]:
     if field.default_factory is None and field.default not in (None, ()):
         default = ",".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
         text = f"{text} [default: {default}]"
-    kind = _click_type(field.annotation)
-    return option(f"--{flag}", type=CommaList(kind) if grid else kind, help=text)
+    kind = _Class() if name == "default_label" else _click_type(field.annotation)
+    return option(
+        f"--{flag}", type=CommaList(kind) if grid and name not in LABEL_OPTIONS else kind, help=text
+    )
 
 
 def options_of(
@@ -132,9 +148,12 @@ def model_grid(values: Values) -> list[ModelSettings]:
     ]
 
 
-def unused_option_notes(values: Values, grid: Sequence[ModelSettings] = ()) -> list[str]:
+def unused_option_notes(
+    values: Values, grid: Sequence[ModelSettings] = (), has_clock: bool = True
+) -> list[str]:
     """A note for each given model option that has no effect in `grid` (default: the grid of `values`)."""
-    return [f"--{text}" for text in without_effect(given(ModelSettings, values), grid or model_grid(values))]
+    notes = without_effect(given(ModelSettings, values), grid or model_grid(values), has_clock)
+    return [f"--{text.replace('_', '-')}" for text in notes]
 
 
 def config_table(name: str) -> dict[str, Any]:
@@ -163,13 +182,17 @@ def _load_config(ctx: click.Context, param: click.Parameter, path: Path | None) 
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}") from None
-    ours, defaults = _keys(ctx.command), {}
+    ours, defaults = _keys(ctx.command), dict[str, object]()
     for written, value in document.items():
         key = written.lower().replace("-", "_")
         if key in TABLES:
             if not isinstance(value, dict):
                 raise InputError(f"{path}: {key} must be a table, which starts with [{key}]")
             ctx.meta[f"driftknn.{key}"] = value
+        elif key in ours and isinstance(ours[key].type, _Class):
+            if isinstance(value, bool) or not isinstance(value, int | str):
+                raise InputError(f"{path}: {key} must be a class: an integer or a string")
+            defaults[key] = json.dumps(value)
         elif key in ours and not isinstance(value, dict):
             # Pass values as text, so that click checks them like flags: k = 2.5 is refused, not truncated.
             texts = list(map(str, value if isinstance(value, list) else [value]))

@@ -1,5 +1,6 @@
 """Send a source to Kafka as a live producer would: batches first, their labels later."""
 
+import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -9,6 +10,8 @@ from driftknn.kafka.sending import Sender
 from driftknn.wire.encoding import encode_batch, encode_message
 from driftknn_producers.options import ReplayOptions
 from driftknn_producers.sources import Chunk, Source, delayed
+
+_BATCHES_PER_RUN = 10**9
 
 
 def replay(
@@ -31,12 +34,16 @@ def replay(
             sender.send(encode_message("reset", stream))
         if settings:
             sender.send(encode_message("configure", stream, settings=settings, statistics=statistics))
+    # Each run has batch ids of its own, or it would replace or label the batches of another producer. They
+    # stay below 2**53, which any JSON reader can hold.
+    first_id = (1_000_000 + secrets.randbelow(8_000_000)) * _BATCHES_PER_RUN
     for kind, number, chunk in delayed(_paced(source, options, stop), label_delay):
+        batch_id = first_id + number
         for stream in streams:
             if kind == "batch":
-                sender.send(encode_batch(stream, number, chunk.features, encoding=options.encoding))
+                sender.send(encode_batch(stream, batch_id, chunk.features, encoding=options.encoding))
             else:
-                sender.send(encode_message("labels", stream, batch=number, labels=chunk.labels))
+                sender.send(encode_message("labels", stream, batch=batch_id, labels=chunk.labels))
         if kind == "batch":
             on_rows(len(chunk.labels))
     sender.flush()

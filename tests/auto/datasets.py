@@ -47,7 +47,7 @@ def prequential_accuracy(batches, **settings):
     stream = new_stream(ModelSettings(**settings))
     for event in events_of(batches, 1):
         stream.handle(event)
-    return stream.scoreboard.correct / stream.scoreboard.rows
+    return stream.learner.scoreboard.correct / stream.learner.scoreboard.rows
 
 
 POKER = "poker-first-125009.csv.gz"

@@ -16,7 +16,7 @@ def test_columns_that_mean_nothing_alone_are_found_among_noise(random):
     features = random.uniform(-1, 1, (6000, 12))
     labels = (features[:, 3] * features[:, 7] > 0).astype(int)
     features *= 10.0 ** random.integers(-3, 4, 12)
-    weights = run(features, labels)[0].config.predictor.save()["column_weights"][1, :12]
+    weights = run(features, labels)[0].learner.config.predictor.save()["column_weights"][1, :12]
     assert set(np.argsort(weights)[-2:]) == {3, 7}
     assert accuracies(features, labels)[-3:].mean() > 0.95 > accuracies(features, labels, auto=False).max()
 
@@ -26,7 +26,7 @@ def test_noisy_labels_are_outvoted(random):
     labels = ((features.sum(axis=1) > 1) ^ (random.random(6000) < 0.25)).astype(int)
     tuned, plain = (accuracies(features, labels, auto=auto)[3:].mean() for auto in (True, False))
     assert 0.75 - tuned < (0.75 - plain) / 2  # 0.75 is the best possible
-    assert run(features, labels)[0].config.predictor.describe()["leaders"][0]["k"] >= 10
+    assert run(features, labels)[0].learner.config.predictor.describe()["leaders"][0]["k"] >= 10
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -75,7 +75,7 @@ def test_it_beats_the_default_at_any_batch_size_and_delay(random, size, delay, t
 def test_leaders_have_distinct_readable_names_and_falling_weights(random):
     features = random.normal(size=(2000, 3))
     stream, _ = run(features, (features[:, 0] > 0).astype(int))
-    predictor, names = stream.config.predictor, set()
+    predictor, names = stream.learner.config.predictor, set()
     weights = [leader["weight"] for leader in predictor.describe()["leaders"]]
     assert weights == sorted(weights, reverse=True)
     assert 0 < sum(weights) <= 1

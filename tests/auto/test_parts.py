@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from driftknn.core.memory.batch import LABEL
+from driftknn.core.memory.window import LABEL
 from driftknn.core.model.auto import column_weights, rules, trials
 from driftknn.core.model.auto.added_columns import add_columns
 from driftknn.core.model.auto.approx_exp import approx_exp
@@ -64,12 +64,12 @@ def test_weight_goes_to_the_candidate_that_is_right_however_the_labels_are_split
     truth = random.integers(2, size=7000)
     first = random.integers(16, size=(len(tried), candidates))
     first[:, 9] = 15 * (truth[tried] == 0)
-    lines = trials.pack(tried, np.tile([0, 1], (len(tried), 1)), [(first << 4 | 15 - first).astype(np.uint8)])
+    lines = trials.pack(np.tile([0, 1], (len(tried), 1)), [(first << 4 | 15 - first).astype(np.uint8)])
 
     def weights_after(messages, codes):
         weights, losses = np.full(candidates, 1 / candidates), (np.zeros(2), np.zeros(candidates))
-        for rows in np.array_split(np.arange(7000), messages):
-            trials.score(weights, *losses, lines, rows, codes[rows])
+        for rows in np.array_split(np.arange(len(tried)), messages):
+            trials.score(weights, *losses, lines[rows], codes[tried[rows]])
         return weights
 
     assert weights_after(1, truth)[9] > 0.9

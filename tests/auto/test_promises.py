@@ -15,9 +15,14 @@ from tests.core.driving import batch, published, saved, stream_with
 
 
 def learned(stream):
-    state = stream.config.predictor.save()
+    state = stream.learner.config.predictor.save()
     arrays = [state[name] for name in ("weights", "loss_scale", "loss_runs", "column_weights")]
     return [*arrays, np.array([state["adapted_at"]])]
+
+
+def latest_trials(stream):
+    trials = stream.learner.table.attachments["trials"]
+    return trials.pool[trials.used - 20 : trials.used]
 
 
 def restored(topic):
@@ -54,7 +59,7 @@ def test_a_stream_restored_after_every_message_gives_the_same_bytes():
         assert published(log.stream.handle(event)) == published(steady.handle(event))
         log.write(topic)
         log = restored(topic)
-    assert steady.history.window.start > 0
+    assert steady.learner.history.window.start > 0
 
 
 NEW_VIEW = views.View("manhattan", "current", "robust", 2000, views.VIEWS[1].learning)
@@ -70,10 +75,16 @@ def test_a_stream_carries_on_in_a_release_with_other_views(monkeypatch, later_vi
     for event in sent[:20]:
         log.stream.handle(event)
     log.write(topic)
-    before, waiting = log.stream.config.predictor.save(), log.stream.waiting.oldest().pending.trials
+    before, waiting = (
+        log.stream.learner.config.predictor.save(),
+        latest_trials(log.stream),
+    )
     monkeypatch.setattr(predictor, "VIEWS", later_views)
     log = restored(topic)
-    after, moved = log.stream.config.predictor.save(), log.stream.waiting.oldest().pending.trials
+    after, moved = (
+        log.stream.learner.config.predictor.save(),
+        latest_trials(log.stream),
+    )
 
     def of(view, state, table):
         return table.reshape(*table.shape[:-1], len(state["views"]), -1)[..., state["views"].index(view), :]
@@ -83,7 +94,7 @@ def test_a_stream_carries_on_in_a_release_with_other_views(monkeypatch, later_vi
         ratios += [*of(view, after, after["weights"]) / of(view, before, before["weights"])]
         for table in (lambda state: state["column_weights"].ravel(), lambda state: state["loss_runs"]):
             np.testing.assert_array_equal(of(view, after, table(after)), of(view, before, table(before)))
-        np.testing.assert_array_equal(of(view, after, moved[:, 12:]), of(view, before, waiting[:, 12:]))
+        np.testing.assert_array_equal(of(view, after, moved[:, 8:]), of(view, before, waiting[:, 8:]))
     np.testing.assert_allclose(ratios, ratios[0])
     assert after["weights"].sum() == pytest.approx(1)
     # Each commit stores the new names, and so must store the trials that go with them.
@@ -92,8 +103,8 @@ def test_a_stream_carries_on_in_a_release_with_other_views(monkeypatch, later_vi
         assert published(log.stream.handle(event)) == published(steady.handle(event))
         log.write(topic)
         log = restored(topic)
-    assert steady.scoreboard.rows == 3800
-    assert steady.scoreboard.correct / 3800 > 0.7
+    assert steady.learner.scoreboard.rows == 3800
+    assert steady.learner.scoreboard.correct / 3800 > 0.7
 
 
 def test_what_it_has_learned_outlasts_being_switched_off():
@@ -124,15 +135,15 @@ def test_predicting_changes_nothing_and_the_probabilities_agree_with_the_answer(
     features, labels = mixed(6500)
     stream, _ = run(features[:2000], labels[:2000])
     stream.handle(batch("large", features[2000:]))
-    before = saved(stream)
-    first, again = (stream.predict(stream.waiting.batches["large"]) for _ in range(2))
+    before, learner = saved(stream), stream.learner
+    first, again = (learner.predict(learner.table.slots_of(learner.history.received - 1)) for _ in range(2))
     assert saved(stream) == before
     table = first.probabilities()
     np.testing.assert_array_equal(table, again.probabilities())
     np.testing.assert_allclose(table.sum(axis=1), 1)
     np.testing.assert_array_equal(table.max(axis=1), first.confidence)
     np.testing.assert_array_equal(table[np.arange(4500), first.classes], first.confidence)
-    assert (np.array(stream.classes.decode(first.classes)) == labels[2000:]).mean() > 0.7
+    assert (np.array(stream.learner.classes.decode(first.classes)) == labels[2000:]).mean() > 0.7
 
 
 def test_class_names_do_not_matter():
@@ -154,7 +165,7 @@ def test_the_state_and_the_trials_are_small():
     stream, _ = run(*mixed(1000))
     stream.handle(batch("waiting", mixed(5000)[0]))
     assert sum(array.nbytes for array in learned(stream)) < 1024
-    assert stream.waiting.batches["waiting"].pending.trials.nbytes <= 8 * 5000
+    assert stream.learner.table.attachments["trials"].pool.nbytes <= 8 * 6000
 
 
 @pytest.mark.parametrize("size", [1, 1000])
@@ -171,8 +182,8 @@ def test_no_prediction_searches_more_than_is_stated(monkeypatch, size):
         pairs.clear()
         stream.handle(batch(f"next {number}", random.normal(size=(size, 4))))
         assert 0 < sum(pairs) <= predictor.SEARCHES * size * views.LONG
-    assert len(stream.history.window) == views.LONG
-    assert len(stream.history.window._copies) == stream.config.predictor.scaled_copies
+    assert len(stream.learner.history.window) == views.LONG
+    assert len(stream.learner.history.window._copies) == stream.learner.config.predictor.scaled_copies
 
 
 ODD_TABLES = {
@@ -197,7 +208,7 @@ def test_odd_tables_give_sound_votes_and_a_sound_state(name):
     stream, results = run(features, random.integers(3, size=len(features)), 150)
     confidence = np.concatenate([result.confidence for result in predicted(results)])
     assert ((confidence >= 1 / 3 - 1e-9) & (confidence <= 1)).all()
-    state = stream.config.predictor.save()
+    state = stream.learner.config.predictor.save()
     assert all(np.isfinite(array).all() for array in learned(stream))
     assert state["weights"].sum() == pytest.approx(1)
     assert (state["column_weights"] > 0).all()
@@ -220,4 +231,4 @@ def test_it_can_be_switched_on_over_any_window(window):
             stream.handle(batch("unknown", features[:1], labels=[None]))
         results += stream.handle(event)
     assert len(predicted(results)[-1].model["leaders"]) == 3
-    assert stream.scoreboard.rows == 1000
+    assert stream.learner.scoreboard.rows == 1000

@@ -56,11 +56,11 @@ def published(results):
 
 def saved(stream):
     """Everything that a worker would store of the stream."""
-    records, history = {}, stream.history
-    unsaved = history.unsaved
+    records, table, early = {}, stream.learner.table, stream.early
+    unsaved = table.unsaved, early.unsaved
     Changelog("s", stream).write(records)
-    history.unsaved = unsaved
-    return records, stream.reservation.bytes
+    table.unsaved, early.unsaved = unsaved
+    return records, stream.memory_bytes()
 
 
 def refusal(stream, event):

@@ -80,4 +80,4 @@ def test_caches_never_change_a_result(seed):
                 "window": [20, 200],
             }
             send(Configure({name: random.choice(values).item() for name, values in changes.items()}))
-    assert live.scoreboard.rows > 100
+    assert live.learner.scoreboard.rows > 100

@@ -91,7 +91,7 @@ def test_every_form_of_table_gives_the_same_rows(form):
     model.learn(form(NUMBERS), list("vwxyz"))
     assert model.predict(form(NUMBERS[::-1])).tolist() == list("zyxwv")
     model.learn(form(NUMBERS[::-1]), list("edcba"))
-    assert model._stream.history.received == 2  # it found the batch that it had predicted
+    assert model._learner.history.received == 2  # it found the batch that it had predicted
     assert model.predict(NUMBERS).tolist() == list("abcde")
 
 
@@ -198,7 +198,7 @@ def test_it_goes_on_in_another_process_after_pickling():
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), [0], "more than one column is named 'a'"),
         (pd.DataFrame({"a": [1], "c": [2]}), [0], "missing: 'b'; new: 'c'"),
         ([[1, 2, 3]], [0], "3 columns where the stream has 2"),
-        ([[1, 2]], [0, 1], "2 labels for 1 rows"),
+        ([[1, 2]], [0, 1], "2 labels for 1 row"),
         ([[1, 2]], "a", "one flat sequence"),
         ([[1, 2]], 0, "one flat sequence"),
         ([[1, 2]], {0: "a"}, "one flat sequence"),

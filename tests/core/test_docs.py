@@ -31,5 +31,6 @@ def test_every_option_value_and_figure_is_described():
     section = text.split("## Options")[1].split("##")[0]
     defaults = {name: json.dumps(value).strip('"') for name, value in ModelSettings()}
     assert dict(re.findall(r"^\| `(\w+)` \| `([\w.]+)`", section, re.MULTILINE)) == defaults
-    values = [value for field in ModelSettings.model_fields.values() for value in get_args(field.annotation)]
+    choices = (get_args(field.annotation) for field in ModelSettings.model_fields.values())
+    values = [value for each in choices for value in each if isinstance(value, str)]
     assert [name for name in (*values, *FIGURES) if f"`{name}`" not in text] == []

@@ -16,5 +16,5 @@ def test_accuracy(data_dir, name, options, rows, accuracy):
     stream = stream_with(**options)
     for event in events_of(batches_of(open_source(name, SourceOptions(data_dir=data_dir, offline=True))), 1):
         stream.handle(event)
-    assert stream.scoreboard.rows == rows
-    assert stream.scoreboard.correct / rows == pytest.approx(accuracy, abs=0.001)
+    assert stream.learner.scoreboard.rows == rows
+    assert stream.learner.scoreboard.correct / rows == pytest.approx(accuracy, abs=0.001)

@@ -202,8 +202,8 @@ tables = st.lists(st.lists(extreme, min_size=2, max_size=2), min_size=1, max_siz
 def test_no_figure_is_ever_nan(batches, model, spread):
     stream = stream_with(explain=True, spread=spread, **model)
     stream.handle(batch("first", batches[0], [0] * len(batches[0])))
-    for rows in batches[1:]:
-        result, _ = stream.handle(batch("next", rows, [1] * len(rows)))
+    for number, rows in enumerate(batches[1:]):
+        result, _ = stream.handle(batch(number, rows, [1] * len(rows)))
         found, drift = np.array(neighbours(result, "distance")), result.drift
         assert (found >= 0).all()
         assert (found[:, 1:] >= found[:, :-1]).all()

@@ -1,10 +1,10 @@
-"""Which event gives which results: cold start, delays, repeats, ids, columns, configure and reset."""
+"""Which event gives which results: cold start, delays, ids, columns, configure and reset."""
 
 import numpy as np
 import pytest
 
 from driftknn.core.errors import Reason
-from driftknn.core.events import Configure, Counted, NewLabels, Predicted, Reset, Scored
+from driftknn.core.events import Configure, NewLabels, Predicted, Reset, Scored
 from driftknn.core.scaling.fixed_statistics import FullStatistics
 from tests.core.driving import batch, drifting, neighbours, published, refusal, saved, stream_with
 
@@ -41,7 +41,7 @@ def test_the_rest_of_a_batch_is_predicted_once_part_of_it_is_labelled():
     (result,) = stream.handle(NewLabels(["high", "low"], ids=["c", "a"]))
     assert (result.ids, result.predictions) == (["b", "d"], ["low", "high"])
     assert (len(result.confidence), neighbours(result, "id")) == (2, [["a"], ["c"]])
-    (scored,) = stream.handle(NewLabels(["ignored", "low", "ignored", "low"], 0))
+    (scored,) = stream.handle(NewLabels(["low", "low", "high", "low"], 0))
     assert (scored.ids, scored.labels, scored.correct) == (["b", "d"], ["low", "low"], 1)
 
 
@@ -52,11 +52,11 @@ def test_with_fewer_than_k_rows_those_that_exist_vote():
 
 def test_the_published_prediction_is_scored_however_late_the_labels():
     stream = warm(window=2)
-    stream.handle(batch("late", [LOW]), time=100.0)
+    stream.handle(batch("late", [LOW]), 100.0)
     for number in range(1500):
         stream.handle(batch(number, [LOW], ["changed"]))
     stream.handle(Configure({"distance": "cosine"}))
-    (scored,) = stream.handle(NewLabels(["changed"], "late"), time=160.0)
+    (scored,) = stream.handle(NewLabels(["changed"], "late"), 160.0)
     assert (scored.batch, scored.predictions, scored.correct) == ("late", ["low"], 0)
     assert (scored.delay_batches, scored.delay_seconds) == (1501, 60.0)
 
@@ -66,36 +66,8 @@ def test_a_batch_with_labels_equals_the_two_messages_in_turn():
     for number, (rows, labels) in enumerate(zip(*drifting([50, 150, 1, 20]), strict=True)):
         apart = two.handle(batch(number, rows)) + two.handle(NewLabels(labels, number))
         assert published(one.handle(batch(number, rows, labels))) == published(apart)
+    two.clock.messages = one.clock.messages
     assert saved(one) == saved(two)
-
-
-def test_a_repeated_batch_is_ignored_and_a_changed_one_replaces_it():
-    stream = warm()
-    stream.handle(batch(0, [[1.0, None]]))
-    before = saved(stream)
-    assert stream.handle(batch(0, [[1.0, None]])) == [Counted("batches_repeated")]
-    assert saved(stream) == before
-    noted, result = stream.handle(batch(0, [HIGH, HIGH]))
-    assert (noted, result.predictions) == (Counted("batches_replaced"), ["high", "high"])
-    assert stream.handle(batch(0, [HIGH, HIGH], ids=[1, 2]))[0] == Counted("batches_replaced")
-    noted, scored = stream.handle(batch(0, [HIGH, HIGH], ["high", "low"], ids=[1, 2]))
-    assert (noted, scored.total_rows, scored.total_correct) == (Counted("batches_repeated"), 2, 1)
-
-
-def test_a_labelled_id_is_free_again():
-    stream = warm()
-    for _ in range(2):
-        assert list(map(type, stream.handle(batch(0, [LOW], ["low"], ids=["r"])))) == [Predicted, Scored]
-    assert refusal(stream, NewLabels(["low"], 0)).reason == Reason.UNKNOWN_BATCH
-
-
-def test_the_ids_of_a_replaced_batch_are_gone():
-    stream = warm()
-    stream.handle(batch(0, [LOW, LOW], ids=["a", "b"]))
-    stream.handle(NewLabels(["low"], ids=["a"]))
-    stream.handle(batch(0, [HIGH], ids=["c"]))
-    assert refusal(stream, NewLabels(["low"], ids=["b"])).reason == Reason.UNKNOWN_ID
-    assert stream.handle(NewLabels(["low"], ids=["c"]))[0].predictions == ["high"]
 
 
 def test_integers_and_strings_are_different_names():
@@ -113,31 +85,16 @@ def test_labels_by_id_across_batches_come_back_in_their_own_order():
     stream.handle(batch(1, [HIGH, LOW], ids=["c", "d"]))
     (scored,) = stream.handle(NewLabels(["x", None, "high"], ids=["c", "a", "b"]))
     assert (scored.batch, scored.ids, scored.predictions) == (None, ["c", "a", "b"], ["high", "low", "high"])
-    assert (scored.rows, scored.correct, stream.waiting.rows) == (2, 1, 1)
+    assert (scored.rows, scored.correct, stream.learner.waiting.rows) == (2, 1, 1)
     (result,) = stream.handle(batch(2, [HIGH, LOW]))
     assert neighbours(result, "id") == [["b"], ["l"]]  # b was labelled after c, and a was never learned
-
-
-def test_labels_with_an_unknown_or_ambiguous_id_are_refused_whole():
-    stream = warm()
-    stream.handle(batch(0, [LOW, LOW], ids=["a", "twice"]))
-    stream.handle(batch(1, [HIGH], ids=["twice"]))
-    for event, words in [
-        (NewLabels(["new", "new"], ids=["a", "nobody"]), "'nobody' are not waiting"),
-        (NewLabels(["new", "new"], ids=["a", "twice"]), "name the batch too"),
-        (NewLabels(["new"], 1, ["a"]), "'a' are not waiting"),
-    ]:
-        error = refusal(stream, event)
-        assert (error.reason, words in str(error)) == (Reason.UNKNOWN_ID, True)
-    assert stream.handle(NewLabels(["high"], 1, ["twice"]))[0].predictions == ["high"]
-    assert stream.handle(NewLabels(["high"], ids=["twice"]))[0].predictions == ["low"]
 
 
 def test_null_labels_are_neither_scored_nor_learned():
     stream = warm()
     assert list(map(type, stream.handle(batch(0, [LOW], [None])))) == [Predicted]
-    history = stream.history
-    assert (len(history.window), stream.waiting.rows, stream.scoreboard.rows) == (2, 0, 0)
+    history = stream.learner.history
+    assert (len(history.window), stream.learner.waiting.rows, stream.learner.scoreboard.rows) == (2, 0, 0)
 
 
 def test_the_wrong_number_of_labels():
@@ -145,14 +102,14 @@ def test_the_wrong_number_of_labels():
     stream.handle(batch(0, [LOW, HIGH], ids=["a", "b"]))
     for event in NewLabels(["x"], 0), NewLabels(["x"], ids=["a", "b"]), batch(0, [HIGH, LOW], ["x"]):
         error = refusal(stream, event)
-        assert (error.reason, str(error)) == (Reason.LABELS, "1 labels for 2 rows")
+        assert (error.reason, str(error)) == (Reason.LABELS, "1 label for 2 rows")
 
 
 def test_named_columns_match_in_any_order():
     stream = stream_with(k=1, distance="manhattan")
     stream.handle(batch(0, [[1, 9, "x"], [9, 1, "x"]], ["a low", "b low"], columns=["a", "b", "c"]))
     assert stream.handle(batch(1, [["x", 1, 9]], columns=["c", "a", "b"]))[0].predictions == ["a low"]
-    assert stream.handle(batch(1, [[9, "x", 1]], columns=["b", "c", "a"])) == [Counted("batches_repeated")]
+    assert stream.handle(batch(1, [[9, "x", 1]], columns=["b", "c", "a"])) == []  # a repeat
     assert stream.handle(batch(2, [[9, 1, "x"]]))[0].predictions == ["b low"]
 
 
@@ -171,7 +128,7 @@ def test_changed_columns_are_refused_with_the_difference_and_the_way_on(event, w
     error = refusal(stream, event)
     assert error.reason == Reason.COLUMNS
     assert words in str(error)
-    assert "reset the stream" in str(error)
+    assert "reset the stream, which destroys its model, its waiting rows" in str(error)
     stream.handle(Reset())
     assert stream.handle(event) == []
 
@@ -285,5 +242,5 @@ def test_an_explanation_names_a_row_whose_batch_is_otherwise_forgotten():
     stream.handle(batch(0, np.ones((200, 2)), labels, ids=[f"r{row}" for row in range(200)]))
     for number in range(1, 4):
         result, *_ = stream.handle(batch(number, np.ones((600, 2)), [None] * 600))
-    assert len(stream.history.batches[0].values) == 1
+    assert len(stream.learner.table.slots_of(0)) == 1
     assert (neighbours(result)[0], neighbours(result, "id")[0]) == ([70], ["r70"])

@@ -18,13 +18,13 @@ POISONED_WORKER = """
 import itertools
 from driftknn.service import pipeline, stream_store
 from driftknn.service.monitoring import stream_metrics
-from driftknn.core.memory.batch import Batch
+from driftknn.wire.state import changelog
 from driftknn_cli.main import main
 
 real, failures = {name}, itertools.count()
 
 def poisoned(*arguments):
-    text = repr([getattr(each, "id", each) for each in arguments])
+    text = repr(arguments)
     if {trigger!r} in text and next(failures) < {times}:
         raise {error}("injected")
     return real(*arguments)
@@ -64,7 +64,7 @@ def outputs(bootstrap, prefix):
         "pipeline.decode",
         "stream_store.Stream.handle",
         "pipeline.encode_result",
-        "Batch.save",
+        "changelog.pack",
     ],
 )
 def test_a_fault_of_ours_in_any_stage_costs_that_message_alone(bootstrap, prefix, poisoned, outputs, name):
@@ -77,7 +77,7 @@ def test_a_fault_of_ours_in_any_stage_costs_that_message_alone(bootstrap, prefix
 
 @pytest.mark.parametrize(
     ("name", "error", "times"),
-    [("stream_store.Stream.handle", "OSError", 1), ("Batch.save", "MemoryError", 2)],
+    [("stream_store.Stream.handle", "OSError", 1), ("changelog.pack", "MemoryError", 2)],
 )
 def test_a_temporary_fault_costs_nothing(poisoned, outputs, name, error, times):
     worker = poisoned(name, error, times)

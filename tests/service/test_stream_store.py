@@ -39,7 +39,7 @@ def test_a_bad_message_is_a_dead_letter_and_changes_nothing(case):
 def test_a_refused_first_message_leaves_no_stream():
     worker = OfflineWorker()
     worker.commit(batch(labels=[1, 2]), message("reset"))
-    assert (worker.store.streams, worker.store.memory.claimed, list(worker.state)) == ({}, 0, [b"checkpoint"])
+    assert (worker.store.streams, worker.store.memory.used, list(worker.state)) == ({}, 0, [b"checkpoint"])
 
 
 def test_a_message_past_the_size_limit_is_refused():
@@ -65,7 +65,9 @@ def test_an_output_too_large_for_its_topic_is_split_by_rows():
     whole, split = OfflineWorker(), OfflineWorker(topic_bytes=60_000)
     ids = [f"{row:0100}" for row in range(1000)]
     for worker in (whole, split):
-        worker.commit(*(encode_batch("s", number, ROWS, ids=ids, labels=LABELS) for number in range(2)))
+        worker.commit(
+            *(encode_batch("s", number, ROWS + number, ids=ids, labels=LABELS) for number in range(2))
+        )
     for kind in ("predictions", "scores"):
         (one,), parts = records(whole, kind), records(split, kind)
         assert max(map(len, split.outputs[kind, b"s"])) < 60_000
@@ -93,11 +95,11 @@ def test_the_stream_that_hoards_unlabelled_rows_is_the_one_that_loses_them():
     worker.commit(encode_batch("modest", 0, ROWS))
     stats = worker.commit(*(encode_batch("hoarder", number, ROWS) for number in range(100))).stats
     assert stats.streams["hoarder"].counts["rows_expired"] > 50_000
-    assert worker.store.memory.claimed + worker.store.memory.waiting <= 4 << 20
+    assert worker.store.memory.used <= 4 << 20
 
-    counted = worker.store.memory.claimed, worker.store.memory.waiting
+    counted = worker.store.memory.used, worker.store.memory.flexible
     worker.restore()
-    assert (worker.store.memory.claimed, worker.store.memory.waiting) == counted
+    assert (worker.store.memory.used, worker.store.memory.flexible) == counted
     worker.commit(encode_message("labels", "modest", batch=0, labels=LABELS))
     assert not worker.dead_letters
 

@@ -6,12 +6,12 @@ from collections import defaultdict
 import numpy as np
 
 from driftknn.core.errors import Rejected
-from driftknn.core.events import Counted, Predicted
+from driftknn.core.events import Predicted, Unused
 from driftknn.core.settings import Limits, ModelSettings
 from driftknn.core.stream import Stream
 from driftknn.wire.encoding import Encoded, encode_batch, encode_message
 from driftknn.wire.messages import decode
-from driftknn.wire.publishing import encode_result
+from driftknn.wire.publishing import encode_labels, encode_result
 from driftknn_producers.sources import delayed
 
 WIDTH = 4
@@ -30,6 +30,9 @@ STREAMS = {
     "rows": ({"normalization": "previous", "window": 40, "distance": "chebyshev"}, "single ids json"),
     "explained": ({"explain": True, "k": 2, "window": 90, "distance": "minkowski"}, "ids text json"),
     "restless": ({"window": 500}, "changes junk"),
+    "untidy": ({"window": 200, "normalization": "current"}, "untidy"),
+    "expiring": ({"label_timeout": "330m", "auto": True}, "untidy"),
+    "default label": ({"label_timeout": "330m", "default_label": "no", "window": 60}, "untidy single"),
 }
 
 
@@ -58,12 +61,33 @@ def _labels_by_id(name, rng, owed, ids, labels):
         yield encode_message("labels", name, ids=[pair[0] for pair in now], labels=[pair[1] for pair in now])
 
 
+def _untidy(name, rng, chunks):
+    """Labels that are early, late, repeated, wrong at first or missing, and rows that come again.
+
+    Messages are whole hours apart and timeouts end on the half hour, so no pause in a test brings a tick.
+    """
+    due, upcoming = defaultdict(list), list(itertools.islice(chunks, 2))
+    for hour, chunk in enumerate(chunks):
+        time = 1_600_000_000 + 3600 * hour + 10**8 * (rng.random() < 0.01)
+        for row_id, label in zip(*chunk[1:], strict=True):  # these rows are sent two hours from now
+            for _ in range(rng.choice(3, p=[0.1, 0.7, 0.2])):
+                due[hour + rng.integers(10)].append((row_id, label if rng.random() < 0.9 else "yes"))
+        (rows, ids, _), upcoming = upcoming[0], [upcoming[1], chunk]
+        for batch in [hour, *[hour, f"{hour} again"][: rng.choice(3, p=[0.8, 0.1, 0.1])]]:
+            yield encode_batch(name, batch, rows, ids=ids, time=time)
+        if labels := due.pop(hour, None):
+            ids, labels = zip(*labels, strict=True)
+            yield encode_message("labels", name, ids=ids, labels=labels, time=1_600_000_000 + 3600 * hour)
+
+
 def traffic(name, seed):
     """The endless records of one of STREAMS."""
     index = list(STREAMS).index(name)
     (settings, quirks), rng, owed = STREAMS[name], np.random.default_rng([seed, index]), []
     full = {"scaler": "minmax", "center": [0.0] * WIDTH, "scale": [19.0] + [1.0] * (WIDTH - 1)}
     yield encode_message("configure", name, settings=settings, statistics=full if name == "full" else None)
+    if "untidy" in quirks:
+        yield from _untidy(name, rng, _chunks(rng, quirks))
     for kind, number, (rows, ids, labels) in delayed(_chunks(rng, quirks), 1 + index % 5):
         if kind == "batch":
             ids, encoding = ids if "ids" in quirks else None, "json" if "json" in quirks else "arrow"
@@ -109,7 +133,9 @@ def undisturbed(records):
             outputs["dead-letter", key].append(value)
             continue
         for result in results:
-            if not isinstance(result, Counted):
+            if isinstance(result, Unused):
+                outputs["dead-letter", key] += encode_labels(name, result.labels, limits.max_message_bytes)
+            else:
                 kind = "predictions" if isinstance(result, Predicted) else "scores"
                 outputs[kind, key] += encode_result(name, result, limits.max_message_bytes)
     return dict(outputs)

@@ -13,7 +13,7 @@ from driftknn.wire import messages
 from driftknn.wire.state import packing
 from driftknn.wire.state.partition import PartitionState, Placement
 from tests.support.offline_worker import OfflineWorker
-from tests.support.workload import mixed_traffic
+from tests.support.workload import STREAMS, mixed_traffic
 
 FOLDER = Path(__file__).with_name("fixtures")
 CURRENT = FOLDER / f"messages-{messages.VERSION}-state-{packing.VERSION}.parquet"
@@ -29,7 +29,8 @@ def read(path, section):
 def write():
     traffic, worker = mixed_traffic(0), OfflineWorker()
     sections = {
-        name: list(itertools.islice(traffic, 12 * count)) for name, count in (("before", 11), ("after", 4))
+        name: list(itertools.islice(traffic, len(STREAMS) * count))
+        for name, count in (("before", 11), ("after", 4))
     }
     for record in sections["before"]:
         worker.commit(record)

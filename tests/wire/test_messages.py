@@ -58,7 +58,7 @@ def test_numbers_arrive_to_the_last_bit():
         (("s", 0.5, [[1]]), {}, "batch"),
         (("s", 0, [1, 2]), {}, "rows"),
         (("s", 0, [[np.inf]]), {}, "infinite"),
-        (("s", 0, [[1]]), {"labels": [1, 2]}, "2 labels for 1 rows"),
+        (("s", 0, [[1]]), {"labels": [1, 2]}, "2 labels for 1 row"),
         (("s", 0, [[1]]), {"columns": ["a", "b"]}, "2 column names"),
     ],
 )

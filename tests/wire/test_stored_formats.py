@@ -14,7 +14,7 @@ SAMPLES = sorted(samples.FOLDER.iterdir())
 def essentials(value):
     """A better `--auto` may answer otherwise, but must still know every row."""
     record = orjson.loads(value)
-    exact = not record["stream"].startswith(("auto", "restless"))
+    exact = not record["stream"].startswith(("auto", "restless", "expiring"))
     fields = ["batch", "ids", "labels", "rows", *["predictions", "confidence", "correct", "total"] * exact]
     return {name: record.get(name) for name in fields}, record.get("total", {}).get("rows")
 

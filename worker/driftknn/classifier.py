@@ -9,14 +9,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from driftknn.core.errors import InputError
-from driftknn.core.events import Configure
-from driftknn.core.labels.waiting import match_all
-from driftknn.core.memory.batch import Batch
+from driftknn.core.learner import Learner
+from driftknn.core.memory.records import WAITING
 from driftknn.core.model.vote import Prediction
 from driftknn.core.scaling import scalers
 from driftknn.core.scaling.fixed_statistics import FullStatistics
 from driftknn.core.settings import IN_PROCESS, ModelSettings
-from driftknn.core.stream import Admitted, Stream
 from driftknn.core.types import Floats, Ints
 from driftknn.core.unused_options import without_effect
 from driftknn.cpus import respect_cpu_quota
@@ -24,13 +22,16 @@ from driftknn.wire.tables import to_labels, to_rows
 
 respect_cpu_quota()  # on import, since a classifier that is unpickled runs no constructor
 
+_OTHER_COLUMNS = "or make another classifier"
+
 
 class StreamClassifier:
     """A streaming kNN that predicts exactly as the worker does.
 
     Options are those of the command line: `distance`, `p`, `normalization`, `scaler`, `k`, `window`,
     `training`, `spread` and `auto`. `normalization="full"` also needs `whole_stream`: every row, in advance.
-    An option that the others leave without effect, such as `k` beside `auto`, gives a warning.
+    An option that the others leave without effect, such as `k` beside `auto`, gives a warning. With
+    `label_timeout` and `default_label`, a row that `learn` gets with no label takes the default.
 
     `X` is an array, a list of rows, a data frame or an Arrow table. NaN and None are missing cells, and text
     columns are categories. Mistakes raise `InputError`, a `ValueError`, and change nothing.
@@ -53,13 +54,10 @@ class StreamClassifier:
                 raise InputError("normalization `full` needs every row in advance: pass whole_stream=X")
             rows = to_rows(whole_stream, IN_PROCESS)
             full = FullStatistics(settings.scaler, scalers.fit(rows.values, settings.scaler), rows.columns)
-        self._stream = Stream(settings, IN_PROCESS, publishes=False)
-        self._stream.handle(Configure({}, full))
-        for text in without_effect(options, [settings]):
+        self._learner = Learner(settings, IN_PROCESS, full)
+        for text in without_effect(options, [settings], has_clock=False):
             warnings.warn(f"The option {text}", stacklevel=2)
-        self._unlabelled: dict[int, list[Batch]] = {}
-        """The waiting batches by a digest of their values, since callers give no batch ids."""
-        self._answer: tuple[Batch, Prediction] | None = None  # the latest, until something is learned
+        self._answer: Prediction | None = None  # of the latest batch, until something is learned
         self._codes_by_name: Ints = np.zeros(0, np.int64)
         self._names_by_code: NDArray[Any] = np.zeros(0, object)
 
@@ -76,61 +74,77 @@ class StreamClassifier:
 
         The rows count as the stream's next batch, unless they are the latest batch asked about again.
         """
-        batch, answer = self._ask(X)
-        return np.full(len(batch.values), None) if answer is None else self._names_by_code[answer.classes]
+        rows, answer = self._ask(X)
+        return np.full(rows, None) if answer is None else self._names_by_code[answer.classes]
 
     def predict_proba(self, X: Any) -> Floats:
         """Each class's share of the vote: (rows, len(classes_))."""
-        batch, answer = self._ask(X)
+        rows, answer = self._ask(X)
         if answer is None:
-            return np.zeros((len(batch.values), 0))
+            return np.zeros((rows, 0))
         return answer.probabilities().take(self._codes_by_name, axis=1)
 
     def learn(self, X: Any, y: Any) -> None:
         """Learn the labels of a batch that was predicted earlier, or of a new one. None skips a row."""
-        # An array that equals a waiting batch has been copied and checked already.
+        learner = self._learner
+        # An array that equals a waiting batch has been checked already.
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype == np.float64
-        if is_plain and (batch := self._find_waiting(X)):
+        if is_plain and (slots := self._find_waiting(X)) is not None:
             codes = self._encode(y, len(X))
         else:
-            rows = self._stream.admit(to_rows(X, IN_PROCESS))
+            rows = learner.admit(to_rows(X, IN_PROCESS), _OTHER_COLUMNS)
             codes = self._encode(y, len(rows.values))
-            batch = self._find_waiting(rows.values) or self._receive(rows)
-        self._forget(batch)
+            if (slots := self._find_waiting(rows.values)) is None:
+                slots = learner.receive(rows, _digest(rows.values))
         self._answer = None
-        self._stream.learn([match_all(batch)], codes)
-        self._stream.history.forget_unneeded()
+        if learner.config.predictor.adaptive:  # auto learns from its trials, even of rows never asked about
+            for unpredicted in learner.unpredicted_among(slots):
+                learner.predict(unpredicted)
+        learner.learn(slots, codes)
+        self._finish()
 
-    def _ask(self, X: Any) -> tuple[Batch, Prediction | None]:
-        stream = self._stream
-        rows = stream.admit(to_rows(X, IN_PROCESS))
-        batch = stream.waiting.batches.get(stream.history.received - 1)
-        if batch is None or not _same(batch, rows.values):
-            batch = self._receive(rows)
-        if not stream.can_predict:
-            return batch, None
-        if self._answer is None or self._answer[0] is not batch:
-            self._answer = batch, stream.predict(batch)
-        return self._answer
+    def _ask(self, X: Any) -> tuple[int, Prediction | None]:
+        """Returns the number of rows, and their prediction if there can be one."""
+        learner = self._learner
+        rows = learner.admit(to_rows(X, IN_PROCESS), _OTHER_COLUMNS)
+        slots = learner.table.slots_of(learner.history.received - 1)
+        if not self._waits_with(slots, rows.values):
+            slots, self._answer = learner.receive(rows, _digest(rows.values)), None
+        if self._answer is None and learner.can_predict:
+            self._answer = learner.predict(slots, rows.values)
+        self._finish()
+        return len(slots), self._answer
 
-    def _receive(self, rows: Admitted) -> Batch:
-        batch = self._stream.receive(rows, self._stream.history.received)
-        self._unlabelled.setdefault(_digest(rows.values), []).append(batch)
-        for expired in self._stream.expire():
-            self._forget(expired)
-        self._stream.history.forget_unneeded()
-        return batch
+    def _finish(self) -> None:
+        """What a stream does after each message."""
+        learner = self._learner
+        if learner.config.predictor.adaptive:
+            for slots in learner.release_backlog(0.0):
+                learner.predict(slots)
+        while (excess := learner.waiting.bytes - learner.limits.max_waiting_bytes) > 0 and learner.thin(
+            excess
+        ):
+            pass
+        learner.history.forget_unneeded()
 
-    def _find_waiting(self, values: Floats) -> Batch | None:
-        """The oldest unlabelled batch with these rows."""
-        alike = self._unlabelled.get(_digest(values), [])
-        return next((batch for batch in alike if _same(batch, values)), None)
+    def _find_waiting(self, values: Floats) -> Ints | None:
+        """The oldest unlabelled batch with these rows. A batch's id is a digest, since callers give none."""
+        table = self._learner.table
+        alike = table.batch_ids.slots_named(_digest(values))
+        for first in alike[table.records["status"][alike] == WAITING]:
+            if self._waits_with(slots := table.slots_of(table.records["batch"].item(first)), values):
+                return slots
+        return None
 
-    def _forget(self, batch: Batch) -> None:
-        digest = _digest(batch.values)
-        self._unlabelled[digest].remove(batch)
-        if not self._unlabelled[digest]:
-            del self._unlabelled[digest]
+    def _waits_with(self, batch: Ints, values: Floats) -> bool:
+        """Bit for bit, so that missing cells match."""
+        table = self._learner.table
+        if (len(batch), table.values.shape[1]) != values.shape or not len(batch):
+            return False
+        start = batch.item(0)
+        ours, theirs = table.values[start : start + len(batch)], np.ascontiguousarray(values)
+        waits = table.records["status"].item(start) == WAITING
+        return waits and bool(pa.py_buffer(ours).equals(pa.py_buffer(theirs)))
 
     def _encode(self, y: Any, rows: int) -> Ints:
         """The class codes of `y`. An array that brings no new class is looked up without a Python loop."""
@@ -140,8 +154,10 @@ class StreamClassifier:
             if (known.take(codes) == y).all():
                 return codes
         labels = to_labels(y)
-        self._stream.check_labels(labels, rows)
-        codes, names = self._stream.classes.encode(labels), self._stream.classes.names
+        if (default := self._learner.config.settings.default_label) is not None:
+            labels = [default if label is None else label for label in labels]
+        self._learner.check_labels(labels, rows)
+        codes, names = self._learner.classes.encode(labels), self._learner.classes.names
         if len(known) < len(names):
             order = sorted(range(len(names)), key=lambda code: (isinstance(names[code], str), names[code]))
             known = np.array(names)
@@ -154,9 +170,3 @@ class StreamClassifier:
 def _digest(values: Floats) -> int:
     """Tells most batches apart from a few of their rows. Unlike `hash`, it is the same in every process."""
     return zlib.crc32(values[:: len(values) // 4 + 1].tobytes())
-
-
-def _same(batch: Batch, values: Floats) -> bool:
-    """Bit for bit, so that missing cells match."""
-    ours, theirs = pa.py_buffer(batch.values), pa.py_buffer(np.ascontiguousarray(values))
-    return batch.values.shape == values.shape and bool(ours.equals(theirs))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, closing
+from datetime import datetime
 from typing import Any
 
 from pydantic import ValidationError
@@ -14,6 +15,10 @@ from driftknn.kafka.sending import Sender
 from driftknn.kafka.settings import KafkaSettings
 from driftknn.kafka.tokens import TokenProvider
 from driftknn.wire.encoding import Encoded, Encoding, encode_batch, encode_message, plain_list
+
+
+def _seconds(time: float | datetime | None) -> float | None:
+    return time.timestamp() if isinstance(time, datetime) else time
 
 
 class Client(AbstractContextManager["Client"]):
@@ -61,28 +66,36 @@ class Client(AbstractContextManager["Client"]):
         columns: Sequence[str] | None = None,
         ids: Any = None,
         labels: Any = None,
+        time: float | datetime | None = None,
     ) -> None:
-        """Rows to predict: an array, a list of rows, a data frame or an Arrow table."""
-        self._send(
-            encode_batch(
-                stream, batch, features, columns=columns, ids=ids, labels=labels, encoding=self._encoding
-            )
-        )
+        """Rows to predict: an array, a list of rows, a data frame or an Arrow table.
+
+        `time` is when they happened: a datetime, or seconds since the epoch. By default it is now.
+        """
+        fields = {"ids": ids, "labels": labels, "time": _seconds(time)}
+        self._send(encode_batch(stream, batch, features, columns=columns, encoding=self._encoding, **fields))
 
     def send_labels(
-        self, stream: str, batch: int | str | None = None, labels: Any = None, *, ids: Any = None
+        self,
+        stream: str,
+        batch: int | str | None = None,
+        labels: Any = None,
+        *,
+        ids: Any = None,
+        time: float | datetime | None = None,
     ) -> None:
-        """The classes of a whole batch or, with `ids`, of any waiting rows. None marks an unknown class."""
+        """The classes of a whole batch or, with `ids`, of any rows. None marks an unknown class."""
         ids, labels = plain_list(ids, "ids"), plain_list(labels, "labels")
-        self._send(encode_message("labels", stream, batch=batch, ids=ids, labels=labels))
+        self._send(encode_message("labels", stream, batch=batch, ids=ids, labels=labels, time=_seconds(time)))
 
     def configure(self, stream: str, **settings: object) -> None:
         """Pin model options from the stream's next batch on. None unpins an option."""
-        ModelSettings().updated(pinned_after({}, settings))
+        # The stream may have a label_timeout already, which only its worker knows.
+        ModelSettings(label_timeout="1s").updated(pinned_after({}, settings))
         self._send(encode_message("configure", stream, settings=settings))
 
     def reset(self, stream: str) -> None:
-        """Forget the stream: its rows, its totals and its pinned settings."""
+        """Forget the stream: its model, its waiting rows, its totals and its pinned settings."""
         self._send(encode_message("reset", stream))
 
     def flush(self) -> None:

@@ -52,7 +52,7 @@ def evaluate(
             watchers.append(PredictionWriter(file, options.batch_size))
         page = files.enter_context(atomic_write("--report", report)) if report else None
         opened = open_source(source, options)
-        note(*opened.notes, *unused_option_notes(values, grid))
+        note(*opened.notes, *unused_option_notes(values, grid, has_clock=False))
         check_length(opened, options)
         if recording := Recording(opened, len(grid)) if page else None:
             watchers.append(recording)

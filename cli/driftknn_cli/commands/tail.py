@@ -11,11 +11,13 @@ from driftknn_cli.connecting import connect, kafka_options, on_signal, start_log
 from driftknn_cli.options import config_option, json_option, option
 from driftknn_cli.text import format_metric, print_json, printable
 
+_FEW_LABELS = 0.1
+
 # For each topic, the format of a line and the titles of its columns.
 _TABLES = {
-    "predictions": ("{:<24} {:>8} {:>6} {:>10}  {}", ("stream", "batch", "rows", "confidence", "classes")),
+    "predictions": ("{:<20} {:>16} {:>6} {:>10}  {}", ("stream", "batch", "rows", "confidence", "classes")),
     "scores": (
-        "{:<24} {:>8} {:>6} {:>8} {:>8} {:>8} {:>11}",
+        "{:<16} {:>16} {:>6} {:>8} {:>8} {:>8} {:>11}",
         ("stream", "batch", "rows", "accuracy", "recent", "lifetime", "rows so far"),
     ),
     "dead-letter": ("{:<24} {:<14} {:<24} {}", ("stream", "reason", "origin", "detail")),
@@ -61,8 +63,8 @@ def tail(topic: Literal["predictions", "scores", "dead-letter"], as_json: bool, 
             if as_json:
                 print_json(_with_base64(record) if topic == "dead-letter" else record)
             else:
-                leak = "  (leaks the future)" if record.get("model", record).get("leaks_future") else ""
-                click.echo(line_format.format(*map(printable, _cells(record))) + leak)
+                remarks = "".join(f"  ({remark})" for remark in _remarks(record))
+                click.echo(line_format.format(*map(printable, _cells(record))) + remarks)
     except BrokenPipeError:  # exit quietly, as `driftknn tail scores | head` should
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     finally:
@@ -75,6 +77,18 @@ def _with_base64(letter: dict[str, Any]) -> dict[str, Any]:
         f"{name}_base64": None if raw is None else base64.b64encode(raw).decode()
         for name, raw in encoded.items()
     }
+
+
+def _remarks(record: dict[str, Any]) -> list[str]:
+    """What would make a record's figures misleading if it went unsaid."""
+    labelled = record.get("labelled", {"share": 1.0, "classes": None})
+    remarks = {
+        "leaks the future": record.get("model", record).get("leaks_future"),
+        "correction": record.get("correction"),
+        "only one class is ever labelled": labelled["classes"] == 1,
+        f"{labelled['share']:.1%} of rows get a label": labelled["share"] < _FEW_LABELS,
+    }
+    return [remark for remark, applies in remarks.items() if applies]
 
 
 def _cells(record: dict[str, Any]) -> tuple[object, ...]:

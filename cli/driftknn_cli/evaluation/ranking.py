@@ -1,5 +1,7 @@
 """The configurations ranked by accuracy, and the recommendation. The terminal and the report share it."""
 
+import json
+import shlex
 from collections.abc import Sequence
 
 from driftknn.core.settings import ModelSettings
@@ -60,7 +62,7 @@ class Ranking:
         if self.winner is None:
             return None
         flags = (
-            f"--{name}" if value is True else f"--{name} {_format_value(value)}"
+            f"--{name}" if value is True else f"--{name.replace('_', '-')} {_as_argument(value)}"
             for name, value in effective(self.winner.settings).items()
             if name in _ALWAYS_SHOWN or value != getattr(ModelSettings(), name)
         )
@@ -79,6 +81,12 @@ class Ranking:
             f"The best configuration ({self.winner.accuracy:.4f}) does not beat the {name} baseline "
             f"({baseline:.4f}), which ignores the features."
         )
+
+
+def _as_argument(value: object) -> str:
+    if not isinstance(value, str):
+        return _format_value(value)
+    return shlex.quote(json.dumps(value) if value.lstrip("-").isdecimal() else value)
 
 
 def _format_value(value: object) -> str:

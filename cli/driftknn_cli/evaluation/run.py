@@ -6,7 +6,7 @@ from typing import Any
 
 from driftknn.core.errors import InputError
 from driftknn.core.events import NewLabels, Predicted, Scored
-from driftknn.core.settings import IN_PROCESS, ModelSettings
+from driftknn.core.settings import IN_PROCESS, LABEL_OPTIONS, ModelSettings
 from driftknn.core.stream import Stream
 from driftknn.core.types import Name
 from driftknn.core.warmup import rehearse
@@ -18,10 +18,10 @@ from driftknn_producers.sources import Source
 class Outcome:
     """The result of evaluating one configuration."""
 
-    def __init__(self, stream: Stream, last: Scored, seconds: float) -> None:
+    def __init__(self, settings: ModelSettings, stream: Stream, last: Scored, seconds: float) -> None:
         """`seconds` is the time spent in the engine, which excludes reading the source and compiling."""
-        self.settings = stream.config.settings
-        self.model: dict[str, Any] = stream.config.predictor.describe()
+        self.settings = settings
+        self.model: dict[str, Any] = stream.learner.config.predictor.describe()
         """The `model` field of a prediction: the settings, and with `--auto` the final leading candidates."""
         self.rows, self.correct = last.total_rows, last.total_correct
         self.quality: dict[str, Any] = last.quality.describe()
@@ -77,12 +77,18 @@ def run(
     limits = IN_PROCESS.model_copy(update={"max_waiting_bytes": 1 << 62, "max_classes": max_classes})
     scalers = {settings.scaler for settings in grid if settings.leaks_future}
     full = {scaler: whole_stream(batches_of(source), scaler) for scaler in scalers}
-    streams = [new_stream(each, full[each.scaler] if each.leaks_future else None, limits) for each in grid]
-    rehearse(grid)
+    # A file has no times, so a row's wait ends when its batch's labels come, and it takes any default then.
+    default, timeless = grid[0].default_label, [each.updated(dict.fromkeys(LABEL_OPTIONS)) for each in grid]
+    streams = [
+        new_stream(each, full[each.scaler] if each.leaks_future else None, limits) for each in timeless
+    ]
+    rehearse(timeless)
     labels: dict[object, Sequence[Name | None]] = {}
 
     def batches() -> Iterator[Labelled]:
         for number, batch in enumerate(batches_of(source)):
+            if default is not None:
+                batch = batch._replace(labels=[default if label is None else label for label in batch.labels])
             labels[number] = batch.labels
             advance(len(batch.labels))
             for watcher in watchers:
@@ -110,4 +116,6 @@ def run(
             "nothing to score: the labels all lie in one batch, which is only learned from. "
             "Check --target, or try a smaller --batch-size."
         )
-    return [Outcome(stream, scores[index], seconds[index]) for index, stream in enumerate(streams)]
+    return [
+        Outcome(grid[index], stream, scores[index], seconds[index]) for index, stream in enumerate(streams)
+    ]

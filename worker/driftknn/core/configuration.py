@@ -1,9 +1,12 @@
 """A stream's settings, the predictor that they select, and the checks that they must pass."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+
+import numpy as np
 
 from driftknn.core.errors import Reason, Rejected
-from driftknn.core.memory.batch import Batch
+from driftknn.core.memory.pages import TRIALS
+from driftknn.core.memory.table import RowTable
 from driftknn.core.model.auto.predictor import AutoKnn
 from driftknn.core.model.fixed import FixedKnn
 from driftknn.core.model.predictor import Predictor
@@ -31,6 +34,8 @@ class Configuration:
     ) -> None:
         self._defaults, self._limits, self.pinned, self.full = defaults, limits, dict(pinned or {}), full
         self.settings = defaults.updated(self.pinned)
+        self.timeout = self.settings.timeout_seconds
+        """`label_timeout` in seconds, or 0 if there is none."""
         name = "auto" if self.settings.auto else "fixed"
         self.predictor = PREDICTORS[name](self.settings)
         self._predictors: dict[str, Predictor] = {name: self.predictor}
@@ -41,7 +46,7 @@ class Configuration:
         config = Configuration(
             self._defaults, self._limits, pinned_after(self.pinned, changes), full or self.full
         )
-        config.restore_predictors(self.save_predictors(), ())
+        config.restore_predictors(self.save_predictors())
         return config
 
     def check(self, schema: Schema | None) -> None:
@@ -73,10 +78,10 @@ class Configuration:
             results = neighbours * _STEPS_PER_NEIGHBOUR
         return self.predictor.work(rows, window_rows, columns) + rows * results
 
-    def score_trials(self, trials: Bytes, rows: Ints, codes: Ints) -> None:
+    def score_trials(self, lines: Bytes, codes: Ints) -> None:
         """The predictor that made the trials may have been switched off since, so each is told."""
         for predictor in self._predictors.values():
-            predictor.score_trials(trials, rows, codes)
+            predictor.score_trials(lines, codes)
 
     def save(self) -> State:
         return {"pinned": self.pinned, "full": self.full and self.full.save()}
@@ -88,6 +93,13 @@ class Configuration:
     def restore(cls, saved: State, defaults: ModelSettings, limits: Limits) -> "Configuration":
         return cls(defaults, limits, saved["pinned"], saved["full"] and FullStatistics.restore(saved["full"]))
 
-    def restore_predictors(self, saved: State, batches: Sequence[Batch]) -> None:
+    def restore_predictors(self, saved: State, table: RowTable | None = None) -> None:
+        """The rows' trials in `table` are brought up to date, and saved again with the predictor."""
+        trials = table and table.attachments.get(TRIALS)
         for name, state in saved.items():
-            self._predictors.setdefault(name, PREDICTORS[name](self.settings)).restore(state, batches)
+            if name not in self._predictors:
+                self._predictors[name] = PREDICTORS[name](self.settings)
+            lines = self._predictors[name].restore(state, trials.pool[: trials.used] if trials else None)
+            if table and trials and lines is not None:
+                trials.pool = lines
+                table.unsaved.revised.append(table.records["seq"][np.flatnonzero(trials.handles)])

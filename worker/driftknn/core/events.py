@@ -5,9 +5,11 @@ Results are not frozen: a frozen dataclass takes several times as long to build,
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
+from driftknn.core.errors import Reason
 from driftknn.core.quality.drift import Drift
+from driftknn.core.quality.explanation import Explanation
 from driftknn.core.quality.scoring import Quality
 from driftknn.core.rows import Rows
 from driftknn.core.scaling.fixed_statistics import FullStatistics
@@ -20,6 +22,7 @@ class NewBatch:
     rows: Rows
     ids: list[Name] | None = None
     labels: Sequence[Name | None] | None = None
+    time: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +32,16 @@ class NewLabels:
     labels: Sequence[Name | None]
     batch: Name | None = None
     ids: list[Name] | None = None
+    time: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Tick:
+    """The stream has been idle for `seconds`, if its clock still has these `messages` and `idle_since`."""
+
+    messages: int
+    since: float
+    seconds: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +56,7 @@ class Reset:
     pass
 
 
-Event: TypeAlias = NewBatch | NewLabels | Configure | Reset
+Event: TypeAlias = NewBatch | NewLabels | Tick | Configure | Reset
 
 
 @dataclass(slots=True)
@@ -52,9 +65,10 @@ class Predicted:
     ids: list[Name] | None
     predictions: list[Name]
     confidence: Floats
+    labelled_rows: int
     model: dict[str, object]
     drift: Drift
-    explanation: dict[str, list[list[dict[str, object]]]] | None
+    explanation: Explanation | None
 
 
 @dataclass(slots=True)
@@ -62,6 +76,8 @@ class Scored:
     batch: Name | None
     """None when the labels were for rows of several batches."""
     ids: list[Name] | None
+    row_numbers: list[int] | None
+    """The rows' places in their batch, if they have no ids and are not all of it."""
     predictions: list[Name]
     labels: Sequence[Name | None]
     rows: int
@@ -72,14 +88,20 @@ class Scored:
     leaks_future: bool
     delay_batches: int
     delay_seconds: float
+    labelled_share: float
+    labelled_classes: int
+    defaulted: int = 0
+    previous_labels: list[Name] | None = None
+    """For a correction: the labels that these replace."""
 
 
 @dataclass(frozen=True, slots=True)
-class Counted:
-    """Something that is counted and not published."""
+class Unused:
+    """Labels that found no row. They become a dead letter, which can be sent again."""
 
-    what: Literal["rows_expired", "batches_repeated", "batches_replaced"]
-    count: int = 1
+    reason: Reason
+    detail: str
+    labels: NewLabels
 
 
-Result: TypeAlias = Predicted | Scored | Counted
+Result: TypeAlias = Predicted | Scored | Unused

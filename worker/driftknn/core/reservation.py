@@ -1,55 +1,49 @@
-"""The memory that a stream reserves for its full window. The rows that wait for labels are counted apart."""
+"""The memory that a stream is promised for its full window. The rows that wait are counted apart."""
 
 from collections.abc import Callable
 
-from driftknn.core.memory.batch import BYTES_PER_BATCH
-from driftknn.core.memory.history import RECENT_ROWS, History
+from driftknn.core.memory.history import RECENT_ROWS
+from driftknn.core.memory.table import bytes_per_row
 from driftknn.core.model.predictor import Predictor
 from driftknn.core.rows import Schema
-from driftknn.core.scaling.fixed_statistics import SMALL_BATCH
 
-_BYTES_PER_STREAM = 48 * 1024
-_BYTES_PER_RECORD = 32
+_BYTES_PER_STREAM = 32 * 1024
+_BYTES_PER_WINDOW_RECORD = 24
+_USUAL_BATCH = 1000
+"""A stream that has been admitted is never refused a batch of up to so many rows, whatever its ids."""
 
 
 class Reservation:
     def __init__(self, check_growth: Callable[[int], None] | None) -> None:
         self._check_growth = check_growth
         self.bytes = self.largest_batch = 0
-        self._overhead = 0
-        """The part of `bytes` that is for the batches' Python objects and row ids."""
+        self.for_rows = 0
+        """The part of `bytes` that is for the rows in the table, apart from those that wait."""
 
-    def cover(self, rows: int, predictor: Predictor, schema: Schema, history: History) -> None:
+    def cover(self, rows: int, predictor: Predictor, schema: Schema | None) -> None:
         """Make sure of the room for a new batch of so many rows."""
-        if rows > self.largest_batch or history.overhead > self._overhead:
-            self.update(predictor, schema, history, rows)
+        if rows > self.largest_batch or not self.bytes:
+            self.update(predictor, schema, rows)
 
-    def update(self, predictor: Predictor, schema: Schema | None, history: History, rows: int = 0) -> None:
+    def update(self, predictor: Predictor, schema: Schema | None, rows: int = 0) -> None:
         """Reserve what the stream needs now. If `check_growth` refuses, nothing changes."""
-        largest_batch = max(rows, self.largest_batch)
-        size, overhead = _estimate(predictor, schema, history, largest_batch)
+        largest = max(rows, self.largest_batch)
+        size, for_rows = _estimate(predictor, schema, largest)
         if size > self.bytes and self._check_growth:
             self._check_growth(size - self.bytes)
-        self.bytes, self._overhead, self.largest_batch = size, overhead, largest_batch
+        self.bytes, self.for_rows, self.largest_batch = size, for_rows, largest
 
-    def restore(self, largest: int, predictor: Predictor, schema: Schema | None, history: History) -> None:
+    def restore(self, largest: int, predictor: Predictor, schema: Schema | None) -> None:
         """A stream that was admitted once is never refused when it is restored."""
         self.largest_batch = largest
-        self.bytes, self._overhead = _estimate(predictor, schema, history, largest)
+        self.bytes, self.for_rows = _estimate(predictor, schema, largest)
 
 
-def _estimate(predictor: Predictor, schema: Schema | None, history: History, largest: int) -> tuple[int, int]:
-    """The bytes with a full window of batches as large as the largest, and the overhead among them."""
+def _estimate(predictor: Predictor, schema: Schema | None, largest: int) -> tuple[int, int]:
     if schema is None:
         return _BYTES_PER_STREAM, 0
-    row_bytes, batch_rows = len(schema.kinds) * 8, max(largest, 1)
-    # Batches are held for the window and as the latest rows, beside the first batch and the one before last.
-    held_rows = max(predictor.capacity, RECENT_ROWS) + 2 * batch_rows
-    buffer_rows = predictor.capacity if batch_rows >= predictor.capacity else predictor.capacity * 9 // 8
-    size = _BYTES_PER_STREAM + row_bytes * (held_rows + buffer_rows * (1 + predictor.scaled_copies))
-    size += _BYTES_PER_RECORD * (buffer_rows + held_rows - batch_rows)  # the first batch keeps no records
-    if predictor.scaled_copies and batch_rows < SMALL_BATCH:
-        # Small batches also need the latest rows in one piece, and each keeps its own statistics.
-        size += row_bytes * RECENT_ROWS + (2 * row_bytes + 384) * held_rows // batch_rows
-    overhead = max(held_rows // batch_rows * BYTES_PER_BATCH, history.overhead)
-    return size + overhead, overhead
+    width, capacity = len(schema.kinds), predictor.capacity
+    window = capacity * 9 // 8 * (8 * width * (1 + predictor.scaled_copies) + _BYTES_PER_WINDOW_RECORD)
+    rows = max(capacity, RECENT_ROWS) + (2 * largest if largest > _USUAL_BATCH else 0)
+    for_rows = rows * bytes_per_row(width)
+    return _BYTES_PER_STREAM + window + for_rows, for_rows

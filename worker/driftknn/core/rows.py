@@ -29,6 +29,10 @@ def listed(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 @dataclass(frozen=True, slots=True)
 class Rows:
     """A validated table: `values` is (rows, columns), C-ordered, and finite but for NaN, a missing cell."""
@@ -62,7 +66,7 @@ class Schema:
             return (
                 None
                 if width == len(self.kinds)
-                else f"{width} columns where the stream has {len(self.kinds)}"
+                else f"{counted(width, 'column')} where the stream has {len(self.kinds)}"
             )
         sent, known = set(columns), set(self.columns)
         differences = {
@@ -79,15 +83,13 @@ class Schema:
         place = {name: index for index, name in enumerate(columns)}
         return [place[name] for name in self.columns]
 
-    def conform(self, rows: Rows) -> tuple["Schema", Floats]:
+    def conform(self, rows: Rows, advice: str) -> tuple["Schema", Floats]:
         """The schema with whatever the rows add to it, and their values in the stream's column order."""
         values, kinds = rows.values, rows.kinds
         if kinds == self.kinds and rows.columns in (None, self.columns):
             return self, values
         if difference := self.difference(rows.columns, len(kinds)):
-            raise Rejected(
-                Reason.COLUMNS, f"{difference}; send the same columns, or reset the stream to start anew"
-            )
+            raise Rejected(Reason.COLUMNS, f"{difference}; send the same columns, {advice}")
         if (order := self.order_of(rows.columns)) is not None:
             values, kinds = values.take(order, axis=1), "".join(kinds[index] for index in order)
         if kinds == self.kinds and self.columns:
@@ -98,8 +100,7 @@ class Schema:
                 had, got = ("numbers", "text") if kind == NUMBER else ("text", "numbers")
                 raise Rejected(
                     Reason.COLUMNS,
-                    f"column {self.names[column]!r} has held {had} and now holds {got}; "
-                    f"send {had}, or reset the stream to start anew",
+                    f"column {self.names[column]!r} has held {had} and now holds {got}; send {had}, {advice}",
                 )
         schema = Schema(merged, self.columns or rows.columns)
         return (self if schema == self else schema), values

@@ -2,9 +2,17 @@
 
 import re
 from collections.abc import Mapping
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from driftknn.core.errors import Reason, Rejected
 
@@ -23,6 +31,16 @@ Normalization = Literal["none", "first", "previous", "full", "current", "window"
 Scaler = Literal["minmax", "zscore", "robust"]
 
 MIB = 1 << 20
+LONGEST_NAME = 256
+"""Characters in the name of a stream, column, batch, row or class."""
+LABEL_OPTIONS = frozenset(("label_timeout", "default_label"))
+"""These say how labels are waited for, and do not shape a prediction."""
+
+ClassName = (
+    Annotated[int, Field(ge=-(2**63), lt=2**64)] | Annotated[str, StringConstraints(max_length=LONGEST_NAME)]
+)
+_UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_DURATION_PART = r"(\d{1,9}(?:\.\d{1,9})?) ?(ms|[smhdw]) ?"
 
 
 class ModelSettings(BaseModel):
@@ -50,6 +68,38 @@ class ModelSettings(BaseModel):
     explain: bool = Field(
         default=False, description="Add class probabilities and neighbours to each prediction."
     )
+    label_timeout: str | None = Field(
+        default=None, description="How long a row waits for its label, such as 90s, 10m or 7d."
+    )
+    default_label: ClassName | None = Field(
+        default=None, description="The class of a row that has no label when label_timeout ends."
+    )
+
+    @field_validator("label_timeout", mode="before")
+    @classmethod
+    def _check_timeout(cls, given: object) -> object:
+        if given is not None and not (isinstance(given, str) and _seconds(given)):
+            raise ValueError(
+                "must be a duration above 0 with a unit of s, m, h, d or w, such as 90s, 10m or 7d"
+            )
+        return given
+
+    @field_validator("default_label", mode="before")
+    @classmethod
+    def _check_default(cls, given: object) -> object:
+        if given is not None and (isinstance(given, bool) or not isinstance(given, int | str)):
+            raise ValueError("must be a class: an integer or a string")
+        return given
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.default_label is not None and self.label_timeout is None:
+            raise ValueError("default_label: needs label_timeout, which says when a row takes the default")
+        return self
+
+    @property
+    def timeout_seconds(self) -> float:
+        return _seconds(self.label_timeout or "")
 
     @property
     def leaks_future(self) -> bool:
@@ -70,8 +120,18 @@ class ModelSettings(BaseModel):
         if self.auto:
             shown = {"distance": "auto", "normalization": "auto", "training": self.training, "auto": True}
         else:
-            shown = self.model_dump(exclude={"explain"} if self.distance == "minkowski" else {"explain", "p"})
+            shown = self.model_dump(
+                exclude={"explain", *LABEL_OPTIONS, *["p"] * (self.distance != "minkowski")}
+            )
         return {**shown, "leaks_future": self.leaks_future}
+
+
+def _seconds(duration: str) -> float:
+    """0 for anything but a duration. A capital M is refused, since it may mean months."""
+    text = duration.strip().replace("M", "?").lower()
+    if not re.fullmatch(f"(?:{_DURATION_PART}){{1,6}}", text):
+        return 0.0
+    return sum(float(number) * _UNIT_SECONDS[unit] for number, unit in re.findall(_DURATION_PART, text))
 
 
 def pinned_after(pinned: Mapping[str, object], changes: Mapping[str, object]) -> dict[str, object]:
@@ -95,7 +155,10 @@ class Limits(BaseModel):
     max_columns: int = Field(default=4096, ge=1, description="The most columns in a batch.")
     max_classes: int = Field(default=10_000, ge=1, description="The most classes in a stream.")
     max_waiting_bytes: int = Field(
-        default=256 * MIB, ge=1, description="Unlabelled rows kept for a stream; past it the oldest expire."
+        default=1024 * MIB, ge=1, description="A stream's unlabelled rows; past it an even sample is kept."
+    )
+    max_early_labels: int = Field(
+        default=100_000, ge=0, description="The most labels held for a stream's rows that are yet to come."
     )
     max_window_bytes: int = Field(
         default=256 * MIB, ge=1, description="The largest window: rows x columns x 8."
@@ -123,6 +186,7 @@ IN_PROCESS = Limits(
     max_decoded_bytes=1 << 62,
     max_rows=1 << 31,
     max_columns=1 << 31,
+    max_waiting_bytes=256 * MIB,
     max_window_bytes=1 << 62,
     max_work=1 << 62,
 )

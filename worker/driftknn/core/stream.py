@@ -1,332 +1,289 @@
-"""One stream. Read top to bottom, it is the life of a row: admit, predict, wait, score and learn."""
+"""One stream: events in, results out. It takes each row through the steps that `Learner` has."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from typing import assert_never
 
 import numpy as np
 
 from driftknn.core import events
 from driftknn.core.configuration import Configuration
-from driftknn.core.errors import Reason, Rejected
+from driftknn.core.labelling import Labelling, Results
+from driftknn.core.labels import join
 from driftknn.core.labels.classes import Classes
-from driftknn.core.labels.waiting import LabelMatch, WaitingRows, match_all
-from driftknn.core.memory.batch import Batch, PendingPrediction
-from driftknn.core.memory.history import History
-from driftknn.core.model.context import PredictionContext
-from driftknn.core.model.vote import Prediction
+from driftknn.core.labels.clock import Clock
+from driftknn.core.labels.cold_start import ColdStart
+from driftknn.core.learner import Admitted, Learner
+from driftknn.core.memory import pages
+from driftknn.core.memory.records import BYTES, LABELLED, REPLACED, WAITING
+from driftknn.core.memory.table import Unsaved
+from driftknn.core.quality.coverage import Coverage
 from driftknn.core.quality.drift import DriftMeter
-from driftknn.core.quality.explanation import explain
 from driftknn.core.quality.scoring import Scoreboard
+from driftknn.core.reporting import Reporter
 from driftknn.core.reservation import Reservation
-from driftknn.core.rows import Rows, Schema
-from driftknn.core.scaling.fixed_statistics import FirstBatch, first_batch_after
+from driftknn.core.rows import Schema
+from driftknn.core.scaling.fixed_statistics import FirstBatch
 from driftknn.core.settings import Limits, ModelSettings
-from driftknn.core.types import NONE, Floats, Ints, Name, State
+from driftknn.core.types import NONE, Ints, State
 
-Labels = Sequence[Name | None]
-Results = list[events.Result]
-
-
-@dataclass(slots=True)
-class Admitted:
-    """Rows that have passed the checks, in the stream's column order, and the schema that covers them."""
-
-    schema: Schema
-    values: Floats
-    has_gaps: bool
+_OTHER_COLUMNS = (
+    "or use another stream. You can also reset the stream, which destroys its model, its waiting rows, its "
+    "totals and its pinned settings"
+)
 
 
 class Stream:
     def __init__(
-        self,
-        defaults: ModelSettings,
-        limits: Limits,
-        check_growth: Callable[[int], None] | None = None,
-        *,
-        publishes: bool = True,
+        self, defaults: ModelSettings, limits: Limits, check_growth: Callable[[int], None] | None = None
     ) -> None:
-        """`check_growth` is called with each rise in the reserved bytes, and may refuse it by raising.
+        """`check_growth` is called with each rise in the reserved bytes, and may refuse it by raising."""
+        self._defaults, self._limits, self._check_growth = defaults, limits, check_growth
+        self._start(Learner(defaults, limits), Clock())
 
-        With `publishes` off, a stream returns no predictions or scores by itself: its caller uses `predict`.
-        """
-        self._defaults, self._limits, self._publishes = defaults, limits, publishes
-        self._check_growth = check_growth
-        self._reset()
-
-    def _reset(self) -> None:
-        self.config = Configuration(self._defaults, self._limits)
+    def _start(self, learner: Learner, clock: Clock) -> None:
+        self.learner, self.clock, self.counts = learner, clock, learner.counts
         self.reservation = Reservation(self._check_growth)
-        self.schema: Schema | None = None
-        self.first_batch: FirstBatch | None = None
-        self.classes, self.waiting, self.history = Classes(), WaitingRows(), History(width=0)
-        self.scoreboard, self._drift = Scoreboard(), DriftMeter()
+        self._reporter = Reporter(learner, clock)
+        self._labelling = Labelling(learner, self._reporter, clock)
+        self.early = self._labelling.early
 
     @property
     def is_blank(self) -> bool:
         """Whether there is nothing to save."""
-        return self.schema is None and not self.config.pinned and self.config.full is None
+        config = self.learner.config
+        return self.learner.schema is None and not (config.pinned or config.full or self.early)
 
-    @property
-    def can_predict(self) -> bool:
-        return self.history.window.end > 0
-
-    def handle(self, event: events.Event, time: float = 0.0) -> Results:
-        """Apply the whole of an event that was sent at `time`, or raise `Rejected` and change nothing."""
+    def handle(self, event: events.Event, sent: float = 0.0) -> Results:
+        """Apply an event that has the Kafka timestamp `sent`, or raise `Rejected` and change nothing."""
+        if self.clock.messages and self.is_blank:  # it is not saved, so it must keep nothing
+            self._start(self.learner, Clock())
         if isinstance(event, events.NewBatch):
-            results = self._on_batch(event, time)
+            results = self._on_batch(event, sent)
         elif isinstance(event, events.NewLabels):
-            results = self._on_labels(event, time)
+            self._labelling.check(event)
+            self.reservation.cover(0, self.learner.config.predictor, self.learner.schema)
+            results = self._pass_time(event.time, sent) + self._labelling.on_labels(event)
+        elif isinstance(event, events.Tick):
+            if (event.messages, event.since) != (self.clock.messages, self.clock.idle_since):
+                return []  # a message came meanwhile, so the stream was not idle
+            self._take_back_times(self.clock.tick(event.seconds, self._labelling.hold_seconds))
+            results = self._labelling.end_timeouts()
         elif isinstance(event, events.Configure):
             results = self._on_configure(event)
         elif isinstance(event, events.Reset):
-            self._reset()
-            results = []
+            return self._reset()
         else:
             assert_never(event)
-        self.history.forget_unneeded()
-        return results
+        return self._finish(results)
 
     def _on_configure(self, event: events.Configure) -> Results:
-        config = self.config.changed(event.settings, event.full)
-        config.check(self.schema)
-        # This may refuse, so it comes before any change.
-        self.reservation.update(config.predictor, self.schema, self.history)
-        self.config = config
-        self.history.window.resize(config.predictor.capacity)
-        self.history.forget_unneeded()
-        self.reservation.update(config.predictor, self.schema, self.history)  # a shorter window frees memory
+        learner = self.learner
+        config = learner.config.changed(event.settings, event.full)
+        config.check(learner.schema)
+        self.reservation.update(config.predictor, learner.schema)  # this may refuse, so it comes first
+        learner.config = config
+        learner.history.resize_window(config.predictor.capacity)
         return []
 
-    def _on_batch(self, event: events.NewBatch, time: float) -> Results:
-        rows = self.admit(event.rows)
+    def _reset(self) -> Results:
+        cause = "the stream was reset before such a row came"
+        results: Results = [*self._labelling.give_up_early(len(self.early), cause)]
+        self.counts["rows_expired"] += self.learner.waiting.rows
+        self.counts["rows_reset"] += self.learner.waiting.rows
+        learner = Learner(self._defaults, self._limits)
+        learner.counts.update(self.counts)
+        self._start(learner, Clock())
+        return results
+
+    # A batch is admitted, predicted, and left to wait. Labels that it has already are then used.
+
+    def _on_batch(self, event: events.NewBatch, sent: float) -> Results:
+        learner, labelling = self.learner, self._labelling
+        rows = learner.admit(event.rows, _OTHER_COLUMNS)
         if event.labels is not None:
-            self.check_labels(event.labels, len(rows.values))
-        self.reservation.cover(len(rows.values), self.config.predictor, rows.schema, self.history)
-        results: Results = []
-        batch = self.waiting.batches.get(event.batch)
-        if batch and batch.ids == event.ids and np.array_equal(batch.values, rows.values, equal_nan=True):
-            results.append(events.Counted("batches_repeated"))
+            learner.check_labels(event.labels, len(rows.values))
+        if learner.schema is None:
+            self.reservation.update(learner.config.predictor, rows.schema, len(rows.values))
+        self.reservation.cover(len(rows.values), learner.config.predictor, rows.schema)
+        results = self._pass_time(event.time, sent)
+        slots = join.find_batch(learner.table, event.batch)
+        if slots is not None and join.is_same_batch(learner.table, slots, rows.values, event.ids):
+            self.counts["batches_repeated"] += 1
         else:
-            if batch:
-                self._give_up(batch)
-                self.history.forget_unneeded()
-                results.append(events.Counted("batches_replaced"))
-            batch = self.receive(rows, event.batch, event.ids, time)
-            results += self._predict_and_report(batch)
+            if slots is not None:
+                self._supersede(slots)
+            slots = learner.receive(rows, event.batch, event.ids, self.clock.stamp)
+            results += self._predict(event, rows, slots)
+            if event.ids is not None and self.early:
+                results += labelling.use_early(slots, event.ids)
         if event.labels is not None:
-            results += self._label_whole(batch, event.labels, time)
-        if expired := self.expire():
-            results.append(events.Counted("rows_expired", sum(expired.values())))
+            results += labelling.label_batch(events.NewLabels(event.labels, event.batch), slots, at_once=True)
         return results
 
-    # 1. Admit: check the rows, and only then take them in.
+    def _supersede(self, batch: Ints) -> None:
+        """Another batch has come with this one's id."""
+        table = self.learner.table
+        table.update(batch, is_superseded=True)
+        unlabelled = (table.records["status"][batch] == WAITING) & (table.records["label"][batch] == NONE)
+        if rows := self.learner.waiting.give_up(batch[unlabelled], REPLACED):
+            self.counts["batches_replaced"] += 1
+            self.counts["rows_expired"] += rows
 
-    def admit(self, rows: Rows) -> Admitted:
-        """Check a batch against the stream's columns and limits. This changes nothing."""
-        schema, values = (self.schema or Schema(rows.kinds, rows.columns)).conform(rows)
-        self.config.check(schema)
-        if (work := self._work(values)) > self._limits.max_work:
-            self._limits.check("max_work", work, "steps of search for a batch")
-        return Admitted(schema, values, rows.gaps)
+    def _predict(self, event: events.NewBatch, rows: Admitted, slots: Ints) -> Results:
+        learner, table = self.learner, self.learner.table
+        if event.ids is None or (originals := join.repeats(table, slots)) is None:
+            if not learner.can_predict:
+                return []
+            return [self._reporter.predict_new(slots, rows.values, event.batch, event.ids)]
+        is_copy = originals != NONE
+        statuses = np.where(table.records["status"][originals[is_copy]] == WAITING, WAITING, LABELLED)
+        table.update(slots[is_copy], is_copy=True, status=statuses)
+        self.counts["rows_repeated"] += len(statuses)
+        result = self._reporter.predict_with_copies(slots, originals) if learner.can_predict else None
+        return [result] if result else []
 
-    def receive(self, rows: Admitted, name: Name, ids: list[Name] | None = None, time: float = 0.0) -> Batch:
-        """Take in the rows as the stream's next batch, which then waits for its labels."""
-        if self.schema is None:
-            self.history = History(width=rows.values.shape[1])
-        self.schema = rows.schema
-        batch = Batch(self.history.received, name, ids, rows.values, time)
-        self.history.add(batch, rows.has_gaps, self.config.predictor.batch_scalers)
-        self.first_batch = first_batch_after(self.first_batch, batch.values, self.history.latest_sample)
-        self.waiting.add(batch)
-        return batch
+    # Time passes before a message is used, so that a backlog gives the same labels as live traffic.
 
-    # 2. Predict, from what was learned before the batch's own labels.
-
-    def predict(self, batch: Batch) -> Prediction:
-        """Classify a waiting batch, which keeps the answer until it is scored. Needs `can_predict`."""
-        prediction = self.config.predictor.predict(self._context(batch))
-        batch.pending = PendingPrediction(prediction.classes, *self.scoreboard.baselines(), prediction.trials)
-        self.history.mark_revised(batch)
-        return prediction
-
-    def _predict_and_report(self, batch: Batch) -> Results:
-        """Predict the batch and report on its waiting rows, if there is anything to predict from."""
-        if not (self.can_predict and (self._publishes or self.config.predictor.adaptive)):
+    def _pass_time(self, time: float | None, sent: float) -> Results:
+        learner = self.learner
+        self._take_back_times(self.clock.observe(time, sent, learner.config.timeout))
+        if not (learner.config.timeout or self.early or learner.waiting.labelled):
             return []
-        prediction, config, history = self.predict(batch), self.config, self.history
-        if not self._publishes:
-            return []
-        assert self.schema is not None
-        values = batch.values
-        if batch.is_waiting is not None:  # a row that is labelled already would be its own nearest neighbour
-            values, prediction = values[batch.is_waiting], prediction.only(batch.is_waiting)
-        self.scoreboard.leaks_future |= config.settings.leaks_future
-        window, basis = history.window.summary(), config.predictor.drift_basis
-        drift = self._drift.measure(values, window, prediction.drift_distances, self.schema, basis)
-        names = self.classes.names
-        return [
-            events.Predicted(
-                batch=batch.id,
-                ids=batch.waiting_ids(),
-                predictions=self.classes.decode(prediction.classes),
-                confidence=prediction.confidence,
-                model=config.predictor.describe(),
-                drift=drift,
-                explanation=explain(prediction, history, names) if config.settings.explain else None,
-            )
-        ]
-
-    def _catch_up(self) -> Results:
-        """After the first labels, predict the batches that came before them, within one message's work."""
-        work, expired = sum(self._work(batch.values) for batch in self.waiting.batches.values()), 0
-        while work > self._limits.max_work:
-            work -= self._work(self.waiting.oldest().values)
-            expired += self._give_up(self.waiting.oldest())
-        results: Results = [events.Counted("rows_expired", expired)] if expired else []
-        for batch in self.waiting.batches.values():
-            results += self._predict_and_report(batch)
+        results = self._labelling.end_timeouts()
+        self._forget()
         return results
 
-    def _context(self, batch: Batch) -> PredictionContext:
-        assert self.schema is not None
-        assert self.first_batch is not None
-        full, categorical = self.config.full_scaling(self.schema), self.schema.categorical
-        return PredictionContext(batch, self.history, categorical, self.classes.count, self.first_batch, full)
+    def _take_back_times(self, latest: float | None) -> None:
+        if latest is not None:
+            table = self.learner.table
+            table.update(np.arange(table.slot_after("time", latest), table.count), time=latest)
+            self.early.lower_times(latest)
 
-    def _work(self, values: Floats) -> int:
-        return self.config.work(len(values), values.shape[1], len(self.history.window), self.classes.count)
+    def next_deadline(self) -> float | None:
+        """When, by the stream's clock, it next has something to do even if no message comes."""
+        learner, deadline = self.learner, self._labelling.next_deadline()
+        if not (learner.waiting.unpredicted and learner.can_predict):
+            return deadline
+        is_due = learner.next_of_backlog(self.clock.now) is not None
+        release = self.clock.now if is_due else learner.cold_start.patient_until
+        return release if deadline is None else min(deadline, release)
 
-    # 3. Wait, until a label is matched to the row or its memory is needed.
+    # After each event, a step of any backlog is predicted, and memory is brought within its limit.
 
-    def expire(self) -> dict[Batch, int]:
-        """Give up the oldest batches, never the newest, until the rest fit. Returns the rows each lost."""
-        waiting, expired = self.waiting, {}
-        while waiting.bytes > self._limits.max_waiting_bytes and len(waiting.batches) > 1:
-            batch = waiting.oldest()
-            expired[batch] = self._give_up(batch)
-        return expired
+    def _finish(self, results: Results) -> Results:
+        learner = self.learner
+        if learner.waiting.unpredicted:
+            results += [self._reporter.predict(slots) for slots in learner.release_backlog(self.clock.now)]
+        if learner.schema is None:
+            return results
+        self._forget()
+        if learner.config.timeout:
+            while self.memory_bytes()[1] > self._limits.max_waiting_bytes and self._forget_early():
+                pass
+        while (excess := learner.waiting.bytes - self._limits.max_waiting_bytes) > 0 and learner.thin(excess):
+            self._forget_early(share=1)
+        return results
 
-    def expire_oldest(self) -> events.Counted:
-        """Give up the oldest waiting batch, for a caller that is short of memory."""
-        rows = self._give_up(self.waiting.oldest())
-        self.history.forget_unneeded()
-        return events.Counted("rows_expired", rows)
+    def _forget(self) -> None:
+        """Rows are remembered for one more timeout, and those of a backlog with the batch before them."""
+        learner, table = self.learner, self.learner.table
+        keep_from = learner.history.received
+        timeout = learner.config.timeout
+        if timeout and (slot := table.slot_after("time", self.clock.now - 2 * timeout)) < table.count:
+            keep_from = table.records["batch"].item(slot)
+        if learner.waiting.unpredicted and learner.config.settings.normalization == "previous":
+            keep_from = min(keep_from, table.records["batch"].item(learner.waiting.first_unpredicted()) - 1)
+        learner.history.forget_unneeded(keep_from)
 
-    def _give_up(self, batch: Batch) -> int:
-        """Stop waiting for the batch's labels. Returns how many rows that leaves unlabelled."""
-        rows = batch.waiting
-        self._stop_waiting([match_all(batch)], np.full(rows, NONE))
-        return rows
+    def _forget_early(self, share: int = 8) -> bool:
+        """Stop remembering the oldest part of what is kept only to recognize repeats and corrections."""
+        history = self.learner.history
+        spare = max(history.recent_from() - history.keep_from, 0)
+        history.forget_unneeded(history.keep_from - -spare // share)
+        return spare > 0
 
-    def check_labels(self, labels: Labels, expected: int) -> None:
-        if len(labels) != expected:
-            raise Rejected(Reason.LABELS, f"{len(labels):,} labels for {expected:,} rows")
-        self.classes.check(labels, self._limits)
+    def memory_bytes(self) -> tuple[int, int]:
+        """The memory that the stream uses or is promised, and the part of it that `shed` can give back."""
+        learner, reserved = self.learner, self.reservation
+        waiting = learner.waiting.bytes
+        flexible, beyond = waiting + self.early.bytes, 0
+        if learner.first_batch is not None:
+            # The rows that do not wait may need more than is reserved, such as for their ids.
+            beyond = learner.table.counts.item(BYTES) - waiting + learner.first_batch.values.nbytes
+            beyond = max(beyond + reserved.largest_batch * learner.table.row_bytes - reserved.for_rows, 0)
+        total = reserved.bytes + beyond + flexible
+        if learner.config.timeout and learner.history.keep_from < learner.history.recent_from():
+            flexible += beyond
+        return total, flexible
 
-    def _on_labels(self, event: events.NewLabels, time: float) -> Results:
-        batch = None if event.batch is None else self.waiting.find(event.batch)
-        if event.ids is not None:
-            self.check_labels(event.labels, len(event.ids))
-            return self._score_and_learn(self.waiting.join(event.ids, batch), event.ids, event.labels, time)
-        assert batch is not None
-        self.check_labels(event.labels, len(batch.values))
-        return self._label_whole(batch, event.labels, time)
-
-    def _label_whole(self, batch: Batch, labels: Labels, time: float) -> Results:
-        """`labels` has one for every row. A row that was already labelled by its id keeps that label."""
-        match = match_all(batch)
-        if batch.waiting < len(labels):
-            labels = [labels[row] for row in match.rows.tolist()]
-        return self._score_and_learn([match], batch.waiting_ids(), labels, time)
-
-    # 4. Score the prediction that was published.
-
-    def _score_and_learn(
-        self, matches: list[LabelMatch], ids: list[Name] | None, labels: Labels, time: float
-    ) -> Results:
-        codes, board = self.classes.encode(labels), self.scoreboard
-        if not (self._publishes and self.can_predict):
-            return self.learn(matches, codes)
-        predicted, scored, correct = board.score(matches, codes, self.classes.count)
-        self.learn(matches, codes)
-        if not scored:
+    def shed(self) -> list[events.Unused]:
+        """Give back some memory, for a caller that is short of it. What matters least goes first."""
+        if self._forget_early():
             return []
-        oldest = matches[0].batch
-        for batch, _, _ in matches:
-            oldest = batch if batch.number < oldest.number else oldest
-        return [
-            events.Scored(
-                batch=oldest.id if len(matches) == 1 else None,
-                ids=ids,
-                predictions=self.classes.decode(predicted),
-                labels=labels,
-                rows=scored,
-                correct=correct,
-                total_rows=board.rows,
-                total_correct=board.correct,
-                quality=board.quality(self.classes.names),
-                leaks_future=board.leaks_future,
-                delay_batches=self.history.received - oldest.number,
-                delay_seconds=time - oldest.time if time > oldest.time else 0.0,
-            )
-        ]
-
-    # 5. Learn: the row joins the window, until newer rows push it out.
-
-    def learn(self, matches: list[LabelMatch], codes: Ints) -> Results:
-        """Give waiting rows their class codes. Returns any predictions that waited for a first label."""
-        cold_start, history = not self.can_predict, self.history
-        for batch, rows, slots in matches:
-            if batch.pending is None:  # the caller never had it predicted, yet auto needs its trials
-                self._predict_and_report(batch)
-            if batch.pending is not None and batch.pending.trials is not None:
-                self.config.score_trials(batch.pending.trials, rows, codes[slots])
-        self.scoreboard.count_labels(codes, self.classes.count)
-        self._stop_waiting(matches, codes)
-        if not self.can_predict:
+        if self.early.bytes <= self.learner.waiting.bytes and self.learner.thin():
+            self._forget_early(share=1)
             return []
-        if self.config.predictor.adaptive:
-            self.config.predictor.adapt(self._context(history.latest_batch))
-        return self._catch_up() if cold_start else []
+        cause = "the worker ran short of memory before such a row came (--max-memory-bytes)"
+        return self._labelling.give_up_early(-(-len(self.early) // 8), cause)
 
-    def _stop_waiting(self, matches: list[LabelMatch], codes: Ints) -> None:
-        """Move the rows whose codes are known into the window, if it takes them, and drop the others."""
-        window, capacity = self.history.window, self.config.predictor.capacity
-        room = capacity - len(window) if self.config.settings.training == "frozen" else len(codes)
-        values, records = self.waiting.take(matches, codes, window.end, room)
-        window.push(values, records, capacity)
-        for match in matches:
-            self.history.mark_stopped_waiting(match.batch)
-
-    # Saving. The batches and the first batch are saved apart, since each changes at its own pace.
+    # Saving. The rows, the held labels and the first batch are saved apart, as each changes at its own pace.
 
     def save_profile(self) -> State:
         """What seldom changes: the columns, the classes and the settings."""
-        schema = self.schema and self.schema.save()
-        return {"schema": schema, "classes": self.classes.names, "config": self.config.save()}
+        schema, learner = self.learner.schema, self.learner
+        return {
+            "schema": schema and schema.save(),
+            "classes": learner.classes.names,
+            "config": learner.config.save(),
+        }
 
     def save_head(self) -> State:
         """What changes with every message."""
+        learner = self.learner
         return {
-            "history": self.history.save(),
-            "waiting": self.waiting.rows,
+            "history": learner.history.save(),
+            "waiting": [learner.waiting.rows, learner.waiting.labelled],
+            "early_labels": len(self.early),
             "largest_batch": self.reservation.largest_batch,
-            "scoreboard": self.scoreboard.save(),
-            "drift": self._drift.save(),
-            "predictors": self.config.save_predictors(),
+            "clock": self.clock.save(),
+            "cold_start": learner.cold_start.save(),
+            "scoreboard": learner.scoreboard.save(),
+            "coverage": learner.coverage.save(),
+            "drift": self._reporter.drift.save(),
+            "predictors": learner.config.save_predictors(),
         }
 
-    def restore(self, profile: State, head: State, first: FirstBatch | None, batches: list[Batch]) -> None:
-        """Fill a new stream from what was saved. Raises ValueError if the parts do not belong together."""
-        self.schema = profile["schema"] and Schema.restore(profile["schema"])
-        self.classes, self.first_batch = Classes(profile["classes"]), first
-        self.config = Configuration.restore(profile["config"], self._defaults, self._limits)
-        self.config.restore_predictors(head["predictors"], batches)
-        self.history = History.restore(head["history"], len(self.schema.kinds) if self.schema else 0, batches)
-        self.history.window.resize(self.config.predictor.capacity)
-        self.waiting = WaitingRows(batch for batch in batches if batch.waiting)
-        if self.waiting.rows != head["waiting"]:
-            raise ValueError("the labels of some batches are missing")
-        self.scoreboard, self._drift = Scoreboard(**head["scoreboard"]), DriftMeter(head["drift"])
-        self.reservation.restore(head["largest_batch"], self.config.predictor, self.schema, self.history)
+    def restore(
+        self,
+        profile: State,
+        head: State,
+        first: FirstBatch | None,
+        rows: Iterable[tuple[State, State | None]],
+        early: Iterable[tuple[int, State]],
+    ) -> None:
+        """Fill a new stream from what was saved. Raises ValueError if the parts do not belong together.
+
+        `rows` has each page of rows with its later labels, and `early` each page of held labels by number.
+        """
+        learner = self.learner
+        self._start(learner, Clock(**head["clock"]))
+        learner.schema = profile["schema"] and Schema.restore(profile["schema"])
+        learner.classes, learner.first_batch = Classes(profile["classes"]), first
+        learner.config = config = Configuration.restore(profile["config"], self._defaults, self._limits)
+        learner.start_history(len(learner.schema.kinds) if learner.schema else 0)
+        learner.table.reserve(head["history"]["rows"])
+        for page, labels in rows:
+            pages.restore_page(learner.table, page, labels)
+        learner.history.restore(head["history"])
+        learner.history.resize_window(config.predictor.capacity)
+        learner.table.unsaved = Unsaved(learner.table.next_seq)
+        config.restore_predictors(head["predictors"], learner.table)
+        self.early.restore(early)
+        if [learner.waiting.rows, learner.waiting.labelled, len(self.early)] != [
+            *head["waiting"],
+            head["early_labels"],
+        ]:
+            raise ValueError("some of its labels are missing")
+        learner.scoreboard, learner.coverage = Scoreboard(**head["scoreboard"]), Coverage(**head["coverage"])
+        learner.cold_start, self._reporter.drift = ColdStart(**head["cold_start"]), DriftMeter(head["drift"])
+        self.reservation.restore(head["largest_batch"], config.predictor, learner.schema)

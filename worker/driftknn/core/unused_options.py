@@ -21,7 +21,10 @@ def unused_options(settings: ModelSettings) -> dict[str, str]:
     return found
 
 
-def without_effect(names: Iterable[str], grid: Sequence[ModelSettings]) -> list[str]:
+def without_effect(names: Iterable[str], grid: Sequence[ModelSettings], has_clock: bool = True) -> list[str]:
     """A sentence, starting with the name, for each of `names` that no settings in the grid use."""
     each = [unused_options(settings) for settings in grid]
+    for settings, unused in zip(grid, each, strict=True):
+        if not has_clock and settings.default_label is None:
+            unused["label_timeout"] = "without a default label, since only a worker has a clock"
     return [f"{name} has no effect {each[0][name]}." for name in names if all(name in one for one in each)]

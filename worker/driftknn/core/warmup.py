@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from driftknn.core import search
-from driftknn.core.events import NewBatch
+from driftknn.core.events import NewBatch, NewLabels
 from driftknn.core.rows import NUMBER, TEXT, Rows
 from driftknn.core.settings import IN_PROCESS, ModelSettings
 from driftknn.core.stream import Stream
@@ -29,7 +29,18 @@ def rehearse(settings: Iterable[ModelSettings], rows: int = 1000) -> None:
             stream.handle(NewBatch(batch, Rows(cells, kinds), labels=labels[: len(cells)]))
 
 
+def rehearse_labels() -> None:
+    """Ready the kernels for row ids, repeats, timeouts, explanations and too many waiting rows."""
+    limits = IN_PROCESS.model_copy(update={"max_waiting_bytes": 2000})
+    stream = Stream(ModelSettings(label_timeout="1h", explain=True), limits)
+    for batch in range(20):
+        stream.handle(NewBatch(batch, Rows(np.ones((1, 1)), NUMBER), [batch // 2]))
+        if batch % 4 == 1:
+            stream.handle(NewLabels([0], ids=[batch // 2]))
+
+
 def warm_up() -> None:
     """Ready every kernel."""
     search.warm_up()
+    rehearse_labels()
     rehearse([ModelSettings(distance="mahalanobis", normalization="previous"), ModelSettings(auto=True)])

@@ -29,7 +29,7 @@ It can be short because a transaction opens only when the searches are over.
 """
 _MAX_DOUBLINGS = 5
 _ATTEMPT_SECONDS = 1.0
-_SMALL_COMMIT_BYTES = MIB
+_SMALL_COMMIT_BYTES, _SMALL_COMMIT_ROWS = MIB, 10_000
 """A smaller commit encodes its state while its offsets are being sent, which cuts latency. A larger one does
 so before its transaction opens, which might otherwise time out."""
 _QUEUE_BYTES = 32 * MIB
@@ -121,6 +121,7 @@ class Committer:
         assert producer is not None
         size = pending.input_bytes + pending.output_bytes
         small = size < _SMALL_COMMIT_BYTES and bool(pending.stats.durations) and not self._failures
+        small = small and store.unsaved_rows() < _SMALL_COMMIT_ROWS
         state = [] if small else store.state_records()
         offsets, seconds = self._offsets(store), self._attempt_seconds
         Call(producer.begin_transaction).wait(self._hang_seconds)

@@ -29,6 +29,10 @@ log = logging.getLogger("driftknn.worker")
 
 _CLOSE_SECONDS = 3
 _CHECK_SECONDS = 0.5
+_DROPPED = (
+    "the stream {!r} gave up {:,} rows, and keeps an even sample of the rest; set label_timeout, or raise "
+    "--max-waiting-bytes and --max-memory-bytes"
+)
 
 
 class ConsumerLoop:
@@ -158,6 +162,15 @@ class ConsumerLoop:
             self._faults.on_commit(store.offsets)
         for reason, origin, detail in stats.dead_letters:
             self._connection.warn_throttled(f"dead letter ({reason})", f"{origin}: {detail!r}")
+        for name, each in stats.streams.items():
+            if rows := each.counts.get("rows_dropped"):
+                self._connection.warn_throttled(
+                    "waiting rows expired at a limit", _DROPPED.format(name, rows)
+                )
+            if rows := each.counts.get("rows_reset"):
+                log.warning(
+                    "the stream %r was reset, and lost the %d rows that waited for labels", name, rows
+                )
 
     def _periodic_checks(self) -> None:
         self._committer.poll()

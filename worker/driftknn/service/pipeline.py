@@ -8,13 +8,13 @@ import time
 from collections.abc import Sequence
 
 from driftknn.core.errors import Rejected
-from driftknn.core.events import Counted, Event, Predicted, Result
+from driftknn.core.events import Event, Predicted, Result, Unused
 from driftknn.kafka.connection import RECORD_OVERHEAD
-from driftknn.kafka.topics import TopicLayout
+from driftknn.service import dead_letters
 from driftknn.service.faults import FaultTracker, MessageFailed
 from driftknn.service.placement import Misplaced, check_partition, forward
-from driftknn.service.records import MAX_HEADER_BYTES, Headers, InputRecord, OutputRecord
-from driftknn.service.stream_store import Pending, StreamStore
+from driftknn.service.records import InputRecord, OutputRecord
+from driftknn.service.stream_store import StreamStore
 from driftknn.wire.messages import decode
 from driftknn.wire.publishing import encode_result
 
@@ -80,39 +80,22 @@ def _apply(store: StreamStore, record: InputRecord, message: _Decoded) -> tuple[
     pending.stats.counts["input_bytes",] += size
     pending.stats.timestamps.append(record.time)
     if isinstance(message, Rejected):
-        _add_dead_letter(pending, store.layout, record, message)
+        dead_letters.add_refused(pending, store.layout, record, message)
         return None
     try:
         return message[0], store.apply(record, *message)
     except Rejected as rejection:
-        _add_dead_letter(pending, store.layout, record, rejection)
+        dead_letters.add_refused(pending, store.layout, record, rejection)
         return None
 
 
 def _encode(store: StreamStore, record: InputRecord, name: str, results: list[Result]) -> None:
     layout = store.layout
     for result in results:
-        if not isinstance(result, Counted):
+        if isinstance(result, Unused):
+            dead_letters.add_unused(store.pending, layout, record, name, result)
+        else:
             topic = layout.topics.predictions if isinstance(result, Predicted) else layout.topics.scores
             partition = layout.output_partition(topic, record.key, record.partition)
             for value in encode_result(name, result, layout.max_bytes[topic] - RECORD_OVERHEAD):
                 store.pending.add_output(record.partition, OutputRecord(topic, partition, record.key, value))
-
-
-def _add_dead_letter(pending: Pending, layout: TopicLayout, record: InputRecord, rejection: Rejected) -> None:
-    topic, detail = layout.topics.dead_letter, str(rejection)[:MAX_HEADER_BYTES]
-    origin = "{}/{}/{}".format(layout.topics.input, *record.sent_to)
-    headers: Headers = [
-        ("reason", rejection.reason.value),
-        ("detail", detail.encode(errors="backslashreplace")),
-        ("origin", origin),
-        *record.kept_headers(),
-    ]
-    key, value = record.key, record.value
-    if len(key or b"") + len(value or b"") > layout.max_bytes[topic] - RECORD_OVERHEAD * 3 // 4:
-        key, value = key if len(key or b"") <= RECORD_OVERHEAD // 4 else None, None
-        headers.append(("omitted", "too large"))
-    partition = layout.output_partition(topic, key, record.partition)
-    pending.add_output(record.partition, OutputRecord(topic, partition, key, value, headers))
-    pending.stats.count("dead_letters", 1, rejection.reason.value)
-    pending.stats.dead_letters.append((rejection.reason, origin, detail))

@@ -200,10 +200,11 @@ class Restorer:
             changes.update(dict.fromkeys(state.foreign_keys))
         for name in list(state.streams):
             if store.placement.homes.get(name.encode(), partition) == partition:
+                keys = state.keys_of(name)
                 with self._decoding(state):
                     store.load(partition, name, state.streams[name])
                 if (partition, name) not in store.streams:
-                    changes.update(dict.fromkeys(state.keys_of(name)))
+                    changes.update(dict.fromkeys(keys))
             del state.streams[name]
         store.start_at(partition, offset)
 

@@ -38,6 +38,7 @@ class Scheduler:
         for partition, end in caught_up.items():
             if end > store.offsets[partition]:
                 store.advance(partition, end)
+        store.add_ticks()
         if not had_work:
             return bool(store.pending.offsets)
         pending, elapsed = store.pending, time.monotonic() - self._work_began

@@ -69,7 +69,10 @@ class WorkerSettings:
         for name, settings in self.streams.items():
             own = settings.model_dump().items() - defaults.items()
             options |= {f"streams.{name}.{option}": value for option, value in sorted(own)}
-        return {option: str(value).lower() for option, value in options.items()}
+        return {
+            option: value if isinstance(value, str) else str(value).lower()
+            for option, value in options.items()
+        }
 
 
 def differences(before: Mapping[str, str], now: Mapping[str, str]) -> str:

@@ -1,70 +1,22 @@
 """A worker's streams and offsets in memory, with the work that is not committed yet. No Kafka calls."""
 
-from collections import defaultdict
-from dataclasses import dataclass, field
-
-from driftknn.core.errors import Reason, Rejected
+from driftknn.core.errors import Rejected
 from driftknn.core.events import Event, NewBatch, Result
 from driftknn.core.stream import Stream
 from driftknn.kafka.topics import TopicLayout
-from driftknn.service.monitoring.commit_stats import CommitStats
+from driftknn.service import dead_letters
+from driftknn.service.memory_budget import MemoryBudget
+from driftknn.service.monitoring.commit_stats import CommitStats, StreamStats
+from driftknn.service.pending import Pending
 from driftknn.service.records import InputRecord, OutputRecord
 from driftknn.service.settings import WorkerSettings
-from driftknn.wire.state.changelog import Changelog, Changes, Stored
+from driftknn.service.ticker import Place, Ticker
+from driftknn.wire.state.changelog import Changelog, Stored
 from driftknn.wire.state.partition import Checkpoint, Placement
-
-WINDOWS_SHARE = 0.75
-"""The share of the budget that full windows may claim. The rest is reserved for waiting rows."""
-
-
-class MemoryBudget:
-    """The memory that all of a worker's streams share: --max-memory-bytes."""
-
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self.claimed = self.waiting = 0
-        """The bytes that streams have claimed for full windows, and the bytes that their waiting rows use."""
-
-    def add(self, claimed: int, waiting: int) -> None:
-        self.claimed += claimed
-        self.waiting += waiting
-
-    def check_claim(self, size: int) -> None:
-        if self.claimed + size > self._limit * WINDOWS_SHARE:
-            raise Rejected(
-                Reason.MEMORY,
-                f"the stream needs {size:,} more bytes, and this worker's streams have claimed "
-                f"{self.claimed:,} of {int(self._limit * WINDOWS_SHARE):,}; choose a smaller window, raise "
-                "--max-memory-bytes, or make room by adding workers or resetting other streams",
-            )
-
-    def too_many_waiting(self) -> bool:
-        """Waiting rows keep their reserve even if restored streams have claimed more than their share."""
-        return self.waiting > self._limit * (1 - WINDOWS_SHARE) and self.waiting + self.claimed > self._limit
 
 
 class SaveFailed(Exception):
     """Our own code failed while it encoded a stream's state."""
-
-
-@dataclass
-class Pending:
-    """Work that is done but not committed: the contents of the next transaction."""
-
-    outputs: defaultdict[int, list[OutputRecord]] = field(default_factory=lambda: defaultdict(list))
-    """By the input partition that caused them."""
-    state: defaultdict[int, Changes] = field(default_factory=lambda: defaultdict(dict))
-    """By state partition."""
-    offsets: dict[int, int] = field(default_factory=dict)
-    """The next offset of each input partition whose offset or state has changed."""
-    input_bytes: int = 0
-    output_bytes: int = 0
-    stats: CommitStats = field(default_factory=CommitStats)
-
-    def add_output(self, input_partition: int, output: OutputRecord) -> None:
-        self.outputs[input_partition].append(output)
-        self.output_bytes += (size := len(output.value or b""))
-        self.stats.counts["output_bytes", output.topic] += size
 
 
 class StreamStore:
@@ -72,14 +24,17 @@ class StreamStore:
         self.settings, self.layout, self.placement = settings, layout, placement
         self.offsets: dict[int, int] = {}
         self.committed_offsets: dict[int, int] = {}
-        self.streams: dict[tuple[int, str], Changelog] = {}
+        self.streams: dict[Place, Changelog] = {}
         self.restored_keys: set[tuple[int, bytes]] = set()
         """The partition and key of each restored stream. It is served there, whatever the placement says."""
         self.state_topic_id = layout.state.id
         """The id of the state topic that has these streams as of their last commit."""
         self.pending = Pending()
         self.memory = MemoryBudget(settings.service.max_memory_bytes)
-        self._changed: dict[tuple[int, str], Changelog] = {}
+        self.ticker = Ticker()
+        self._changed: dict[Place, Changelog] = {}
+        self._sizes: dict[Place, tuple[int, int]] = {}
+        """What each stream adds to the two figures of `memory`."""
 
     def load(self, partition: int, name: str, records: Stored) -> None:
         """Restore a stream from its records."""
@@ -87,7 +42,8 @@ class StreamStore:
         changelog.load(records)
         self.streams[partition, name] = changelog
         self.restored_keys.add((partition, name.encode()))
-        self.memory.add(changelog.stream.reservation.bytes, changelog.stream.waiting.bytes)
+        self._measure((partition, name), changelog.stream)
+        self.ticker.watch((partition, name), changelog.stream)
 
     def start_at(self, partition: int, offset: int) -> None:
         """Add a partition. The next commit writes its checkpoint, so that any later loss of input shows."""
@@ -121,18 +77,30 @@ class StreamStore:
         """Give the record's event to its stream. If that raises `Rejected`, nothing has changed."""
         place = record.partition, name
         changelog = self.streams.get(place) or self._new_stream(name)
-        stream = changelog.stream
-        claimed, waiting = stream.reservation.bytes, stream.waiting.bytes
-        results = stream.handle(event, record.time)
-        self.streams[place] = self._changed[place] = changelog
-        self.memory.add(stream.reservation.bytes - claimed, stream.waiting.bytes - waiting)
-        stats = self.pending.stats.of(name, stream)
+        try:
+            results = changelog.stream.handle(event, record.time)
+        except Rejected:
+            if place in self.streams:
+                self.pending.stats.of(name, changelog.stream).add([])  # it has counted any unknown labels
+            raise
+        stats = self._note_change(place, changelog, results)
         if isinstance(event, NewBatch):
             stats.counts["rows_received"] += len(event.rows.values)
-        for result in results:
-            stats.add(result)
-        self._shed_waiting_rows()
+        if self.memory.is_exceeded():
+            self._shed(record)
         return results
+
+    def add_ticks(self) -> None:
+        """Add a tick to the pending work for each idle stream whose time has come."""
+        for partition, tick in self.ticker.due_ticks():
+            self.pending.add_output(
+                partition, OutputRecord(self.layout.topics.input, partition, tick.key, tick.value)
+            )
+            self.advance(partition, self.offsets[partition])
+
+    def unsaved_rows(self) -> int:
+        """About how much work `encode_changes` has."""
+        return sum(changelog.unsaved_rows() for changelog in self._changed.values())
 
     def encode_changes(self) -> None:
         """Encode what has changed in the streams into `pending.state`, and forget those that were reset."""
@@ -145,6 +113,8 @@ class StreamStore:
                 raise SaveFailed(f"the stream {place[1]!r} could not be saved: {error!r}") from error
             if changelog.stream.is_blank:
                 self._forget(place)
+            else:
+                self.ticker.watch(place, changelog.stream)
         self._changed.clear()
 
     def state_records(self) -> list[OutputRecord]:
@@ -176,7 +146,7 @@ class StreamStore:
         """By their names in `SERVICE_METRICS`."""
         return {
             "state_bytes": sum(changelog.size for changelog in self.streams.values()),
-            "memory_used_bytes": self.memory.claimed + self.memory.waiting,
+            "memory_used_bytes": self.memory.used,
             "streams": len(self.streams),
             "partitions": len(self.offsets),
         }
@@ -185,16 +155,35 @@ class StreamStore:
         defaults = self.settings.streams.get(name, self.settings.model)
         return Changelog(name, Stream(defaults, self.settings.limits, self.memory.check_claim))
 
-    def _forget(self, place: tuple[int, str]) -> None:
-        stream = self.streams.pop(place).stream
+    def _forget(self, place: Place) -> None:
+        del self.streams[place]
         self._changed.pop(place, None)
-        self.memory.add(-stream.reservation.bytes, -stream.waiting.bytes)
+        self.ticker.forget(place)
+        used, flexible = self._sizes.pop(place)
+        self.memory.add(-used, -flexible)
 
-    def _shed_waiting_rows(self) -> None:
-        """The stream with the most waiting rows loses its oldest, so that it cannot crowd out the others."""
-        while self.memory.too_many_waiting():
-            place, changelog = max(self.streams.items(), key=lambda item: item[1].stream.waiting.bytes)
-            self.memory.add(0, -changelog.stream.waiting.oldest().waiting_bytes)
-            self.pending.stats.of(place[1], changelog.stream).add(changelog.stream.expire_oldest())
-            self._changed[place] = changelog
+    def _measure(self, place: Place, stream: Stream) -> None:
+        used_before, flexible_before = self._sizes.get(place, (0, 0))
+        used, flexible = self._sizes[place] = stream.memory_bytes()
+        self.memory.add(used - used_before, flexible - flexible_before)
+
+    def _note_change(self, place: Place, changelog: Changelog, results: list[Result]) -> StreamStats:
+        self.streams[place] = self._changed[place] = changelog
+        self._measure(place, changelog.stream)
+        stats = self.pending.stats.of(place[1], changelog.stream)
+        stats.add(results)
+        return stats
+
+    def _shed(self, cause: InputRecord) -> None:
+        """The stream that can give back the most does so, so that it cannot crowd out the others."""
+        at_their_least: set[Place] = set()
+        while self.memory.is_exceeded() and (places := self._sizes.keys() - at_their_least):
+            place = max(places, key=lambda each: (self._sizes[each][1], each))
+            changelog, before = self.streams[place], self._sizes[place]
+            results = changelog.stream.shed()
+            self._note_change(place, changelog, list(results))
             self.advance(place[0], self.offsets[place[0]])  # so that the commit includes this partition
+            for unused in results:
+                dead_letters.add_unused(self.pending, self.layout, cause, place[1], unused)
+            if self._sizes[place] == before:
+                at_their_least.add(place)

@@ -40,13 +40,14 @@ def encode_batch(
     columns: Sequence[str] | None = None,
     ids: Any = None,
     labels: Any = None,
+    time: object = None,
     encoding: Encoding | None = None,
 ) -> Encoded:
     """With no `encoding`, a batch of `ARROW_FROM_ROWS` rows or more goes as Arrow."""
     table = tables.as_table(features)
     rows = tables.to_rows(table, IN_PROCESS, columns)
     fields = {"batch": batch, "ids": plain_list(ids, "ids"), "labels": plain_list(labels, "labels")}
-    envelope = _dump(_document("batch", stream, fields))
+    envelope = _dump(_document("batch", stream, {**fields, "time": time}))
     document = orjson.loads(envelope)
     message = validate({**document, "features": None})
     assert isinstance(message, BatchMessage)

@@ -17,27 +17,34 @@ from pydantic import (
     TypeAdapter,
     ValidationError,
     WithJsonSchema,
+    field_validator,
     model_validator,
 )
 
 from driftknn.core.errors import Reason, Rejected
-from driftknn.core.events import Configure, Event, NewBatch, NewLabels, Reset
+from driftknn.core.events import Configure, Event, NewBatch, NewLabels, Reset, Tick
+from driftknn.core.rows import counted
 from driftknn.core.scaling.fixed_statistics import FullStatistics
-from driftknn.core.settings import Limits, ModelSettings, Scaler, first_fault
+from driftknn.core.settings import LONGEST_NAME, Limits, ModelSettings, Scaler, first_fault
 from driftknn.wire import arrow
-from driftknn.wire.tables import LONGEST_NAME, from_arrow, from_lists
+from driftknn.wire.tables import from_arrow, from_lists
 
 VERSION = 1
 
 Text = Annotated[str, StringConstraints(max_length=LONGEST_NAME)]
 StreamName = Annotated[str, StringConstraints(min_length=1, max_length=LONGEST_NAME)]
 Name = Annotated[Text | int, Field(union_mode="left_to_right")]
-Ids = Annotated[list[Name], Field(fail_fast=True, description="A distinct id for each row.")]
+Ids = Annotated[list[Name], Field(fail_fast=True, description="An id for each row.")]
 Labels = Annotated[
     list[Name | None], Field(fail_fast=True, description="A class a row; null is never known.")
 ]
 Columns = Annotated[list[Text], Field(fail_fast=True, description="Named columns match in any order.")]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
+_LAST_SECOND = 1e11
+"""In the year 5138. Any date since 1973 is larger than this if it is given in milliseconds."""
+Time = Annotated[
+    Finite, Field(description="When it happened, in seconds since the epoch (default: its Kafka timestamp).")
+]
 
 # `tables` checks the cells as it converts them to an array, which is many times faster than pydantic.
 _CELLS = {"type": "array", "minItems": 1, "items": {"type": ["number", "boolean", "string", "null"]}}
@@ -62,12 +69,18 @@ class _Input(_Strict):
     stream: StreamName = Field(description="The stream's name, which is also the record's key.")
 
 
-def _check_distinct(ids: list[Name] | None) -> None:
-    if ids is not None and len(set(ids)) < len(ids):
-        raise ValueError("ids: a row id is given twice")
+class _Timed(_Input):
+    time: Time | None = None
+
+    @field_validator("time")
+    @classmethod
+    def _check_time(cls, time: float | None) -> float | None:
+        if time is not None and abs(time) > _LAST_SECOND:
+            raise ValueError("must be in seconds since the epoch, and looks like milliseconds or less")
+        return time
 
 
-class BatchMessage(_Input):
+class BatchMessage(_Timed):
     """Rows to predict."""
 
     type: Literal["batch"]
@@ -79,14 +92,15 @@ class BatchMessage(_Input):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        _check_distinct(self.ids)
+        if self.ids is not None and len(set(self.ids)) < len(self.ids):
+            raise ValueError("ids: a row id is given twice")
         return self
 
     def check_lengths(self, rows: int) -> None:
         if self.ids is not None and len(self.ids) != rows:
-            raise Rejected(Reason.INVALID, f"{len(self.ids):,} ids for {rows:,} rows")
+            raise Rejected(Reason.INVALID, f"{counted(len(self.ids), 'id')} for {counted(rows, 'row')}")
         if self.labels is not None and len(self.labels) != rows:
-            raise Rejected(Reason.LABELS, f"{len(self.labels):,} labels for {rows:,} rows")
+            raise Rejected(Reason.LABELS, f"{counted(len(self.labels), 'label')} for {counted(rows, 'row')}")
 
     def to_event(self, limits: Limits) -> NewBatch:
         if isinstance(self.features, pa.RecordBatch):
@@ -94,10 +108,10 @@ class BatchMessage(_Input):
         else:
             rows = from_lists(self.features, self.columns, limits)
         self.check_lengths(len(rows.values))
-        return NewBatch(self.batch, rows, self.ids, self.labels)
+        return NewBatch(self.batch, rows, self.ids, self.labels, self.time)
 
 
-class LabelsMessage(_Input):
+class LabelsMessage(_Timed):
     """The classes of a whole batch, or of the rows with the given ids."""
 
     type: Literal["labels"]
@@ -109,12 +123,11 @@ class LabelsMessage(_Input):
     def _check(self) -> Self:
         if self.batch is None and self.ids is None:
             raise ValueError("labels need a batch or ids")
-        _check_distinct(self.ids)
         return self
 
     def to_event(self, limits: Limits) -> NewLabels:
         limits.check("max_rows", len(self.labels), "labels in a message")
-        return NewLabels(self.labels, self.batch, self.ids)
+        return NewLabels(self.labels, self.batch, self.ids, self.time)
 
 
 class Statistics(_Strict):
@@ -160,10 +173,23 @@ class ResetMessage(_Input):
         return Reset()
 
 
-Message = BatchMessage | LabelsMessage | ConfigureMessage | ResetMessage
+class TickMessage(_Input):
+    """Written by workers alone: it moves the clock of a stream that has had no message for `seconds`."""
+
+    type: Literal["tick"]
+    messages: int = Field(description="How many batches and messages of labels the stream had had.")
+    since: Finite = Field(description="Its clock after the last of them.")
+    seconds: Finite = Field(ge=0, le=_LAST_SECOND)
+
+    def to_event(self, limits: Limits) -> Tick:
+        return Tick(self.messages, self.since, self.seconds)
+
+
+Message = BatchMessage | LabelsMessage | ConfigureMessage | ResetMessage | TickMessage
 INPUT: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])
 
 _TYPES = [get_args(each.model_fields["type"].annotation)[0] for each in get_args(Message)]
+_PUBLIC_TYPES = [each for each in _TYPES if each != "tick"]
 _MAX_FIELDS = 64
 _REASONS = {
     "labels": Reason.LABELS,
@@ -181,7 +207,9 @@ def validate(document: object) -> Message:
         shown = version if isinstance(version, int | float) else "not a number"
         raise Rejected(Reason.VERSION, f"the version is {shown}; this release reads version {VERSION}")
     if document.get("type") not in _TYPES:
-        raise Rejected(Reason.INVALID, f"type: must be {', '.join(_TYPES[:-1])} or {_TYPES[-1]}")
+        raise Rejected(
+            Reason.INVALID, f"type: must be {', '.join(_PUBLIC_TYPES[:-1])} or {_PUBLIC_TYPES[-1]}"
+        )
     # pydantic builds an error for each unknown field, so a message with a million of them would stall it.
     for part in (document, document.get("settings"), document.get("statistics")):
         if isinstance(part, dict) and len(part) > _MAX_FIELDS:

@@ -4,10 +4,11 @@ from typing import Any
 
 import orjson
 
-from driftknn.core.events import Predicted, Scored
+from driftknn.core.events import NewLabels, Predicted, Scored
 from driftknn.wire.messages import VERSION
 
-_BY_ROW = ("ids", "predictions", "confidence", "labels", "probabilities", "neighbours")
+_BY_ROW: tuple[str, ...] = ("ids", "row_numbers", "predictions", "confidence", "labels", "previous_labels")
+_BY_ROW += ("probabilities", "neighbours")
 
 
 def encode_result(stream: str, result: Predicted | Scored, max_bytes: int) -> list[bytes]:
@@ -24,19 +25,39 @@ def encode_result(stream: str, result: Predicted | Scored, max_bytes: int) -> li
     if isinstance(result, Predicted):
         shares = result.confidence  # Python rounds a single value faster than NumPy does
         document["confidence"] = [round(shares.item(), 3)] if len(shares) == 1 else shares.round(3)
+        document["labelled_rows"] = result.labelled_rows
         document["model"] = result.model
         document["drift"] = result.drift.describe()
         if result.explanation:
             document.update(result.explanation)
     else:
         document["labels"] = result.labels
+        if result.row_numbers is not None:
+            document["row_numbers"] = result.row_numbers
+        if result.previous_labels is not None:
+            document |= {"correction": True, "previous_labels": result.previous_labels}
+        if result.defaulted:
+            document["defaulted"] = result.defaulted
         document |= _counts(result.rows, result.correct)
         document["total"] = {"rows": result.total_rows, "correct": result.total_correct}
         document["quality"] = result.quality.describe()
+        document["labelled"] = {"share": result.labelled_share, "classes": result.labelled_classes}
         document["label_delay"] = result.delay_batches
         document["leaks_future"] = result.leaks_future
     value = _dump(document)
     return [value] if len(value) <= max_bytes else _split(document, 0, len(result.predictions), max_bytes)
+
+
+def encode_labels(stream: str, labels: NewLabels, max_bytes: int) -> list[bytes]:
+    """Labels as an input message. If that would exceed `max_bytes`, labels by id are split among several."""
+    fields = {"batch": labels.batch, "ids": labels.ids, "labels": labels.labels}
+    given = {name: value for name, value in fields.items() if value is not None}
+    value = _dump({"type": "labels", "version": VERSION, "stream": stream, **given})
+    if len(value) <= max_bytes or labels.ids is None or len(labels.ids) == 1:
+        return [value]
+    halves = slice(len(labels.ids) // 2), slice(len(labels.ids) // 2, None)
+    parts = (NewLabels(labels.labels[half], labels.batch, labels.ids[half]) for half in halves)
+    return [value for part in parts for value in encode_labels(stream, part, max_bytes)]
 
 
 def _dump(document: dict[str, Any]) -> bytes:

@@ -75,6 +75,9 @@ class Predictions(_Output):
     type: Literal["predictions"]
     batch: Name
     confidence: list[float] = Field(description="The winning class's share of the vote.")
+    labelled_rows: int | None = Field(
+        default=None, description="The labelled rows that the model had to go on."
+    )
     model: ModelInfo
     drift: Drift
     probabilities: list[list[Probability]] | None = Field(default=None, description="With `explain`.")
@@ -109,17 +112,34 @@ class Quality(_Open):
     recent: Figures
 
 
+class Labelled(_Open):
+    """How far the quality figures can be trusted: they cover only the rows that get labels."""
+
+    share: float = Field(
+        description="The share of recent rows that got a label, of those whose turn has come."
+    )
+    classes: int = Field(description="How many classes have ever been a label.")
+
+
 class Score(_Output):
     """Published predictions beside the labels that came for them."""
 
     type: Literal["score"]
     batch: Name | None = Field(description="Null when the labels were for rows of several batches.")
     labels: list[Name | None]
+    row_numbers: list[int] | None = Field(
+        default=None,
+        description="The rows' places in their batch, if they have no ids and are not all of it.",
+    )
+    correction: bool = Field(default=False, description="Whether these rows were scored before.")
+    previous_labels: list[Name] | None = Field(default=None, description="What a correction replaces.")
+    defaulted: int = Field(default=0, description="How many of the batch's rows took the default label.")
     rows: int = Field(description="Rows scored here: those whose label is not null.")
     correct: int
     accuracy: float | None
     total: Total
     quality: Quality
+    labelled: Labelled | None = None
     label_delay: int = Field(description="Batches received since the oldest of these rows, its own included.")
     leaks_future: bool = Field(description="Whether any prediction behind the totals was made with `full`.")
 

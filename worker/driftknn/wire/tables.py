@@ -13,11 +13,8 @@ import pyarrow as pa
 
 from driftknn.core.errors import Reason, Rejected
 from driftknn.core.rows import NUMBER, TEXT, UNKNOWN, Rows, fingerprint, listed
-from driftknn.core.settings import Limits
+from driftknn.core.settings import LONGEST_NAME, Limits
 from driftknn.core.types import Floats
-
-LONGEST_NAME = 256
-"""Characters in the name of a stream, column, batch, row or class."""
 
 _NULL = type(None)
 _NUMERIC = {int, float, bool, _NULL}

@@ -36,6 +36,7 @@ class Classes:
             return self.encode(labels)
 
     def decode(self, codes: Ints) -> list[Name]:
+        """NONE gives None."""
         names: list[Name] = self._names_by_code.take(codes).tolist()
         return names
 
@@ -43,4 +44,4 @@ class Classes:
         self._codes.update({name: code for code, name in enumerate(names, len(self.names))})
         self.names.extend(names)
         self.count = len(self.names)
-        self._names_by_code = np.array(self.names, object)
+        self._names_by_code = np.array([*self.names, None], object)

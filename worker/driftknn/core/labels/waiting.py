@@ -1,155 +1,144 @@
-"""The batches that wait for labels, and the join that finds the rows which a message labels."""
-
-from collections import OrderedDict
-from collections.abc import Container, Iterable, Sequence
-from typing import NamedTuple
+"""The rows that wait for labels: which is next in line, and which are given up when there are too many."""
 
 import numpy as np
 
-from driftknn.core.errors import Reason, Rejected
 from driftknn.core.jit import compiled
-from driftknn.core.memory.batch import BATCH, LABEL, POSITION, ROW, Batch
-from driftknn.core.rows import listed
-from driftknn.core.types import NONE, Floats, Ints, Name
+from driftknn.core.labels import join
+from driftknn.core.memory import records as fields
+from driftknn.core.memory.history import History
+from driftknn.core.memory.records import WAITING, Records, first_slot
+from driftknn.core.types import NONE, Flags, Floats, Ints
 
-
-class LabelMatch(NamedTuple):
-    """The part of a message that falls to one batch: `rows` of the batch get the labels at `slots`."""
-
-    batch: Batch
-    rows: Ints
-    slots: Ints
-
-
-def match_all(batch: Batch) -> LabelMatch:
-    """The match for a message that has a label for each of the batch's waiting rows, in order."""
-    rows = batch.waiting_rows()
-    return LabelMatch(batch, rows, rows if batch.is_waiting is None else np.arange(len(rows)))
+_EVEN_SPANS = 16
+"""The sample is even over ages up to so many times the batches that it holds. Older batches then give way, or
+on a stream whose rows mostly never get a label it would thin out for ever."""
 
 
 class WaitingRows:
-    def __init__(self, batches: Iterable[Batch] = ()) -> None:
-        self.batches: OrderedDict[Name, Batch] = OrderedDict()
-        """By id, oldest first."""
-        self.rows = self.bytes = 0
-        # Built when labels first come by row id, so a stream that labels whole batches never pays for it.
-        self._by_row_id: dict[Name, dict[Batch, int]] | None = None
-        for batch in batches:
-            self.add(batch)
+    """A view of the history's table. It has no state of its own to save."""
 
-    def add(self, batch: Batch) -> None:
-        self.batches[batch.id] = batch
-        self.rows += batch.waiting
-        self.bytes += batch.waiting_bytes
-        if self._by_row_id is not None:
-            _index_rows(self._by_row_id, batch)
+    def __init__(self, history: History) -> None:
+        self._history, self._table, self._counts = history, history.table, history.table.counts
+        self._waiting_from = self._unpredicted_from = 0
+        """The numbers of the batches from which to search. Rows never go back to either condition."""
 
-    def oldest(self) -> Batch:
-        return next(iter(self.batches.values()))
+    @property
+    def rows(self) -> int:
+        return int(self._counts.item(fields.WAITING_ROWS))
 
-    def find(self, batch_id: Name) -> Batch:
-        if (batch := self.batches.get(batch_id)) is None:
-            raise Rejected(
-                Reason.UNKNOWN_BATCH,
-                f"batch {batch_id!r} is not waiting for labels: it never came, was labelled or expired"
-                + _type_hint(batch_id, self.batches),
-            )
-        return batch
+    @property
+    def bytes(self) -> int:
+        return int(self._counts.item(fields.WAITING_BYTES))
 
-    def join(self, ids: Sequence[Name], within: Batch | None) -> list[LabelMatch]:
-        """The waiting rows with these distinct ids, in the batch `within` or else in any."""
-        if self._by_row_id is None:
-            self._by_row_id = {}
-            for batch in self.batches.values():
-                _index_rows(self._by_row_id, batch)
-        found: dict[Batch, tuple[list[int], list[int]]] = {}
-        unknown, ambiguous = [], []
-        for slot, row_id in enumerate(ids):
-            holders = self._by_row_id.get(row_id)
-            if holders is None or (within is not None and within not in holders):
-                unknown.append(row_id)
-            elif within is None and len(holders) > 1:
-                ambiguous.append(row_id)
-            else:
-                batch = within or next(iter(holders))
-                rows, slots = found.setdefault(batch, ([], []))
-                rows.append(holders[batch])
-                slots.append(slot)
-        if unknown:
-            hint = _type_hint(unknown[0], self._by_row_id)
-            _refuse(unknown, f"are not waiting for labels: they never came, were labelled or expired{hint}")
-        if ambiguous:
-            _refuse(ambiguous, "are waiting in more than one batch; name the batch too")
-        return [LabelMatch(batch, np.array(rows), np.array(slots)) for batch, (rows, slots) in found.items()]
+    @property
+    def unpredicted(self) -> int:
+        """The rows that came before the first label, and still have no prediction."""
+        return int(self._counts.item(fields.UNPREDICTED))
 
-    def take(self, matches: list[LabelMatch], codes: Ints, position: int, room: int) -> tuple[Floats, Ints]:
-        """End the wait of the matched rows. Returns the values and the label records of those to be learned.
+    @property
+    def labelled(self) -> int:
+        """The rows that have their label, and wait for their timeout to end."""
+        return int(self._counts.item(fields.WAITING_LABELLED))
 
-        Those are the first `room` rows whose codes are known. They get the positions from `position` on.
+    def first(self) -> int:
+        """The slot of the oldest waiting row, or the table's end."""
+        table = self._table
+        slot, self._waiting_from = _first(table.records, table.count, self._waiting_from, False)
+        return slot
+
+    def first_unpredicted(self) -> int:
+        table = self._table
+        slot, self._unpredicted_from = _first(table.records, table.count, self._unpredicted_from, True)
+        return slot
+
+    def in_batch_of(self, slot: int) -> Ints:
+        """The waiting rows of this slot's batch, without copies."""
+        records = self._table.records
+        slots = self._table.slots_of(records["batch"].item(slot))
+        waits: Flags = (records["status"][slots] == WAITING) & ~records["is_copy"][slots]
+        return slots[waits]
+
+    def among(self, start: int, stop: int) -> Ints:
+        return start + np.flatnonzero(self._table.records["status"][start:stop] == WAITING)
+
+    def give_up(self, slots: Ints, status: int) -> int:
+        """Stop waiting for these rows. Returns how many that is, without copies."""
+        before = self.rows
+        if len(slots):
+            self._table.update(slots, status=status)
+            self._history.check_later(slots)
+            self.release_copies(slots)
+        return before - self.rows
+
+    def release_copies(self, slots: Ints) -> None:
+        """These rows have stopped waiting. A copy waits only to pass its label on to its original."""
+        if self._counts.item(fields.WAITING_COPIES) and len(
+            copies := join.waiting_copies(self._table, slots)
+        ):
+            self._table.update(copies := np.unique(copies), status=fields.LABELLED)
+            self._history.check_later(copies)
+
+    def thin(self, size: int, usual_delay: float) -> int:
+        """Give up whole batches of about `size` bytes, evenly over their ages. Returns the rows lost.
+
+        The newest batch stays. So do those whose labels, at `usual_delay` batches, are soon to come, as long
+        as they take up less than half of the room.
         """
-        records = np.empty((len(codes), 4), np.int64)
-        learned = _fill_labels(records, codes, position, room)
-        for batch, rows, slots in matches:
-            _fill_origins(records, slots, batch.number, rows)
-            batch.add_records(records if len(matches) == 1 else records[slots])
-            self._remove(batch, rows)
-        batch, rows, slots = matches[0]
-        if len(matches) == 1 and rows is slots:  # a whole batch in order, whose values need no copy
-            values = batch.values
-        else:
-            values = np.empty((len(codes), batch.values.shape[1]))
-            for batch, rows, slots in matches:
-                values[slots] = batch.values[rows]
-        if learned == len(codes):
-            return values, records
-        taken = records[:, POSITION] != NONE
-        return values[taken], records[taken]
-
-    def _remove(self, batch: Batch, rows: Ints) -> None:
-        self.rows -= len(rows)
-        if self._by_row_id is not None and batch.ids is not None:
-            for row in rows.tolist():
-                holders = self._by_row_id[batch.ids[row]]
-                del holders[batch]
-                if not holders:
-                    del self._by_row_id[batch.ids[row]]
-        if not batch.waiting:
-            del self.batches[batch.id]
-            self.bytes -= batch.waiting_bytes
+        table, newest = self._table, self._history.received - 1
+        starts, sizes, ranks = _batches(table.records, self.first(), table.count, newest)
+        soon = np.searchsorted(starts, table.slot_at("batch", newest - 2 * usual_delay))
+        if 2 * sizes[soon:].sum() < self.bytes - size:
+            ranks[soon:] = -1.0
+        # A batch of the mean size tells how far down the ranks to look, which saves sorting them all.
+        enough = min(len(ranks), 2 * len(ranks) * size // max(self.bytes, 1) + 16)
+        order = np.flatnonzero(ranks >= np.partition(ranks, -enough)[-enough]) if enough else starts
+        order = order[np.argsort(-ranks[order], kind="stable")]
+        chosen = np.sort(starts[order[: np.searchsorted(sizes[order].cumsum(), size) + 1]])
+        return self.give_up(_waiting_from_each(table.records, table.count, chosen), fields.DROPPED)
 
 
 @compiled
-def _fill_labels(records: Ints, codes: Ints, position: int, room: int) -> int:
-    """Fill in each record's label and position. Returns how many records got a position."""
-    learned = 0
-    for slot, code in enumerate(codes):
-        if code != NONE and learned < room:
-            records[slot, LABEL], records[slot, POSITION] = code, position + learned
-            learned += 1
-        else:
-            records[slot, LABEL], records[slot, POSITION] = NONE, NONE
-    return learned
+def _first(records: Records, count: int, batch: int, unpredicted: bool) -> tuple[int, int]:
+    """The first row that waits from this batch on, and the batch to search from next time."""
+    for slot in range(first_slot(records, count, batch), count):
+        record = records[slot]
+        batch = record["batch"]
+        waits = record["status"] == WAITING and not record["is_copy"]
+        if waits and (not unpredicted or record["predicted"] == NONE):
+            return slot, batch
+    return count, batch + (count > 0 and batch == records[count - 1]["batch"])
 
 
 @compiled
-def _fill_origins(records: Ints, slots: Ints, number: int, rows: Ints) -> None:
-    for index, slot in enumerate(slots):
-        records[slot, BATCH], records[slot, ROW] = number, rows[index]
+def _batches(records: Records, start: int, count: int, newest: int) -> tuple[Ints, Ints, Floats]:
+    """Each waiting batch before the newest: its first waiting slot, its bytes, and its rank to be given up.
+
+    A batch's rank never changes while it is young, so the batches that are kept are a sample at one rate.
+    Steps of the golden ratio spread them evenly, and out of step with any periodic data.
+    """
+    starts, sizes = np.empty(count - start, np.int32), np.zeros(count - start, np.int64)
+    found, batch = 0, NONE
+    for slot in range(start, first_slot(records, count, newest)):
+        if records[slot]["status"] == WAITING:
+            if records[slot]["batch"] != batch:
+                batch, starts[found] = records[slot]["batch"], slot
+                found += 1
+            sizes[found - 1] += records[slot]["bytes"]
+    ranks = np.empty(found)
+    for place in range(found):
+        batch = records[starts[place]]["batch"]
+        excess = max((newest - batch) / (_EVEN_SPANS * found), 1.0)
+        ranks[place] = ((batch + 1) % 2**31 * 0x9E3779B1 % 2**32) * excess * excess
+    return starts[:found], sizes[:found], ranks  # type: ignore[return-value]
 
 
-def _type_hint(name: Name, waiting: Container[Name]) -> str:
-    """A hint for an id that waits as an integer and came as a string, or the other way round."""
-    other: Name | None = str(name)
-    if isinstance(name, str):
-        other = int(name) if name.removeprefix("-").isdecimal() else None
-    return f". {other!r} is waiting, but integers and strings differ" if other in waiting else ""
-
-
-def _index_rows(index: dict[Name, dict[Batch, int]], batch: Batch) -> None:
-    if batch.ids is not None:
-        for row in batch.waiting_rows().tolist():
-            index.setdefault(batch.ids[row], {})[batch] = row
-
-
-def _refuse(ids: Iterable[Name], why: str) -> None:
-    raise Rejected(Reason.UNKNOWN_ID, f"the row ids {listed(ids)} {why}")
+@compiled
+def _waiting_from_each(records: Records, count: int, starts: Ints) -> Ints:
+    slots = [0][:0]
+    for start in starts:
+        for slot in range(start, count):
+            if records[slot]["batch"] != records[start]["batch"]:
+                break
+            if records[slot]["status"] == WAITING:
+                slots.append(slot)
+    return np.array(slots, np.int64)

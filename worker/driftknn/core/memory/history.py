@@ -1,166 +1,203 @@
-"""The batches that a stream holds, and when it forgets them.
+"""The rows that a stream remembers, the window among them, and when a row is forgotten.
 
-A batch is held while it waits for labels, is among the latest rows received, or has a row in the window.
-The batch before the newest is also held while the newest waits, for the policy `previous`.
-Only the batches and their label records are saved: the window is rebuilt from them.
+A row is needed while it waits for a label, is in the window, or is in a batch from `keep_from` on. A batch is
+forgotten once none of its rows is needed, and is cut down to those that are once they are under half of it.
+Only the table is saved: the window is rebuilt from it.
 """
 
-import heapq
-from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
 
-from driftknn.core.memory.batch import POSITION, ROW, Batch
-from driftknn.core.memory.sliding import SlidingRows
-from driftknn.core.memory.window import Window
+from driftknn.core.jit import compiled
+from driftknn.core.memory.records import FORGOTTEN, LABELLED, ROWS, WAITING, Records, first_slot
+from driftknn.core.memory.table import RowTable
+from driftknn.core.memory.window import BATCH, LABEL, ROW, Window
 from driftknn.core.scaling import scalers, statistics
+from driftknn.core.scaling.fixed_statistics import SMALL_BATCH
 from driftknn.core.settings import Scaler
-from driftknn.core.types import NONE, Floats, State
+from driftknn.core.types import NONE, Floats, Ints, Name, State
 
 RECENT_ROWS = 1000
-"""How many of the latest rows give a small batch its statistics."""
+"""How many of the latest rows give a small batch its statistics. They are always remembered."""
 
 
 class History:
     def __init__(self, width: int) -> None:
-        self.batches: dict[int, Batch] = {}
-        self.received = 0
-        self.window = Window(np.empty((0, width)), np.empty((0, 4), np.int64), 0)
+        self.table = RowTable(width)
+        self.window = Window(np.empty((0, width)), np.empty((0, 3), np.int64), 0)
+        self.received = self.keep_from = 0
+        """How many batches have come, and the number of the first that is remembered whatever its rows do."""
         self.has_gaps = False
         """Whether a row that is held may have a missing cell."""
-        self.overhead = 0
-        """The total overhead of the held batches that have stopped waiting."""
-        self.unsaved: set[int] | None = None
-        """For a caller that saves the stream: the numbers of the batches added, changed or dropped."""
-        self._recent: deque[Batch] = deque()
-        self._recent_count = 0
-        self._recent_rows: SlidingRows[np.float64] | None = None
+        self.has_dropped = False
+        """Whether any waiting row has been given up at a limit."""
         self._recent_scalings: dict[Scaler, Floats] = {}
-        self._to_retire: list[Batch] = []
-        self._retired: list[tuple[int, int]] = []
-        """A heap of (last position in the window, number) of the batches that only the window needs."""
+        self._to_check: set[int] = set()
+        """The batches before `keep_from` of which a row is no longer needed."""
 
-    @property
-    def latest_batch(self) -> Batch:
-        return self._recent[-1]
-
-    def add(self, batch: Batch, has_gaps: bool, scalers_to_fit: Sequence[Scaler]) -> None:
-        """A small batch's statistics come from the rows before it, so it is fitted while those are held."""
-        self.batches[batch.number], self.received = batch, batch.number + 1
+    def add(
+        self, values: Floats, name: Name, ids: Sequence[Name] | None, time: float, has_gaps: bool
+    ) -> Ints:
+        """Take in the stream's next batch. Returns its slots."""
+        slots = self.table.append(values, self.received, time, name, ids)
+        self.received += 1
         self.has_gaps |= has_gaps
-        self._recent.append(batch)
-        self._recent_count += len(batch.values)
         self._recent_scalings.clear()
-        if self._recent_rows is not None and scalers_to_fit and not batch.self_contained:
-            self._recent_rows.push(batch.values, RECENT_ROWS)
-        else:
-            self._recent_rows = None  # `_latest_rows` gathers them again if they are needed
-        self._shorten_recent(keep=2)  # the policy `previous` needs the batch before this one
-        self._mark_unsaved(batch.number)
-        for scaler in scalers_to_fit:
-            self.scaling_of(batch, scaler)
+        return slots
 
-    def latest_sample(self) -> Floats:
-        """The rows whose statistics count as those of the latest batch."""
-        return self.latest_batch.values if self.latest_batch.self_contained else self._latest_rows()
+    def latest_rows(self) -> Floats:
+        """A view, which holds only until the next batch."""
+        return self.table.values[max(self.table.count - RECENT_ROWS, 0) : self.table.count]
 
-    def scaling_of(self, batch: Batch, scaler: Scaler) -> Floats:
-        """The batch's own statistics. Those of a small batch are fixed when they are first asked for."""
-        if (fitted := batch.scalings.get(scaler)) is not None:
-            return fitted
-        if batch.self_contained:
-            fitted = scalers.fit(batch.values, scaler)
-        else:
-            # After a change of settings every small batch in the window asks at once, so one fit is shared.
-            if (fitted := self._recent_scalings.get(scaler)) is None:
-                fitted = self._recent_scalings[scaler] = scalers.fit(self._latest_rows(), scaler)
-            self.mark_revised(batch)
-        batch.scalings[scaler] = fitted
-        return fitted
+    def batch_before(self, batch: int) -> int:
+        """The batch stands in for its predecessor if that is forgotten, which only a cold start allows."""
+        return batch - 1 if len(self.table.slots_of(batch - 1)) else batch
 
-    def mark_revised(self, batch: Batch) -> None:
-        batch.revision += 1
-        self._mark_unsaved(batch.number)
+    def scaling_of(self, batch: int, scaler: Scaler) -> Floats:
+        """The statistics of the batch with this number. A small batch's are fixed when first asked for."""
+        table = self.table
+        start = first_slot(table.records, table.count, batch)
+        if (fitted := table.attachments.get(scaler)) and (handle := fitted.handles.item(start)):
+            scaling: Floats = fitted.pool[handle - 1]
+            return scaling
+        stop = first_slot(table.records, table.count, batch + 1)
+        if stop - start == table.records["size"].item(start) >= SMALL_BATCH:
+            scaling = scalers.fit(table.values[start:stop], scaler)
+        else:  # after a change of settings every small batch in the window asks at once, so one fit is shared
+            if scaler not in self._recent_scalings:
+                self._recent_scalings[scaler] = scalers.fit(self.latest_rows(), scaler)
+            scaling = self._recent_scalings[scaler]
+        table.attach(scaler, np.arange(start, stop), scaling[None], np.zeros(stop - start, np.int64))
+        return scaling
 
-    def mark_stopped_waiting(self, batch: Batch) -> None:
-        """Note that some or all of the batch's rows have just stopped waiting."""
-        if not batch.waiting:
-            self.overhead += batch.overhead
-            if batch.number < self._recent[0].number:
-                self._to_retire.append(batch)
-        self._mark_unsaved(batch.number)
+    def learn(self, slots: Ints, codes: Ints, room: int, capacity: int, scored: int) -> None:
+        """Give rows their class codes, and add the first `room` whose codes are known to the window.
 
-    def forget_unneeded(self) -> None:
-        """Call this once a message has been handled, and not while it is."""
-        while self._to_retire:
-            self._retire(self._to_retire.pop())
-        if len(self._recent) == 2 and not self._recent[1].waiting:
-            self._shorten_recent(keep=1)
-        while self._retired and self._retired[0][0] < self.window.start:
-            number = heapq.heappop(self._retired)[1]
-            self.overhead -= self.batches.pop(number).overhead
-            self._mark_unsaved(number)
+        `scored` is how many rows the stream has scored, these included.
+        """
+        table, window = self.table, self.window
+        positions, learned, records = _positions(table.records, slots, codes, window.end, room)
+        table.update(slots, status=LABELLED, label=codes, position=positions, scored=scored % 2**32)
+        if len(learned) < len(slots) or len(learned) > capacity:
+            self.check_later(slots)
+        self._note_leaving(len(window) + len(learned) - capacity)
+        window.push(table.values.take(learned, axis=0), records, capacity)
+
+    def relabel(self, slots: Ints, codes: Ints) -> None:
+        self.table.update(slots, label=codes)
+        places = self.table.records["position"][slots] - self.window.start
+        self.window.records[places[places >= 0], LABEL] = codes[places >= 0]
+
+    def resize_window(self, capacity: int) -> None:
+        self._note_leaving(len(self.window) - capacity)
+        self.window.resize(capacity)
+
+    def check_later(self, slots: Ints) -> None:
+        """Note that these rows may no longer be needed."""
+        self._check_batches(self.table.records["batch"][slots])
+
+    def recent_from(self) -> int:
+        """The first batch that the statistics of the next one, or of the latest while it waits, may need."""
+        records, count = self.table.records, self.table.count
+        if count < RECENT_ROWS:
+            return 0
+        batch: int = records["batch"].item(count - RECENT_ROWS)
+        if batch < self.received - 1:
+            return batch
+        statuses = records["status"][count - records["size"].item(count - 1) : count]
+        return batch - bool((statuses == WAITING).any())  # the policy `previous` needs the batch before
+
+    def forget_unneeded(self, keep_from: int | None = None) -> None:
+        """Also keep the batches from `keep_from` on, as far as they are still held. Slots may change."""
+        table, recent, before = self.table, self.recent_from(), self.keep_from
+        self.keep_from = max(before, recent if keep_from is None else min(recent, keep_from))
+        if self.keep_from == before and not self._to_check:
+            return
+        batches = np.array([*self._to_check, before], np.int64)
+        self._to_check.clear()
+        slots, cut_down = _unneeded(table.records, table.count, batches, self.keep_from, self.window.start)
+        for batch in cut_down.tolist():  # its statistics could not be fitted from the rows that stay
+            for scaler in scalers.SCALERS:
+                self.scaling_of(batch, scaler)
+        if len(slots):
+            table.update(slots, status=FORGOTTEN)
+            table.shrink()
 
     def save(self) -> State:
-        window = [self.window.start, self.window.end]
-        return {"batches": len(self.batches), "recent": len(self._recent), "window": window}
+        return {
+            "rows": self.table.counts.item(ROWS),
+            "rows_received": self.table.next_seq,
+            "batches_received": self.received,
+            "keep_from": self.keep_from,
+            "has_dropped": self.has_dropped,
+            "window": [self.window.start, self.window.end],
+        }
 
-    @classmethod
-    def restore(cls, saved: State, width: int, batches: Sequence[Batch]) -> "History":
-        """`batches` are in order of arrival. Raises ValueError if any is missing."""
-        history, (start, end) = cls(width), saved["window"]
-        history.batches = {batch.number: batch for batch in batches}
-        history.received = max(history.batches, default=-1) + 1
-        history.has_gaps = any(statistics.has_gaps(batch.values) for batch in batches)
-        values, records = np.empty((end - start, width)), np.full((end - start, 4), NONE)
-        for batch in batches:
-            for table in batch.records:
-                held = table[table[:, POSITION] >= start]
-                values[held[:, POSITION] - start] = batch.values_of(held[:, ROW])
-                records[held[:, POSITION] - start] = held
-            if not batch.waiting:
-                history.overhead += batch.overhead
-            if batch.number >= history.received - saved["recent"]:
-                history._recent.append(batch)
-                history._recent_count += len(batch.values)
-            elif not batch.waiting:
-                heapq.heappush(history._retired, (batch.last_position, batch.number))
-        history.window = Window(values, records, end)
-        if (records[:, POSITION] == NONE).any() or history.save() != saved:
-            raise ValueError("some of its batches are missing")
-        return history
+    def restore(self, saved: State) -> None:
+        """Call this once the table has its pages. Raises ValueError if any is missing."""
+        table, (start, end) = self.table, saved["window"]
+        table.next_seq, self.received = saved["rows_received"], saved["batches_received"]
+        self.keep_from, self.has_dropped = saved["keep_from"], saved["has_dropped"]
+        self.has_gaps = statistics.has_gaps(table.values[: table.count])
+        slots = np.flatnonzero(table.records["position"][: table.count] >= start)
+        if table.count != saved["rows"] or len(slots) != end - start:
+            raise ValueError("some of its rows are missing")
+        held = table.records[slots := slots[table.records["position"][slots].argsort()]]
+        records = np.column_stack([held["batch"], held["row"], held["label"]])
+        self.window = Window(table.values[slots], records, end)
 
-    def _mark_unsaved(self, number: int) -> None:
-        if self.unsaved is not None:
-            self.unsaved.add(number)
+    def _note_leaving(self, rows: int) -> None:
+        """The window's oldest rows are about to leave it."""
+        if rows > 0 and len(self.window):
+            self._check_batches(self.window.records[:rows, BATCH])
 
-    def _latest_rows(self) -> Floats:
-        if self._recent_rows is None:
-            latest = np.concatenate([held.values[-RECENT_ROWS:] for held in self._recent])
-            self._recent_rows = SlidingRows(latest[-RECENT_ROWS:])
-        return self._recent_rows.rows
+    def _check_batches(self, batches: Ints) -> None:
+        if len(batches) > 1:
+            self._to_check.update(np.unique(batches[batches < self.keep_from]).tolist())
+        elif batches.item() < self.keep_from:
+            self._to_check.add(batches.item())
 
-    def _shorten_recent(self, keep: int) -> None:
-        """Hold on to the latest RECENT_ROWS rows, and to `keep` batches whatever their size."""
-        while len(self._recent) > keep and self._recent_count - len(self._recent[0].values) >= RECENT_ROWS:
-            oldest = self._recent.popleft()
-            self._recent_count -= len(oldest.values)
-            if not oldest.waiting:
-                self._retire(oldest)
 
-    def _retire(self, batch: Batch) -> None:
-        """From here on only the window needs the batch. If it needs under half its rows, the rest go now."""
-        heapq.heappush(self._retired, (batch.last_position, batch.number))
-        if batch.last_position < self.window.start or len(batch.values) == 1:
-            return
-        records = np.concatenate(batch.records)
-        records = records[records[:, POSITION] >= self.window.start]
-        if 2 * len(records) < len(batch.values):
-            if batch.self_contained:  # its statistics could not be fitted from the rows that stay
-                for scaler in scalers.SCALERS:
-                    self.scaling_of(batch, scaler)
-            self.overhead -= batch.overhead
-            batch.trim(records)
-            self.overhead += batch.overhead
-            self.mark_revised(batch)
+@compiled
+def _positions(records: Records, slots: Ints, codes: Ints, end: int, room: int) -> tuple[Ints, Ints, Ints]:
+    """Each row's position or NONE, and the slots and the window records of those that have one."""
+    positions, learned = np.full(len(slots), NONE), np.empty(len(slots), np.int64)
+    lines, count = np.empty((len(slots), 3), np.int64), 0
+    for place, slot in enumerate(slots):
+        if codes[place] != NONE and count < room:
+            positions[place], learned[count], record = end + count, slot, records[slot]
+            lines[count, BATCH], lines[count, ROW] = record["batch"], record["row"]
+            lines[count, LABEL] = codes[place]
+            count += 1
+    return positions, learned[:count], lines[:count]
+
+
+@compiled
+def _unneeded(
+    records: Records, count: int, batches: Ints, keep_from: int, window_start: int
+) -> tuple[Ints, Ints]:
+    """The slots to forget among `batches`, whose last stands for all the batches from it up to `keep_from`.
+
+    Also returns the large batches that were whole, and lose some of their rows.
+    """
+    slots, cut_down = [0][:0], [0][:0]
+    for place, batch in enumerate(batches):
+        start = first_slot(records, count, batch)
+        stop = first_slot(records, count, keep_from if place == len(batches) - 1 else batch + 1)
+        while start < stop:
+            slot, held, before = start, 0, len(slots)
+            while slot < stop and records[slot]["batch"] == records[start]["batch"]:
+                record = records[slot]
+                if record["status"] != FORGOTTEN:
+                    held += 1
+                    if record["status"] != WAITING and record["position"] < window_start:
+                        slots.append(slot)
+                slot += 1
+            unneeded = len(slots) - before
+            if 2 * unneeded <= held:
+                del slots[before:]
+            elif unneeded < held == records[start]["size"] >= SMALL_BATCH:
+                cut_down.append(records[start]["batch"])
+            start = slot
+    return np.array(slots, np.int64), np.array(cut_down, np.int64)

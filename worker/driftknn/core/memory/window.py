@@ -9,6 +9,9 @@ from driftknn.core.memory.sliding import SlidingRows
 from driftknn.core.scaling.statistics import summarize
 from driftknn.core.types import Floats, Ints
 
+BATCH, ROW, LABEL = range(3)
+"""The columns of a window's records: the number of the row's batch, its place there, and its class code."""
+
 
 @dataclass(slots=True)
 class _ScaledCopy:
@@ -18,7 +21,7 @@ class _ScaledCopy:
 
 
 class Window:
-    """`values` holds the rows as they were sent, and `records` their label records, in the same order.
+    """`values` holds the rows as they were sent, and `records` their records, in the same order.
 
     The rows have the positions from `start` up to `end` in the stream's order of learning.
     """

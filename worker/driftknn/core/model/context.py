@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftknn.core.memory.batch import BATCH, Batch
 from driftknn.core.memory.history import History
+from driftknn.core.memory.window import BATCH
 from driftknn.core.scaling import scalers, statistics
 from driftknn.core.scaling.fixed_statistics import FirstBatch
 from driftknn.core.scaling.policies import POLICIES
@@ -26,7 +26,9 @@ class ScaledRows:
 
 @dataclass(slots=True)
 class PredictionContext:
-    batch: Batch
+    batch: int
+    """The number of the batch whose rows, or some of them, are in `values`."""
+    values: Floats
     history: History
     categorical: Flags
     classes: int
@@ -37,8 +39,7 @@ class PredictionContext:
         return self.first_batch.scaling_of(scaler)
 
     def previous_scaling(self, scaler: Scaler) -> Floats:
-        """The batch stands in for its predecessor if that is not held, which only a cold start allows."""
-        return self.history.scaling_of(self.history.batches.get(self.batch.number - 1, self.batch), scaler)
+        return self.history.scaling_of(self.history.batch_before(self.batch), scaler)
 
     def current_scaling(self, scaler: Scaler) -> Floats:
         return self.history.scaling_of(self.batch, scaler)
@@ -51,7 +52,7 @@ class PredictionContext:
     ) -> ScaledRows:
         """The batch beside the window's latest `length` rows. Missing cells get those rows' means."""
         policy, categorical = POLICIES[normalization], self.categorical
-        by, queries, window = policy.scaling(self, scaler), self.batch.values, self.history.window.values
+        by, queries, window = policy.scaling(self, scaler), self.values, self.history.window.values
         if by is not None:
             queries, window = self._scale(queries, by), self._scale_window(normalization, scaler, by)
         window = window[-length:]
@@ -88,7 +89,7 @@ class PredictionContext:
         history, numbers = self.history, records[:, BATCH]
 
         def scale(rows: Floats, number: int) -> Floats:
-            return self._scale(rows, history.scaling_of(history.batches[number], scaler))
+            return self._scale(rows, history.scaling_of(number, scaler))
 
         if len(numbers) == 1 or (numbers == numbers[0]).all():
             return scale(values, int(numbers[0]))

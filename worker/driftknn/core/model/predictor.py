@@ -1,9 +1,7 @@
 """What a stream asks of a predictor. core/configuration.py lists the predictors, and selects one."""
 
-from collections.abc import Sequence
 from typing import Protocol
 
-from driftknn.core.memory.batch import Batch
 from driftknn.core.model.context import PredictionContext
 from driftknn.core.model.vote import Prediction
 from driftknn.core.settings import Scaler
@@ -33,8 +31,8 @@ class Predictor(Protocol):
     def predict(self, context: PredictionContext) -> Prediction:
         """Classify the context's batch, changing no state. The window is not empty."""
 
-    def score_trials(self, recorded: Bytes, rows: Ints, codes: Ints) -> None:
-        """Learn that `rows` of the batch with these `recorded` trials have these codes, which may be NONE."""
+    def score_trials(self, lines: Bytes, codes: Ints) -> None:
+        """Learn that the rows with these lines of trials have these codes, which may be NONE."""
 
     def adapt(self, context: PredictionContext) -> None:
         """If `adaptive`, called after each message of labels, once its rows are in the window."""
@@ -43,5 +41,5 @@ class Predictor(Protocol):
         """What it has learned beyond the window. This is written with every commit, so keep it small."""
         return {}
 
-    def restore(self, saved: State, batches: Sequence[Batch]) -> None:
-        """Carry on from `saved`, and bring the batches' trials up to date if another release made them."""
+    def restore(self, saved: State, lines: Bytes | None) -> Bytes | None:
+        """Carry on from `saved`. Returns the rows' `lines` of trials anew if another release made them."""

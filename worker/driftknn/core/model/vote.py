@@ -7,8 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from driftknn.core.jit import compiled
-from driftknn.core.memory.batch import LABEL
-from driftknn.core.types import Bytes, Flags, Floats, Ints
+from driftknn.core.memory.window import LABEL
+from driftknn.core.types import Bytes, Floats, Ints
+
+
+class Trials(NamedTuple):
+    """What a predictor wants back with the labels of some rows: a line of bytes for each."""
+
+    rows: Ints
+    lines: Bytes
 
 
 @dataclass(slots=True)
@@ -27,11 +34,7 @@ class Prediction:
     """(n, k)"""
     drift_distances: Floats
     """The same for the drift signal, which needs a distance that stays the same from batch to batch."""
-    trials: Bytes | None = None
-
-    def only(self, rows: Flags) -> "Prediction":
-        winners = self.classes[rows], self.confidence[rows], lambda: self.probabilities()[rows]
-        return Prediction(*winners, self.neighbours[rows], self.distances[rows], self.drift_distances[rows])
+    trials: Trials | None = None
 
 
 class Votes(NamedTuple):
@@ -118,7 +121,10 @@ def equal_vote(neighbours: Ints, distances: Floats, records: Ints, classes: int)
 def _equal_winners(
     neighbours: Ints, records: Ints, classes: int, by_frequency: bool, winners: Ints, confidence: Floats
 ) -> None:
-    """Mostly the nearest neighbour's class has a majority, which is found in a quarter of the time."""
+    """Mostly the nearest neighbour's class has a majority, which is found in a quarter of the time.
+
+    `by_frequency` is always true. As a constant, it would make numba compile `add_votes` a second time.
+    """
     rows, k = neighbours.shape
     disputed, count = np.empty(rows, np.int64), 0
     for row in range(rows):

@@ -1,29 +1,20 @@
 """What lets a user audit a prediction: the shares of the vote, and the rows behind it."""
 
+from typing import TypeAlias
+
 import numpy as np
 
 from driftknn.core.memory.history import History
+from driftknn.core.memory.records import find_rows
 from driftknn.core.model.vote import Prediction
 from driftknn.core.scaling.statistics import LARGEST
 from driftknn.core.types import Name
 
+Explanation: TypeAlias = dict[str, list[list[dict[str, object]]]]
 
-def explain(
-    prediction: Prediction, history: History, names: list[Name]
-) -> dict[str, list[list[dict[str, object]]]]:
+
+def explain(prediction: Prediction, history: History, names: list[Name]) -> Explanation:
     """For each row: the classes that got votes, likeliest first, and the neighbours, nearest first."""
-
-    def neighbour(record: list[int], distance: float) -> dict[str, object]:
-        number, row, code, _ = record
-        batch = history.batches[number]
-        return {
-            "batch": batch.id,
-            "row": row,
-            "id": batch.id_of(row),
-            "label": names[code],
-            "distance": distance,
-        }
-
     probabilities: list[list[dict[str, object]]] = [
         [
             {"label": names[code], "probability": round(float(shares[code]), 6)}
@@ -33,9 +24,20 @@ def explain(
         ]
         for shares, winner in zip(prediction.probabilities(), prediction.classes.tolist(), strict=True)
     ]
-    records = history.window.records[prediction.neighbours].tolist()
-    distances = np.minimum(prediction.distances, LARGEST).tolist()
-    return {
-        "probabilities": probabilities,
-        "neighbours": [list(map(neighbour, *pair)) for pair in zip(records, distances, strict=True)],
-    }
+    table, k = history.table, prediction.neighbours.shape[1]
+    batches, rows, codes = history.window.records[prediction.neighbours.ravel()].T.copy()
+    slots, firsts = find_rows(table.records, table.count, batches, rows)
+    distances = np.minimum(prediction.distances, LARGEST).ravel()
+    columns = (
+        table.batch_ids.at(firsts),
+        rows.tolist(),
+        table.ids.at(slots),
+        codes.tolist(),
+        distances.tolist(),
+    )
+    neighbours: list[dict[str, object]] = [
+        {"batch": batch, "row": row, "id": row_id, "label": names[code], "distance": distance}
+        for batch, row, row_id, code, distance in zip(*columns, strict=True)
+    ]
+    by_row = [neighbours[start : start + k] for start in range(0, len(neighbours), k)]
+    return {"probabilities": probabilities, "neighbours": by_row}

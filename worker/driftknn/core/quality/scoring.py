@@ -1,11 +1,12 @@
 """How good the published predictions were, over the stream's life and lately."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from driftknn.core.jit import compiled
-from driftknn.core.labels.waiting import LabelMatch
+from driftknn.core.memory.records import Records
 from driftknn.core.types import NONE, Floats, Ints, Name, State
 
 SPANS = ("lifetime", "recent")
@@ -16,7 +17,7 @@ RECALL_CLASSES = 20
 """Recall is reported for this many classes, the first to appear."""
 
 _PREDICTED, _MAJORITY, _NO_CHANGE = range(3)
-"""The rows of `answers`: what the model and the two baselines said."""
+"""The columns of `totals`, before _ROWS."""
 _ACTUAL, _CHOSEN, _HITS = range(3)
 _ROWS = 3
 
@@ -66,63 +67,94 @@ class Scoreboard:
     def correct(self) -> int:
         return int(self.totals.item(_PREDICTED))
 
+    @property
+    def labelled_classes(self) -> int:
+        return int(np.count_nonzero(self.label_counts))
+
     def baselines(self) -> tuple[int, int]:
         """What the majority baseline and the no-change baseline predict now."""
         return int(self.label_counts.argmax()), self.last_label
 
-    def count_labels(self, codes: Ints, classes: int) -> None:
-        """Teach the baselines. This includes labels whose rows were never predicted."""
+    def count_labels(self, codes: Ints, classes: int) -> int:
+        """Teach the baselines, also by rows that were never predicted. Returns how many labels are known."""
         if (new := classes - len(self.label_counts)) > 0:
             self.label_counts = np.pad(self.label_counts, (0, new))
-        self.last_label = _count_labels(self.label_counts, codes, self.last_label)
+        self.last_label, known = _count_labels(self.label_counts, codes, self.last_label)
+        return known
 
-    def score(self, matches: list[LabelMatch], codes: Ints, classes: int) -> tuple[Ints, int, int]:
-        """Returns what was predicted for each label's row, how many labels were known, and how many right."""
-        answers = np.empty((3, len(codes)), np.int64)
-        for batch, rows, slots in matches:
-            pending = batch.pending
-            assert pending is not None
-            _gather(answers, slots, rows, pending.classes, pending.majority, pending.no_change)
-        if (new := classes - self.by_class.shape[2]) > 0:
-            self.by_class = np.pad(self.by_class, ((0, 0), (0, 0), (0, new)))
-        return answers[_PREDICTED], *_add(self.totals, self.by_class, answers, codes)
+    def score(self, records: Records, slots: Ints, codes: Ints, classes: int) -> tuple[Ints, int, int, int]:
+        """Returns the rows' predictions, and how many rows were scored, were right, and had no prediction."""
+        if classes > self.by_class.shape[2]:
+            self._widen(classes)
+        return _add(self.totals, self.by_class, records, slots, codes)
+
+    def correct_labels(self, before: Records, codes: Ints, classes: int) -> None:
+        """Make the figures what they would be, had the rows with these records had these codes at first."""
+        self.count_labels(codes[:0], classes)
+        self._widen(classes)
+        np.add.at(self.label_counts, codes, 1)
+        np.add.at(self.label_counts, before["label"], -1)
+        rows, codes = before[before["predicted"] != NONE], codes[before["predicted"] != NONE]
+        faded = _fade((self.rows - rows["scored"].astype(np.int64)) % 2**32)
+        for span, weights in enumerate((np.ones(len(rows)), faded)):
+            for labels, signed in ((codes, weights), (rows["label"], -weights)):
+                np.add.at(self.by_class[span, _ACTUAL], labels, signed)
+                np.add.at(self.by_class[span, _HITS], labels, signed * (rows["predicted"] == labels))
+                for column, answer in enumerate(("predicted", "majority", "no_change")):
+                    self.totals[span, column] += math.fsum(signed[rows[answer] == labels].tolist())
+        for table in (self.totals, self.by_class):  # rounding may leave a faded count just below zero
+            np.maximum(table, 0, out=table)
+
+    def _widen(self, classes: int) -> None:
+        self.by_class = np.pad(self.by_class, ((0, 0), (0, 0), (0, classes - self.by_class.shape[2])))
 
     def quality(self, classes: list[Name]) -> Quality:
         named = classes[: min(self.by_class.shape[2], RECALL_CLASSES)]
         table = np.empty((len(SPANS), len(FIGURES) + len(named)))
         _figures(self.totals, self.by_class, table)
+        if self.labelled_classes == 1:  # an F1 of 1.0 would hide that no other class is ever labelled
+            table[:, FIGURES.index("macro_f1")] = np.nan
         return Quality(table, named)
 
 
 @compiled
-def _count_labels(counts: Ints, codes: Ints, last: int) -> int:
-    """Add the known labels to `counts`. Returns the last of them, or else `last`."""
+def _count_labels(counts: Ints, codes: Ints, last: int) -> tuple[int, int]:
+    """Add the known labels to `counts`. Returns the last of them or else `last`, and how many they are."""
+    known = 0
     for code in codes:
         if code != NONE:
             counts[code] += 1
-            last = code
-    return last
+            last, known = code, known + 1
+    return last, known
+
+
+def _fade(later_rows: Ints) -> Floats:
+    """Rows' weights in the recent figures. Unlike `np.power`, squaring gives the same bits on every CPU."""
+    weights, factor = np.ones(len(later_rows)), 1 - 1 / FADING_ROWS
+    for bit in range(int(later_rows.max(initial=0)).bit_length()):
+        weights[later_rows >> bit & 1 == 1] *= factor
+        factor *= factor
+    return weights
 
 
 @compiled
-def _gather(answers: Ints, slots: Ints, rows: Ints, classes: Ints, majority: int, no_change: int) -> None:
-    for index, slot in enumerate(slots):
-        answers[_PREDICTED, slot] = classes[rows[index]]
-        answers[_MAJORITY, slot], answers[_NO_CHANGE, slot] = majority, no_change
-
-
-@compiled
-def _add(totals: Floats, by_class: Floats, answers: Ints, labels: Ints) -> tuple[int, int]:
-    counts = np.zeros(by_class.shape[1:], np.int64)
-    rows, correct, majority, no_change, fade = 0, 0, 0, 0, 1.0
+def _add(
+    totals: Floats, by_class: Floats, records: Records, slots: Ints, labels: Ints
+) -> tuple[Ints, int, int, int]:
+    counts, predicted = np.zeros(by_class.shape[1:], np.int64), np.empty(len(slots), np.int64)
+    rows, correct, majority, no_change, unpredicted, fade = 0, 0, 0, 0, 0, 1.0
     for row, label in enumerate(labels):
-        if label != NONE:
-            right = answers[_PREDICTED, row] == label
+        record = records[slots[row]]
+        predicted[row] = record["predicted"]
+        if predicted[row] == NONE:
+            unpredicted += 1
+        elif label != NONE:
+            right = predicted[row] == label
             rows, correct, fade = rows + 1, correct + right, fade * (1 - 1 / FADING_ROWS)
-            majority += answers[_MAJORITY, row] == label
-            no_change += answers[_NO_CHANGE, row] == label
+            majority += record["majority"] == label
+            no_change += record["no_change"] == label
             counts[_ACTUAL, label] += 1
-            counts[_CHOSEN, answers[_PREDICTED, row]] += 1
+            counts[_CHOSEN, predicted[row]] += 1
             counts[_HITS, label] += right
     for span, kept in enumerate((1.0, fade)):
         for column, count in enumerate((correct, majority, no_change, rows)):
@@ -130,7 +162,7 @@ def _add(totals: Floats, by_class: Floats, answers: Ints, labels: Ints) -> tuple
         for kind in range(3):
             for code in range(by_class.shape[2]):
                 by_class[span, kind, code] = by_class[span, kind, code] * kept + counts[kind, code]
-    return rows, correct
+    return predicted, rows, correct, unpredicted
 
 
 @compiled

@@ -17,16 +17,19 @@ class StreamStats:
     """One for every batch predicted, since a jump may show in a single batch."""
     scored: Scored | None = None
 
-    def add(self, result: Result) -> None:
-        if isinstance(result, Predicted):
-            self.drifts.append(result.drift)
-            self.counts["rows_predicted"] += len(result.predictions)
-        elif isinstance(result, Scored):
-            self.scored = result
-            self.counts["rows_scored"] += result.rows
-            self.counts["rows_correct"] += result.correct
-        else:
-            self.counts[result.what] += result.count
+    def add(self, results: list[Result]) -> None:
+        """Also takes over what the stream has counted."""
+        for result in results:
+            if isinstance(result, Predicted):
+                self.drifts.append(result.drift)
+                self.counts["rows_predicted"] += len(result.predictions)
+            elif isinstance(result, Scored) and result.previous_labels is None:
+                self.scored = result
+                self.counts["rows_scored"] += result.rows
+                self.counts["rows_correct"] += result.correct
+        for name, count in self.stream.counts.items():
+            self.counts[name] += count
+        self.stream.counts.clear()
 
 
 @dataclass(slots=True)

@@ -2,7 +2,7 @@
 
 To add one, declare it here, and give it a value in one place:
 
-- a stream's counter: `StreamStats.add` (commit_stats.py), or a `Counted` result of that name from the core
+- a stream's counter: `StreamStats.add` (commit_stats.py), or `Learner.counts` in the core
 - a stream's gauge: `_Snapshot.take` (stream_metrics.py)
 - a worker's counter: `pending.stats.count(name)` to count at the commit, or `Metrics.count(name)` at once
 - a worker's gauge: `StreamStore.gauges`
@@ -15,6 +15,8 @@ class Metric(NamedTuple):
     kind: Literal["counter", "gauge", "histogram"]
     help: str
     labels: tuple[str, ...] = ()
+    values: tuple[str, ...] = ()
+    """For a stream's counter with a label: its values. Each is counted under the name `NAME_VALUE`."""
 
 
 _KNN_LABELS = ("distance", "p", "normalization", "scaler", "k", "window", "training", "spread")
@@ -25,8 +27,16 @@ STREAM_METRICS = {
     "rows_predicted": Metric("counter", "Rows whose prediction was published."),
     "rows_scored": Metric("counter", "Published predictions that were compared with a label."),
     "rows_correct": Metric("counter", "Scored predictions that were right."),
-    "rows_expired": Metric("counter", "Rows given up, at a limit, before their labels came."),
-    "batches_repeated": Metric("counter", "Waiting batches that came again unchanged and were ignored."),
+    "rows_expired": Metric("counter", "Rows given up before their labels came, whatever the cause."),
+    "rows_dropped": Metric("counter", "Those of the expired rows that were given up at a limit."),
+    "rows_repeated": Metric("counter", "Rows that came again in another batch, with the same id and values."),
+    "labels": Metric(
+        "counter",
+        "Labels, by what became of them.",
+        ("outcome",),
+        ("used", "early", "repeated", "corrected", "defaulted", "unknown"),
+    ),
+    "batches_repeated": Metric("counter", "Batches that came again unchanged and were ignored."),
     "batches_replaced": Metric("counter", "Waiting batches that came again with other content."),
     "accuracy_ratio": Metric("gauge", "Share of predictions that were right.", ("span",)),
     "baseline_accuracy_ratio": Metric(
@@ -44,6 +54,10 @@ STREAM_METRICS = {
     "label_delay_batches": Metric("gauge", "Batches by which the last labels trailed their rows."),
     "label_delay_seconds": Metric("gauge", "Time by which the last labels trailed their rows."),
     "rows_waiting": Metric("gauge", "Rows that wait for labels."),
+    "labels_held": Metric("gauge", "Labels that wait for their rows."),
+    "labelled_ratio": Metric("gauge", "Share of recent rows that got a label, of those whose turn has come."),
+    "labelled_classes": Metric("gauge", "Classes that have been a label."),
+    "label_timeout_seconds": Metric("gauge", "The stream's label_timeout, if it has one."),
     "window_rows": Metric("gauge", "Labelled rows in the window."),
     "model_info": Metric("gauge", "The settings in force, as labels. Always 1.", MODEL_LABELS),
     "leaks_future": Metric("gauge", "1 if the stream's figures rest on the normalization full, else 0."),

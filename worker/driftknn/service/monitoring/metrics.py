@@ -28,7 +28,7 @@ class Metrics:
         self.registry.register(self._streams)
         ProcessCollector(registry=self.registry)
         self._metrics = metrics = dict[str, Any]()
-        for name, (kind, text, labels) in SERVICE_METRICS.items():
+        for name, (kind, text, labels, _) in SERVICE_METRICS.items():
             if kind == "histogram":
                 metrics[name] = SecondsHistogram(f"driftknn_{name}", text)
             else:

@@ -71,10 +71,10 @@ class _Snapshot:
 
     @classmethod
     def take(cls, stats: StreamStats, before: "_Snapshot | None", period: int) -> "_Snapshot":
-        stream, score = stats.stream, stats.scored
+        learner, score = stats.stream.learner, stats.scored
         quality, last_score, signals = None, list[Sample](), None
-        if stream.scoreboard.rows:  # else it is new, or was reset since
-            quality = score.quality if score else stream.scoreboard.quality(stream.classes.names)
+        if learner.scoreboard.rows:  # else it is new, or was reset since
+            quality = learner.scoreboard.quality(learner.classes.names)
             last_score = before.last_score if before else []
             if score:
                 last_score = [
@@ -82,16 +82,20 @@ class _Snapshot:
                     ("label_delay_batches", (), score.delay_batches),
                     ("label_delay_seconds", (), score.delay_seconds),
                 ]
-        if window := len(stream.history.window):
+        if window := len(learner.history.window):
             signals = before.signals if before else None
             if stats.drifts:
                 signals = (signals or _Signals(stats.drifts[0], {})).after(stats.drifts, period)
         gauges: list[Sample] = [
-            ("leaks_future", (), stream.scoreboard.leaks_future or stream.config.settings.leaks_future),
-            ("rows_waiting", (), stream.waiting.rows),
+            ("leaks_future", (), learner.scoreboard.leaks_future or learner.config.settings.leaks_future),
+            ("rows_waiting", (), learner.waiting.rows),
+            ("labels_held", (), len(stats.stream.early)),
+            ("labelled_ratio", (), learner.coverage.share if learner.coverage.passed else None),
+            ("labelled_classes", (), learner.scoreboard.labelled_classes),
+            ("label_timeout_seconds", (), learner.config.timeout or None),
             ("window_rows", (), window),
         ]
-        return cls(stream.config.predictor.describe(), gauges, last_score, quality, signals)
+        return cls(learner.config.predictor.describe(), gauges, last_score, quality, signals)
 
     def samples(self, period: int) -> Iterator[Sample]:
         yield "model_info", tuple(str(self.model.get(label, "")).lower() for label in MODEL_LABELS), 1
@@ -158,7 +162,10 @@ class StreamMetrics(Collector):
             kind = CounterMetricFamily if metric.kind == "counter" else GaugeMetricFamily
             families[name] = kind(f"driftknn_{name}", metric.help, labels=("stream", *metric.labels))
             for stream, counts in counters.items() if metric.kind == "counter" else ():
-                families[name].add_metric([stream], counts[name])
+                for label in metric.values:
+                    families[name].add_metric([stream, label], counts[f"{name}_{label}"])
+                if not metric.values:
+                    families[name].add_metric([stream], counts[name])
         for stream, snapshot in gauges.items():
             for name, labels, value in snapshot.samples(self._period()):
                 if value is not None:

@@ -6,15 +6,16 @@ A record's key is `entry/part/stream`. An entry too large for one record is cut 
 import struct
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import NamedTuple
 
 import pyarrow as pa
 
-from driftknn.core.memory.batch import Batch
+from driftknn.core.labels.early import EarlyLabels
 from driftknn.core.scaling.fixed_statistics import FirstBatch
 from driftknn.core.stream import Stream
 from driftknn.core.types import State
+from driftknn.wire.state import migrations
 from driftknn.wire.state.packing import DamagedState, UnreadableState, pack, unpack
+from driftknn.wire.state.paging import Pages
 
 PART_BYTES = 512 * 1024
 """Small enough for a topic with Kafka's default size limit."""
@@ -53,14 +54,6 @@ def rows_learned(stored: Stored) -> int:
     return int(unpack("head", joined(stored["head"]))["history"]["window"][1])
 
 
-class _SavedBatch(NamedTuple):
-    revision: int
-    tables: int
-    """How many of the batch's tables of label records are on the topic."""
-    later_entries: int
-    """In how many entries they are, beside the batch's own."""
-
-
 class Changelog:
     """Knows which of a stream's entries are on the topic."""
 
@@ -69,71 +62,79 @@ class Changelog:
         self.size = 0
         """The bytes of its live records."""
         self._sizes: dict[str, int] = {}
-        self._batches: dict[int, _SavedBatch] = {}
-        self._unsaved: set[int] = set()
+        self._pages: Pages | None = None
+        self._early: EarlyLabels | None = None
         self._profile: object = None
         self._first: FirstBatch | None = None
 
     def load(self, stored: Stored) -> None:
-        """Fill a new stream from its records."""
+        """Fill a new stream from its records. Each is taken out of `stored` once read, to save memory."""
+
+        def take(entry: str) -> State:
+            return unpack(entry, joined(stored.pop(entry)))
+
+        def numbers(kind: str) -> list[int]:
+            return sorted(int(entry.partition(".")[2]) for entry in stored if entry.startswith(f"{kind}."))
+
+        def rows() -> Iterator[tuple[State, State | None]]:
+            for start in numbers("rows"):
+                page = take(f"rows.{start}")
+                sizes[start] = len(page["records"])
+                yield page, take(f"labels.{start}") if f"labels.{start}" in stored else None
+
+        stream, sizes = self.stream, dict[int, int]()
         with reading(f"the state of the stream {self._name!r}"):
             self._sizes = {entry: sum(map(len, parts.values())) for entry, parts in stored.items()}
-            saved = {entry: unpack(entry, joined(parts)) for entry, parts in stored.items()}
-            batches = []
-            for number in sorted(int(entry.removeprefix("batch.")) for entry in saved if "batch." in entry):
-                later: list[State] = []
-                while (entry := _labels_entry(number, len(later))) in saved:
-                    later.append(saved[entry])
-                batches.append(Batch.restore(number, saved[f"batch.{number}"], later))
-                self._batches[number] = _SavedBatch(0, len(batches[-1].records), len(later))
-            self._first = FirstBatch.restore(saved["first"]) if batches else None
-            self.stream.restore(saved["profile"], saved["head"], self._first, batches)
+            profile, head = take("profile"), take("head")
+            self._first = FirstBatch.restore(take("first")) if profile["schema"] else None
+            if is_version_1 := "clock" not in head:
+                head, old_pages = migrations.from_batches(
+                    head, {entry: take(entry) for entry in list(stored)}
+                )
+            early = ((number, take(f"early.{number}")) for number in numbers("early"))
+            stream.restore(profile, head, self._first, old_pages if is_version_1 else rows(), early)
         self.size, self._profile = sum(self._sizes.values()), self._current_profile()
-        # A batch that the restore has revised is written again, in the same commit as the head.
-        self._unsaved = self.stream.history.unsaved = {batch.number for batch in batches if batch.revision}
+        if not is_version_1:  # else the next write replaces every entry
+            self._pages, self._early = Pages(stream.learner.table, sizes), stream.early
+            stream.early.unsaved = set()
 
     def write(self, changes: Changes) -> None:
-        """Add what has changed since the last call. A batch that came and went since is never written."""
-        stream = self.stream
-        if stream.history.unsaved is not self._unsaved or stream.is_blank:  # the stream is new, or was reset
+        """Add what has changed since the last call. A row that came and went since is never written."""
+        stream, learner = self.stream, self.stream.learner
+        if stream.early is not self._early or stream.is_blank:  # the stream is new, or was reset
             for entry in list(self._sizes):
                 self._put(changes, entry, None)
-            self._batches, self._profile, self._first = {}, None, None
-            self._unsaved = stream.history.unsaved = set(stream.history.batches)
+            self._pages = self._profile = self._first = None
+            self._early, stream.early.unsaved = stream.early, set(stream.early.pages)
         if stream.is_blank:
             return
         if (profile := self._current_profile()) != self._profile:
             self._profile = profile
             self._put(changes, "profile", stream.save_profile())
-        if stream.first_batch is not None and stream.first_batch is not self._first:
-            self._first = stream.first_batch
-            self._put(changes, "first", stream.first_batch.save())
-        for number in sorted(self._unsaved):
-            self._write_batch(changes, number)
-        self._unsaved.clear()
+        if learner.first_batch is not None and learner.first_batch is not self._first:
+            self._first = learner.first_batch
+            self._put(changes, "first", learner.first_batch.save())
+        if self._pages is None or self._pages.table is not learner.table:
+            self._pages = Pages(learner.table)
+        for entry, state in self._pages.changes():
+            self._put(changes, entry, state)
+        for page in sorted(stream.early.unsaved or ()):
+            self._put(
+                changes, f"early.{page}", stream.early.save_page(page) if page in stream.early.pages else None
+            )
+        stream.early.unsaved = set()
         self._put(changes, "head", stream.save_head())
 
-    def _current_profile(self) -> object:
-        return self.stream.schema, self.stream.classes.count, self.stream.config
+    def unsaved_rows(self) -> int:
+        table = self.stream.learner.table
+        if self._pages is None:
+            return table.count
+        changed = sum(map(len, table.unsaved.labelled + table.unsaved.revised))
+        return changed + table.next_seq - table.unsaved.saved_until
 
-    def _write_batch(self, changes: Changes, number: int) -> None:
-        batch, saved = self.stream.history.batches.get(number), self._batches.pop(number, None)
-        if batch and saved and batch.revision == saved.revision:
-            if has_new_labels := len(batch.records) > saved.tables:
-                self._put(
-                    changes, _labels_entry(number, saved.later_entries), batch.save_records(saved.tables)
-                )
-            self._batches[number] = _SavedBatch(
-                saved.revision, len(batch.records), saved.later_entries + has_new_labels
-            )
-            return
-        for index in range(saved.later_entries if saved else 0):
-            self._put(changes, _labels_entry(number, index), None)
-        if batch:
-            self._put(changes, f"batch.{number}", batch.save())
-            self._batches[number] = _SavedBatch(batch.revision, len(batch.records), 0)
-        elif saved:
-            self._put(changes, f"batch.{number}", None)
+    def _current_profile(self) -> object:
+        learner = self.stream.learner
+        return learner.schema, learner.classes.count, learner.config
 
     def _put(self, changes: Changes, entry: str, state: State | None) -> None:
         """None deletes the entry."""
@@ -142,8 +143,3 @@ class Changelog:
         self.size += len(value) - before
         if value:
             self._sizes[entry] = len(value)
-
-
-def _labels_entry(batch_number: int, index: int) -> str:
-    """The entry for label records that came after their batch was written. Version 1 chose the key."""
-    return f"lesson.{batch_number}.{index}"

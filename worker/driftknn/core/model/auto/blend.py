@@ -10,7 +10,7 @@ from driftknn.core.model.auto import rules, trials
 from driftknn.core.model.auto.rules import Neighbours
 from driftknn.core.model.auto.views import PLAIN, View, ViewSearch, prepare
 from driftknn.core.model.context import PredictionContext
-from driftknn.core.model.vote import Prediction, Votes, add_votes, no_votes
+from driftknn.core.model.vote import Prediction, Trials, Votes, add_votes, no_votes
 from driftknn.core.types import Bytes, Floats, Ints
 
 _MOST_ACTIVE = 3
@@ -30,6 +30,7 @@ class _Chunk(NamedTuple):
     confidence: Floats
     ages: Ints
     distances: Floats
+    trial_rows: Ints
     trials: Bytes
 
 
@@ -43,7 +44,7 @@ class Blend:
         self._searches: dict[int, ViewSearch] = {}
 
     def predict(self) -> Prediction:
-        starts, chunks = range(0, len(self._context.batch.values), _ROWS_AT_ONCE), []
+        starts, chunks = range(0, len(self._context.values), _ROWS_AT_ONCE), []
         for start in starts:
             chunk, last_votes = self._vote_on(start)
             chunks.append(chunk)
@@ -62,26 +63,26 @@ class Blend:
             distances=whole.distances,
             # The leading view changes, so drift is measured in the view that learns nothing.
             drift_distances=self._search(self._views.index(PLAIN), slice(None), 1).distances,
-            trials=whole.trials if len(whole.trials) else None,
+            trials=Trials(whole.trial_rows, whole.trials) if len(whole.trials) else None,
         )
 
     def _vote_on(self, start: int) -> tuple[_Chunk, Votes]:
         """The answer for the chunk of rows from `start`, and the votes behind it."""
-        batch, views = self._context.batch, range(len(self._views))
-        count = min(_ROWS_AT_ONCE, len(batch.values) - start)
+        context, views = self._context, range(len(self._views))
+        count = min(_ROWS_AT_ONCE, len(context.values) - start)
         votes = no_votes(count, self._context.classes, len(views) * rules.DEPTH)
         shown = count, min(_SHOWN, len(self._records))
         ages, distances = np.empty(shown, np.int64), np.empty(shown)
         recorded = np.empty((0, trials.HEADER_BYTES + self._weights.size), np.uint8)
         view_weights = self._weights.cumsum(axis=1)[:, -1]  # `sum` may add in any order
-        trial_rows, rows = trials.choose(batch.number + start, count)
+        trial_rows, rows = trials.choose(context.batch + start, count)
         if len(trial_rows):
             found_by_view = [self._search(view, start + trial_rows) for view in views]
             contrasts = [self._add_votes(view, found_by_view[view], trial_rows, votes) for view in views]
             view_weights, top_two = view_weights * contrasts, votes.codes[trial_rows, :2].copy()
             shares = [rules.shares(*found, self._records, top_two) for found in found_by_view]
             recorded, found = (
-                trials.pack(start + trial_rows, top_two, shares),
+                trials.pack(top_two, shares),
                 found_by_view[view_weights.argmax()],
             )
             ages[trial_rows], distances[trial_rows] = found.ages[:, :_SHOWN], found.distances[:, :_SHOWN]
@@ -95,7 +96,7 @@ class Blend:
             if not turn:
                 ages[rows], distances[rows] = found.ages[:, :_SHOWN], found.distances[:, :_SHOWN]
         winners, confidence = votes.codes[:, 0].copy(), votes.weights[:, 0] / votes.totals
-        return _Chunk(winners, confidence, ages, distances, recorded), votes
+        return _Chunk(winners, confidence, ages, distances, start + trial_rows, recorded), votes
 
     def _search(self, view: int, rows: slice | Ints, k: int = rules.DEPTH) -> Neighbours:
         if (search := self._searches.get(view)) is None:

@@ -1,11 +1,10 @@
 """What auto has learned, and when it learns. A candidate is a view together with a voting rule."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from driftknn.core.memory.batch import LABEL, Batch
+from driftknn.core.memory.window import LABEL
 from driftknn.core.model.auto import column_weights, trials
 from driftknn.core.model.auto.blend import Blend
 from driftknn.core.model.auto.rules import RULE_NAMES, RULES
@@ -63,8 +62,8 @@ class AutoKnn(Predictor):
         weights = self._weights.reshape(len(self._views), len(RULES))
         return Blend(context, self._views, weights, self._columns_for(context)).predict()
 
-    def score_trials(self, recorded: Bytes, rows: Ints, codes: Ints) -> None:
-        trials.score(self._weights, self._loss_scale, self._loss_runs, recorded, rows, codes)
+    def score_trials(self, lines: Bytes, codes: Ints) -> None:
+        trials.score(self._weights, self._loss_scale, self._loss_runs, lines, codes)
 
     def adapt(self, context: PredictionContext) -> None:
         """Learn the column weights again, by classifying the rows learned since from the rows before them."""
@@ -94,7 +93,7 @@ class AutoKnn(Predictor):
             "adapted_at": self._adapted_at,
         }
 
-    def restore(self, saved: State, batches: Sequence[Batch]) -> None:
+    def restore(self, saved: State, lines: Bytes | None) -> Bytes | None:
         """Candidates are matched by name. One that is new starts with an even share of the weight."""
         views, rules = _places(self._view_names, saved["views"]), _places(RULE_NAMES, saved["rules"])
         is_known = np.outer(views != NONE, rules != NONE).ravel()
@@ -103,12 +102,10 @@ class AutoKnn(Predictor):
         self._loss_runs = np.where(is_known, saved["loss_runs"][sources], 0.0)
         self._column_weights = np.where(views[:, None] != NONE, saved["column_weights"][views], 1)
         self._loss_scale, self._adapted_at = saved["loss_scale"], saved["adapted_at"]
-        if (saved["views"], saved["rules"]) != (self._view_names, RULE_NAMES):
-            self._weights /= math.fsum(self._weights)
-            for batch in batches:
-                if batch.pending and batch.pending.trials is not None:
-                    batch.pending.trials = trials.rearrange(batch.pending.trials, sources)
-                    batch.revision += 1
+        if (saved["views"], saved["rules"]) == (self._view_names, RULE_NAMES):
+            return None
+        self._weights /= math.fsum(self._weights)
+        return None if lines is None else trials.rearrange(lines, sources)
 
     def _columns_for(self, context: PredictionContext) -> Floats:
         """The column weights start again if a column that was all missing turns out to hold categories."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driftknn.core.jit import compiled
-from driftknn.core.memory.batch import LABEL
+from driftknn.core.memory.window import LABEL
 from driftknn.core.types import Bytes, Floats, Ints
 
 DEPTH = 48

@@ -1,6 +1,6 @@
 """Trials: the rows on which every candidate votes, and the weight that those votes earn once labels come.
 
-A trial is a line of bytes: the row, its two likeliest classes, and each candidate's shares for those two.
+A trial is a line of bytes: the row's two likeliest classes, and each candidate's shares for those two.
 """
 
 import math
@@ -14,7 +14,7 @@ from driftknn.core.types import NONE, Bytes, Floats, Ints
 
 _ONE_IN = 7
 _HEADER = np.dtype("<u4")
-HEADER_BYTES = 3 * _HEADER.itemsize
+HEADER_BYTES = 2 * _HEADER.itemsize
 
 _RATE = 0.024
 _OWN_LOSS = 0.4
@@ -36,8 +36,8 @@ def choose(offset: int, rows: int) -> tuple[Ints, Ints]:
     return np.flatnonzero(is_trial), np.flatnonzero(~is_trial)
 
 
-def pack(rows: Ints, top_two: Ints, shares: list[Bytes]) -> Bytes:
-    return np.hstack([np.column_stack([rows, top_two]).astype(_HEADER).view(np.uint8), *shares])
+def pack(top_two: Ints, shares: list[Bytes]) -> Bytes:
+    return np.hstack([top_two.astype(_HEADER).view(np.uint8), *shares])
 
 
 def rearrange(trials: Bytes, sources: Ints) -> Bytes:
@@ -50,26 +50,24 @@ def rearrange(trials: Bytes, sources: Ints) -> Bytes:
     return np.hstack([trials[:, :HEADER_BYTES], rearranged], dtype=np.uint8)
 
 
-def score(weights: Floats, scale: Floats, runs: Floats, trials: Bytes, rows: Ints, codes: Ints) -> None:
-    """Update the candidates' `weights` from the trials among `rows`, whose class codes are `codes`.
+def score(weights: Floats, scale: Floats, runs: Floats, trials: Bytes, codes: Ints) -> None:
+    """Update the candidates' `weights` from trials whose rows' class codes are `codes`.
 
     `runs` holds each candidate's run of losses, and `scale` the runs' fading sum of squares and its count.
     """
     header = np.ascontiguousarray(trials[:, :HEADER_BYTES]).view(_HEADER).astype(np.int64)
-    _score(weights, scale, runs, header, np.ascontiguousarray(trials[:, HEADER_BYTES:]), rows, codes)
+    _score(weights, scale, runs, header, np.ascontiguousarray(trials[:, HEADER_BYTES:]), codes)
 
 
 @compiled
-def _score(
-    weights: Floats, scale: Floats, runs: Floats, header: Ints, shares: Bytes, rows: Ints, codes: Ints
-) -> None:
-    for slot, line in enumerate(np.searchsorted(header[:, 0], rows)):
-        if line == len(header) or header[line, 0] != rows[slot] or codes[slot] == NONE:
+def _score(weights: Floats, scale: Floats, runs: Floats, header: Ints, shares: Bytes, codes: Ints) -> None:
+    for line, code in enumerate(codes):
+        if code == NONE:
             continue
         first, second = (shares[line] >> 4) / LEVELS, (shares[line] & LEVELS) / LEVELS
-        if codes[slot] == header[line, 1]:
+        if code == header[line, 0]:
             _update(weights, scale, runs, first, second)
-        elif codes[slot] == header[line, 2]:
+        elif code == header[line, 1]:
             _update(weights, scale, runs, second, first)
         else:  # the true class was neither, and how the rest of the vote was split is not recorded
             _update(weights, scale, runs, (1 - first - second) / 2, first)

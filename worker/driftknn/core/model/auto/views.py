@@ -5,8 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from driftknn.core.jit import compiled
-from driftknn.core.memory.batch import LABEL
-from driftknn.core.memory.window import Window
+from driftknn.core.memory.window import LABEL, Window
 from driftknn.core.model.auto.added_columns import add_columns
 from driftknn.core.model.context import PredictionContext
 from driftknn.core.scaling.statistics import DEVIATION

@@ -1,0 +1,96 @@
+"""docs/labels.md as a naive program, for rows of one number under k=1. It forgets nothing, and shares no code."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+
+@dataclass(eq=False)
+class Row:
+    id: object
+    value: float
+    time: float
+    predicted: object
+    label: object = None
+    state: str = "waiting"
+    """Or "labelled" or "expired"."""
+
+
+class LabelTwin:
+    def __init__(self, seed, window, timeout=None, default=None):
+        """`seed` has the (value, label) of the rows that are learned before the first message."""
+        self.window, self.timeout, self.default = window, timeout, default
+        self.learned = [Row(None, value, 0, None, label, "labelled") for value, label in seed]
+        self.rows, self.held, self.now = [], {}, 0
+        self.counts, self.dead_letters = Counter(used=len(seed)), []
+
+    @property
+    def totals(self):
+        scored = [row for row in self.learned if row.predicted is not None]
+        return len(scored), sum(row.label == row.predicted for row in scored)
+
+    def pass_time(self, time):
+        self.now = max(self.now, time)
+        for row_id, (label, since) in list(self.held.items()):
+            if since + (self.timeout or 3600) <= self.now:
+                del self.held[row_id]
+                self._refuse(row_id, label)
+        for row in self.rows:
+            if self.timeout and row.state == "waiting" and row.time + self.timeout <= self.now:
+                if self.default is None:
+                    row.state = "expired"
+                else:
+                    self.counts["defaulted"] += row.label is None
+                    self._learn(row, self.default if row.label is None else row.label)
+
+    def batch(self, ids, values, labels):
+        """Returns the predictions."""
+        rows = []
+        for row_id, value in zip(ids, values, strict=True):
+            same = [
+                row for row in self.rows if (row.id, row.value) == (row_id, value) and row.state != "expired"
+            ]
+            if not same:
+                nearest = min(reversed(self.learned[-self.window :]), key=lambda row: abs(row.value - value))
+                self.rows.append(Row(row_id, value, self.now, nearest.label))
+            rows.append(same[0] if same else self.rows[-1])
+        for row in rows:
+            if row.id in self.held:
+                self._label(row, self.held.pop(row.id)[0], at_once=False)
+        for row, label in zip(rows, labels or (), strict=False):
+            self._label(row, label, at_once=True)
+        return [row.predicted for row in rows]
+
+    def labels(self, ids, labels):
+        for row_id, label in zip(ids, labels, strict=True):
+            known = [row for row in self.rows if row.id == row_id]
+            found = [row for row in known if row.state == "waiting"] or known[-1:]
+            if not found:
+                before, since = self.held.get(row_id, (None, self.now))
+                self._count(before, label, "early")
+                self.held[row_id] = before if label is None else label, since
+            elif len(found) > 1 or found[0].state == "expired":
+                self._refuse(row_id, label)
+            else:
+                self._label(found[0], label, at_once=False)
+
+    def _label(self, row, label, at_once):
+        self._count(row.label, label, "used")
+        if label is None:
+            if row.state == "waiting" and self.default is None:
+                row.state = "labelled"
+        elif row in self.learned or (row.state == "waiting" and self.default is not None and not at_once):
+            row.label = label
+        else:
+            self._learn(row, label)
+
+    def _learn(self, row, label):
+        row.label, row.state = label, "labelled"
+        self.learned.append(row)
+
+    def _count(self, before, label, if_first):
+        if label is not None:
+            self.counts[if_first if before is None else "repeated" if before == label else "corrected"] += 1
+
+    def _refuse(self, row_id, label):
+        self.counts["unknown"] += label is not None
+        self.dead_letters.append((row_id, label))

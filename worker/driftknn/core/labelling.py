@@ -1,0 +1,258 @@
+"""The rules for labels: early, late, repeated, corrected and missing. docs/labels.md has them as a table."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from driftknn.core import unused_labels as unused
+from driftknn.core.errors import Reason, Rejected
+from driftknn.core.events import NewLabels, Result, Unused
+from driftknn.core.labels import join
+from driftknn.core.labels.clock import Clock
+from driftknn.core.labels.early import HOLD_SECONDS, EarlyLabels, Held
+from driftknn.core.learner import STEP_BATCHES, STEP_ROWS, Labels, Learner
+from driftknn.core.memory.records import TIMED_OUT, WAITING
+from driftknn.core.reporting import Reporter
+from driftknn.core.types import NONE, Flags, Ints, Name
+
+T = TypeVar("T")
+Results = list[Result]
+
+
+def _only(items: Sequence[T], chosen: Flags) -> list[T]:
+    return [items[place] for place in np.flatnonzero(chosen).tolist()]
+
+
+class Labelling:
+    def __init__(self, learner: Learner, reporter: Reporter, clock: Clock) -> None:
+        self._learner, self._reporter, self._clock = learner, reporter, clock
+        self._counts = learner.counts
+        self.early = EarlyLabels()
+
+    @property
+    def hold_seconds(self) -> float:
+        return self._learner.config.timeout or HOLD_SECONDS
+
+    # A message of labels: check it, find its rows, and use what can be used.
+
+    def check(self, event: NewLabels) -> None:
+        """Refuse a message of which no label can be used. This changes nothing but a count."""
+        learner = self._learner
+        batch = None if event.batch is None else join.find_batch(learner.table, event.batch)
+        if event.batch is not None and batch is None:
+            self._counts["labels_unknown"] += len(event.labels)
+            raise Rejected(Reason.UNKNOWN_BATCH, unused.no_batch(learner.table, event.batch, self._has_lost))
+        if event.ids is not None:
+            learner.check_labels(event.labels, len(event.ids))
+        elif batch is not None:
+            learner.check_labels(event.labels, learner.table.records["size"].item(batch.item(0)))
+
+    def on_labels(self, event: NewLabels) -> Results:
+        table, batch = self._learner.table, None
+        if event.batch is not None and (batch := join.find_batch(table, event.batch)) is None:
+            detail = unused.no_batch(table, event.batch, self._has_lost)  # this very message's time ended it
+            return [self._refuse(Reason.UNKNOWN_BATCH, detail, event)]
+        if event.ids is not None:
+            return self._label_by_id(event, batch)
+        assert batch is not None
+        return self.label_batch(event, batch, at_once=False)
+
+    def label_batch(self, event: NewLabels, batch: Ints, at_once: bool) -> Results:
+        """`event` has a label for each row that the batch came with."""
+        table, labels = self._learner.table, event.labels
+        slots = join.by_place(table, batch)
+        if join.all_unlabelled(table, slots):
+            return self._use(slots, labels, at_once, all_first=True)
+        usable, corrected = join.usable(table, slots), self._counts["labels_corrected"]
+        results = self._use(slots[usable], _only(labels, usable), at_once)
+        # A batch's rows are given up together. So if some can be used, those that are forgotten had their
+        # labels, and these are taken for repeats unless the message turned out to bring corrections.
+        lost = ~usable & np.array([label is not None for label in labels])
+        if usable.any() and corrected == self._counts["labels_corrected"]:
+            self._counts["labels_repeated"] += int(np.count_nonzero(lost & (slots == join.NO_ROW)))
+            lost &= slots != join.NO_ROW
+        if lost.any():
+            detail = f"batch {event.batch!r}: {unused.for_batch(table, slots[lost])}"
+            rest = [label if is_lost else None for label, is_lost in zip(labels, lost.tolist(), strict=True)]
+            results.append(self._refuse(Reason.UNKNOWN_BATCH, detail, NewLabels(rest, event.batch)))
+        return results
+
+    def _label_by_id(self, event: NewLabels, batch: Ints | None) -> Results:
+        table, (ids, labels) = self._learner.table, self._latest_for_each_id(event)
+        slots = join.by_ids(table, ids, batch, self._learner.waiting.first())
+        if join.all_unlabelled(table, slots):
+            return self._use(slots, labels, at_once=False, all_first=True)
+        usable = join.usable(table, slots)
+        lost, hints = ~usable, dict[Name, str]()
+        if batch is None and (is_early := slots == join.NO_ROW).any():
+            hints = unused.type_hints(table, _only(ids, is_early))
+            for place in np.flatnonzero(is_early).tolist():
+                if ids[place] not in hints:
+                    self._hold(ids[place], labels[place])
+                    lost[place] = False
+        rest = NewLabels(_only(labels, lost), event.batch, _only(ids, lost))
+        detail = unused.for_ids(table, rest, slots[lost], hints)
+        results = self._use(slots[usable], _only(labels, usable), at_once=False)
+        if rest.labels:
+            results.append(self._refuse(Reason.UNKNOWN_ID, detail, rest))
+        if (excess := len(self.early) - self._learner.limits.max_early_labels) > 0:
+            # A sixteenth more goes at once, or each further label would make a dead letter of its own.
+            count = min(excess + self._learner.limits.max_early_labels // 16, len(self.early))
+            results += self.give_up_early(
+                count, "too many labels were held for rows to come (--max-early-labels)"
+            )
+        return results
+
+    def _latest_for_each_id(self, event: NewLabels) -> tuple[list[Name], Labels]:
+        assert event.ids is not None
+        if len(event.ids) == 1 or len(set(event.ids)) == len(event.ids):
+            return event.ids, event.labels
+        latest: dict[Name, Name | None] = {}
+        for row_id, label in zip(event.ids, event.labels, strict=True):
+            if label is not None and latest.get(row_id) is not None:
+                self._counts["labels_repeated" if label == latest[row_id] else "labels_corrected"] += 1
+            latest[row_id] = latest.get(row_id) if label is None else label
+        return list(latest), list(latest.values())
+
+    def _use(self, slots: Ints, labels: Labels, at_once: bool, all_first: bool = False) -> Results:
+        """Apply labels to distinct rows that wait or are labelled. `at_once` is for a batch's own labels."""
+        learner, counts = self._learner, self._counts
+        codes, has_default = learner.classes.encode(labels), learner.config.settings.default_label is not None
+        if all_first and not has_default:
+            counts["labels_used"] += int(np.count_nonzero(codes != NONE))
+            return self._settle(slots, codes)
+        old, waits = learner.table.records["label"][slots], learner.table.records["status"][slots] == WAITING
+        known = codes != NONE
+        first, changed = known & (old == NONE), known & (old != NONE) & (codes != old)
+        for outcome, chosen in (
+            ("used", first),
+            ("corrected", changed),
+            ("repeated", known & (codes == old)),
+        ):
+            counts[f"labels_{outcome}"] += int(np.count_nonzero(chosen))
+        if not has_default:
+            settled = first | (waits & (known | (old == NONE)))
+        elif at_once:
+            settled = first | (waits & known)
+        else:  # a null label is no label here, so its row takes the default
+            settled = first & ~waits
+            if (kept := waits & (first | changed)).any():
+                learner.table.update(slots[kept], label=codes[kept])
+        results: Results = []
+        if (corrected := changed & ~waits).any():
+            results += self._reporter.correct(slots[corrected], codes[corrected])
+        return results + (self._settle(slots[settled], codes[settled]) if settled.any() else [])
+
+    def _settle(self, slots: Ints, codes: Ints, defaulted: int = 0) -> Results:
+        """Score these rows, and then learn them."""
+        learner, reporter = self._learner, self._reporter
+        results: Results = []
+        if learner.waiting.unpredicted:
+            results += [reporter.predict(each) for each in learner.unpredicted_among(slots)]
+        score = reporter.score_and_learn(slots, codes, defaulted)
+        return [*results, score] if score else results
+
+    def _refuse(self, reason: Reason, detail: str, labels: NewLabels) -> Unused:
+        self._counts["labels_unknown"] += sum(label is not None for label in labels.labels)
+        return Unused(reason, detail, labels)
+
+    @property
+    def _has_lost(self) -> tuple[bool, bool]:
+        """Whether the stream has a timeout, and whether it has dropped any rows at a limit."""
+        return bool(self._learner.config.timeout), self._learner.history.has_dropped
+
+    # Labels that come before their rows.
+
+    def _hold(self, row_id: Name, label: Name | None) -> None:
+        held = self.early.by_id.get(row_id)
+        if held is None or held.label is None:
+            self._counts["labels_early"] += label is not None
+        elif label is None:
+            return
+        else:
+            self._counts["labels_repeated" if label == held.label else "labels_corrected"] += 1
+        self.early.hold(row_id, label, self._clock.stamp)
+
+    def use_early(self, batch: Ints, ids: list[Name]) -> Results:
+        """Give the rows of a new batch, once it is predicted, the labels that were held for them."""
+        learner, held = self._learner, self.early.by_id
+        places = [place for place, row_id in enumerate(ids) if row_id in held]
+        if not places:
+            return []
+        taken = [self.early.remove(ids[place]) for place in places]
+        labels = [each.label for each in taken]
+        try:
+            learner.classes.check(labels, learner.limits)
+        except Rejected as refusal:
+            return [self._refuse(refusal.reason, str(refusal), _as_message(taken))]
+        return self._use(join.for_copies(learner.table, batch[places]), labels, at_once=False)
+
+    def give_up_early(self, count: int, cause: str) -> list[Unused]:
+        return self._refuse_early(self.early.take_oldest(count), cause)
+
+    def _refuse_early(self, taken: list[Held], cause: str) -> list[Unused]:
+        if not taken:
+            return []
+        message = _as_message(taken)
+        detail = unused.for_early(self._learner.table, [each.id for each in taken], cause, self._has_lost)
+        return [self._refuse(Reason.UNKNOWN_ID, detail, message)]
+
+    # Timeouts.
+
+    def next_deadline(self) -> float | None:
+        """When, by the stream's clock, a row's or a held label's wait next ends."""
+        learner, since = self._learner, self._clock.idle_since
+        if learner.waiting.labelled and learner.config.settings.default_label is None:
+            return self._clock.now
+        times = [self.early.oldest().time] if self.early else []
+        if learner.config.timeout and learner.waiting.rows:
+            times.append(learner.table.records["time"].item(learner.waiting.first()))
+        return min(*times, since) + self.hold_seconds if times else None
+
+    def end_timeouts(self) -> Results:
+        learner, now, results = self._learner, self._clock.now, Results()
+        waiting, timeout = learner.waiting, learner.config.timeout
+        if self.early:
+            wait = learner.config.settings.label_timeout or "an hour"
+            overdue = self.early.take_overdue(self.hold_seconds, now)
+            results += self._refuse_early(overdue, f"no such row came within {wait}")
+        if (default := learner.config.settings.default_label) is not None:
+            return results + self._settle_overdue(default, now - timeout)
+        if waiting.labelled:  # the default label has been taken away, so these rows need wait no longer
+            slots = waiting.among(waiting.first(), learner.table.count)
+            slots = slots[learner.table.records["label"][slots] != NONE]
+            starts = np.flatnonzero(np.diff(learner.table.records["batch"][slots])) + 1
+            for each in np.split(slots, starts[:STEP_BATCHES])[:STEP_BATCHES]:
+                results += self._settle(each, learner.table.records["label"][each].astype(np.int64))
+        if timeout and waiting.rows:
+            first, table = waiting.first(), learner.table
+            if table.records["time"].item(first) <= now - timeout:
+                slots = waiting.among(first, table.slot_after("time", now - timeout))
+                slots = slots[(table.records["label"][slots] == NONE) & ~table.records["is_copy"][slots]]
+                self._counts["rows_expired"] += waiting.give_up(slots, TIMED_OUT)
+        return results
+
+    def _settle_overdue(self, default: Name, latest: float) -> Results:
+        """Each batch gets a score of its own, so the records do not depend on how the clock was moved."""
+        learner, results, rows = self._learner, Results(), 0
+        for _ in range(STEP_BATCHES):
+            records, waiting = learner.table.records, learner.waiting
+            if (
+                not waiting.rows
+                or rows >= STEP_ROWS
+                or records["time"].item(first := waiting.first()) > latest
+            ):
+                break
+            slots = waiting.in_batch_of(first)
+            codes = records["label"][slots].astype(np.int64)
+            if defaulted := int(np.count_nonzero(codes == NONE)):
+                codes[codes == NONE] = learner.classes.encode([default])[0]
+                self._counts["labels_defaulted"] += defaulted
+            results += self._settle(slots, codes, defaulted)
+            rows += len(slots)
+        return results
+
+
+def _as_message(held: list[Held]) -> NewLabels:
+    return NewLabels([each.label for each in held], ids=[each.id for each in held])

@@ -1,0 +1,71 @@
+"""A stream's clock, which only its messages move, so that work done again gives the same result."""
+
+from dataclasses import dataclass
+
+from driftknn.core.types import State
+
+_DAY = 86_400.0
+_SKEW = 60.0
+"""How far a message's own time may be ahead of its Kafka timestamp, and not count as the future."""
+_NEVER_BELIEVED = 365 * _DAY
+
+
+@dataclass(slots=True)
+class Clock:
+    """It follows the messages' times, and never goes back. A large jump counts once a second message agrees.
+
+    Until then the doubted message keeps its own time. If it was wrong, the caller must take that back: no
+    row and no label may keep a time later than the one that `observe` or `tick` returns.
+    """
+
+    now: float = 0.0
+    messages: int = 0
+    """The batches and the messages of labels so far."""
+    idle_since: float = 0.0
+    """`now` after the latest of them."""
+    doubted: float | None = None
+    """The time of the latest message, if that was a large jump."""
+    second_time: float = 0.0
+    """The first message's time is believed at once, and checked against those of the next two."""
+
+    @property
+    def stamp(self) -> float:
+        """The time of the rows and labels of the latest message."""
+        return self.now if self.doubted is None else self.doubted
+
+    def observe(self, time: float | None, sent: float, timeout: float) -> float | None:
+        """Take in a message with this time of its own, if any, and this Kafka timestamp."""
+        time = sent if time is None else time
+        ahead, far = time - sent if sent > 0 else 0.0, max(_DAY, 2 * timeout)
+        largest_step = _SKEW if ahead > _SKEW else far
+        doubted, self.doubted = self.doubted, None
+        take_back = doubted is not None
+        self.messages += 1
+        if self.messages == 1:
+            self.now = sent if ahead > _SKEW else time
+        elif self.messages == 2:
+            self.second_time = time
+        elif self.messages == 3 and max(self.second_time, time) < self.now - far:
+            self.now, take_back = max(self.second_time, time), True  # the first message was the wrong one
+        if ahead > _NEVER_BELIEVED:
+            time = self.now
+        if doubted is not None and time - self.now > largest_step:
+            self.now = min(doubted, time)
+        if time - self.now > largest_step:
+            self.doubted = time
+        elif time > self.now:
+            self.now = time
+        self.idle_since = self.now
+        return self.now if take_back else None
+
+    def tick(self, idle_seconds: float, timeout: float) -> float | None:
+        """Move on to so many seconds after the latest message."""
+        self.now = max(self.now, self.idle_since + idle_seconds)
+        if self.doubted is None or self.now < self.idle_since + timeout:
+            return None
+        self.doubted = None  # its rows have waited long enough, whether its time was right or wrong
+        return self.idle_since
+
+    def save(self) -> State:
+        """Its fields, so `Clock(**saved)` restores it."""
+        return {name: getattr(self, name) for name in self.__slots__}

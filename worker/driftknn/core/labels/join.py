@@ -1,0 +1,167 @@
+"""Finds the rows that a message labels, or that it repeats."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from driftknn.core.jit import compiled
+from driftknn.core.memory.names import Index, earlier_like, latest_like
+from driftknn.core.memory.records import FORGOTTEN, LABELLED, WAITING, Records, batch_slots
+from driftknn.core.memory.table import RowTable
+from driftknn.core.types import NONE, Flags, Floats, Ints, Name
+
+NO_ROW, AMBIGUOUS = NONE, -2
+"""These stand in place of a slot."""
+_NAMESAKES = 8
+"""A row is compared with at most so many that had its id, or ids that every batch reuses would be slow."""
+
+
+def find_batch(table: RowTable, name: Name) -> Ints | None:
+    """The rows that are remembered of the latest batch with this id."""
+    slots = _latest_batch(table.records, table.count, table.batch_ids.find([name]))
+    return slots if len(slots) else None
+
+
+def by_ids(table: RowTable, ids: Sequence[Name], within: Ints | None, first_waiting: int) -> Ints:
+    """The slot for each id: that of the row which waits, or else of the latest that has stopped.
+
+    `within` holds the slots of the batch that the message names, if it does.
+    """
+    start, stop = (0, table.count) if within is None else (within.item(0), within.item(-1) + 1)
+    slots = table.ids.find(ids)
+    _choose(table.records, table.ids.index, slots, start, stop, first_waiting, within is not None)
+    return slots if within is None else for_copies(table, slots)
+
+
+def by_place(table: RowTable, batch: Ints) -> Ints:
+    """The slot for each row that the batch came with."""
+    has_ids = table.ids.has_name(batch.item(0))
+    if (size := table.records["size"].item(batch.item(0))) > len(batch):
+        slots = np.full(size, NO_ROW)
+        slots[table.records["row"][batch]] = batch
+        batch = slots
+    return for_copies(table, batch) if has_ids else batch
+
+
+def for_copies(table: RowTable, slots: Ints) -> Ints:
+    """`slots`, with each copy's original in its place."""
+    is_copy = table.records["is_copy"][slots] & (slots >= 0)
+    if not is_copy.any():
+        return slots
+    slots = slots.copy()
+    slots[is_copy] = _originals(table.records, table.values, table.ids.index, slots[is_copy])[0]
+    return slots
+
+
+def repeats(table: RowTable, slots: Ints) -> Ints | None:
+    """For each of these rows: an earlier one with the same id and values, or NO_ROW. None if all are new."""
+    originals, count = _originals(table.records, table.values, table.ids.index, slots)
+    return originals if count else None
+
+
+def waiting_copies(table: RowTable, slots: Ints) -> Ints:
+    return _waiting_copies(table.records, table.values, table.ids.index, slots)
+
+
+def is_same_batch(table: RowTable, batch: Ints, values: Floats, ids: list[Name] | None) -> bool:
+    """Whether the batch came with these rows, as far as it is remembered.
+
+    One that has expired, or got only null labels, was never scored or learned. So it may come anew.
+    """
+    records = table.records[batch]
+    if records["size"][0] != len(values) or (records["status"] > LABELLED).any():
+        return False
+    if not ((records["status"] == WAITING) | (records["label"] != NONE) | records["is_copy"]).any():
+        return False
+    rows = records["row"]
+    if not np.array_equal(table.values[batch], values[rows], equal_nan=True):
+        return False
+    return table.ids_at(batch) == (ids and [ids[row] for row in rows.tolist()])
+
+
+def usable(table: RowTable, slots: Ints) -> Flags:
+    """Which of these stand for a row that can take a label."""
+    is_usable = slots >= 0
+    is_usable[is_usable] = table.records["status"][slots[is_usable]] <= LABELLED
+    return is_usable
+
+
+def all_unlabelled(table: RowTable, slots: Ints) -> bool:
+    """Whether each stands for a row that waits for its first label, which is the usual case."""
+    return _all_unlabelled(table.records, slots)
+
+
+@compiled
+def _all_unlabelled(records: Records, slots: Ints) -> bool:
+    for slot in slots:
+        if slot < 0 or records[slot]["status"] != WAITING or records[slot]["label"] != NONE:
+            return False
+    return True
+
+
+@compiled
+def _latest_batch(records: Records, count: int, found: Ints) -> Ints:
+    if found[0] == NONE:
+        return found[:0]
+    slots = batch_slots(records, count, records[found[0]]["batch"])
+    return slots[:0] if len(slots) and records[slots[0]]["is_superseded"] else slots
+
+
+@compiled
+def _choose(
+    records: Records, ids: Index, slots: Ints, start: int, stop: int, first_waiting: int, with_copies: bool
+) -> None:
+    """Replace the latest slot with each id by the one that a label is for."""
+    for place in range(len(slots)):
+        slot, waiting, stopped = slots[place], NO_ROW, NO_ROW
+        while slot >= start and (slot >= first_waiting or waiting == stopped == NO_ROW):
+            record = records[slot]
+            if slot < stop and record["status"] != FORGOTTEN and (with_copies or not record["is_copy"]):
+                if record["status"] == WAITING:
+                    waiting = slot if waiting == NO_ROW else AMBIGUOUS
+                    if waiting == AMBIGUOUS:
+                        break
+                elif stopped == NO_ROW:
+                    stopped = slot
+            slot = earlier_like(ids, slot)
+        slots[place] = stopped if waiting == NO_ROW else waiting
+
+
+@compiled
+def _same_values(one: Floats, other: Floats) -> bool:
+    for column in range(len(one)):
+        if one[column] != other[column] and (one[column] == one[column] or other[column] == other[column]):
+            return False
+    return True
+
+
+@compiled
+def _originals(records: Records, values: Floats, ids: Index, slots: Ints) -> tuple[Ints, int]:
+    found, count = np.full(len(slots), NO_ROW), 0
+    for place, copy in enumerate(slots):
+        slot, compared = earlier_like(ids, copy), 0
+        while slot != NONE and compared < _NAMESAKES:
+            if records[slot]["status"] <= LABELLED and not records[slot]["is_copy"]:
+                compared += 1
+                if _same_values(values[slot], values[copy]):
+                    found[place], count = slot, count + 1
+                    break
+            slot = earlier_like(ids, slot)
+    return found, count
+
+
+@compiled
+def _waiting_copies(records: Records, values: Floats, ids: Index, slots: Ints) -> Ints:
+    copies = [0][:0]
+    for original in slots:
+        slot = NONE if records[original]["is_copy"] else latest_like(ids, original)
+        while slot > original:
+            record = records[slot]
+            if (
+                record["is_copy"]
+                and record["status"] == WAITING
+                and _same_values(values[slot], values[original])
+            ):
+                copies.append(slot)
+            slot = earlier_like(ids, slot)
+    return np.array(copies, np.int64)

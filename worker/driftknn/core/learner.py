@@ -1,0 +1,194 @@
+"""A stream's model and memory. Read top to bottom, it is the life of a row: admit, predict, score, learn.
+
+`Stream` adds the messages, the clock and the rules for labels. `StreamClassifier` calls these steps itself.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from driftknn.core.configuration import Configuration
+from driftknn.core.errors import Reason, Rejected
+from driftknn.core.labels.classes import Classes
+from driftknn.core.labels.cold_start import ColdStart
+from driftknn.core.labels.waiting import WaitingRows
+from driftknn.core.memory.history import History
+from driftknn.core.memory.pages import TRIALS
+from driftknn.core.memory.records import DROPPED, WAITING
+from driftknn.core.model.context import PredictionContext
+from driftknn.core.model.vote import Prediction
+from driftknn.core.quality.coverage import Coverage
+from driftknn.core.quality.scoring import Scoreboard
+from driftknn.core.rows import Rows, Schema, counted
+from driftknn.core.scaling.fixed_statistics import SMALL_BATCH, FirstBatch, FullStatistics, first_batch_after
+from driftknn.core.settings import Limits, ModelSettings
+from driftknn.core.types import NONE, Floats, Ints, Name
+
+Labels = Sequence[Name | None]
+
+STEP_BATCHES, STEP_ROWS = 256, 100_000
+"""The most of a backlog that one message sets off, so that it cannot hold up the worker."""
+_THIN_BY = 32
+"""Past their limit, the waiting rows lose one part in so many, so that this is seldom needed."""
+
+
+class Admitted(NamedTuple):
+    """Rows that have passed the checks, in the stream's column order, and the schema that covers them."""
+
+    schema: Schema
+    values: Floats
+    has_gaps: bool
+
+
+class Learner:
+    """Rows are given by their slots in the history's table, which change as rows come and go."""
+
+    def __init__(self, defaults: ModelSettings, limits: Limits, full: FullStatistics | None = None) -> None:
+        self.limits, self.config = limits, Configuration(defaults, limits, full=full)
+        self.schema: Schema | None = None
+        self.first_batch: FirstBatch | None = None
+        self.classes, self.scoreboard = Classes(), Scoreboard()
+        self.coverage, self.cold_start = Coverage(), ColdStart()
+        self.counts = defaultdict[str, int](int)
+        """What has happened and is not published, by the name of its counter. The caller may clear it."""
+        self.start_history(width=0)
+
+    def start_history(self, width: int) -> None:
+        self.history = History(width)
+        self.table, self.waiting = self.history.table, WaitingRows(self.history)
+
+    @property
+    def can_predict(self) -> bool:
+        return self.history.window.end > 0
+
+    # 1. Admit: check the rows, and only then take them in.
+
+    def admit(self, rows: Rows, advice: str) -> Admitted:
+        """Check a batch against the columns and the limits. `advice` ends an error about the columns."""
+        schema, values = (self.schema or Schema(rows.kinds, rows.columns)).conform(rows, advice)
+        self.config.check(schema)
+        if (work := self._work(*values.shape)) > self.limits.max_work:
+            self.limits.check("max_work", work, "steps of search for a batch")
+        return Admitted(schema, values, rows.gaps)
+
+    def check_labels(self, labels: Labels, expected: int) -> None:
+        if len(labels) != expected:
+            raise Rejected(Reason.LABELS, f"{counted(len(labels), 'label')} for {counted(expected, 'row')}")
+        self.classes.check(labels, self.limits)
+
+    def receive(
+        self, rows: Admitted, batch_id: Name, ids: list[Name] | None = None, time: float = 0.0
+    ) -> Ints:
+        """Take in the rows as the stream's next batch, which then waits for its labels."""
+        if self.schema is None:
+            self.start_history(rows.values.shape[1])
+        self.schema, history, values = rows.schema, self.history, rows.values
+        slots = history.add(values, batch_id, ids, time, rows.has_gaps)
+        # A small batch's statistics come from the rows before it, so it is fitted while those are held.
+        for scaler in self.config.predictor.batch_scalers:
+            history.scaling_of(history.received - 1, scaler)
+        self.first_batch = first_batch_after(
+            self.first_batch,
+            values,
+            lambda: values if len(values) >= SMALL_BATCH else history.latest_rows().copy(),
+        )
+        return slots
+
+    # 2. Predict, from what was learned before the rows' own labels.
+
+    def predict(self, slots: Ints, values: Floats | None = None) -> Prediction:
+        """Classify rows of one batch, which keep the answer to be scored. Needs `can_predict`."""
+        values = self.table.values[slots] if values is None else values
+        prediction = self.config.predictor.predict(self._context(slots.item(0), values))
+        majority, no_change = self.scoreboard.baselines()
+        self.table.answer(slots, prediction.classes, prediction.confidence, majority, no_change)
+        if prediction.trials is not None:
+            self.table.attach(TRIALS, slots[prediction.trials.rows], prediction.trials.lines)
+        return prediction
+
+    def unpredicted_among(self, slots: Ints) -> Iterator[Ints]:
+        """By batch, those that must be predicted before their labels are used, within one message's work."""
+        if not (self.waiting.unpredicted and self.can_predict):
+            return
+        records = self.table.records
+        slots = np.sort(slots[(records["predicted"][slots] == NONE) & (records["status"][slots] == WAITING)])
+        starts, work = np.flatnonzero(np.diff(records["batch"][slots], prepend=NONE)), 0
+        for start, stop in zip(starts[: 16 * STEP_BATCHES], [*starts[1:], len(slots)], strict=False):
+            if (work := work + self._work(stop - start, self.table.values.shape[1])) > self.limits.max_work:
+                return
+            yield slots[start:stop]
+
+    def next_of_backlog(self, now: float) -> Ints | None:
+        """The oldest batch that came before the first label, if it is time to predict it."""
+        if not (self.waiting.unpredicted and self.can_predict):
+            return None
+        slots = self.waiting.in_batch_of(self.waiting.first_unpredicted())
+        slots = slots[self.table.records["predicted"][slots] == NONE]
+        allowance = self.cold_start.allowance(len(self.history.window), self.config.predictor.capacity, now)
+        return slots if len(slots) <= allowance else None
+
+    def release_backlog(self, now: float) -> Iterator[Ints]:
+        """One step's worth of such batches. The caller must predict each before it takes the next."""
+        work = rows = 0
+        for _ in range(STEP_BATCHES):
+            if (slots := self.next_of_backlog(now)) is None:
+                return
+            if (cost := self._work(len(slots), self.table.values.shape[1])) > self.limits.max_work:
+                self.count_dropped(self.waiting.give_up(slots, DROPPED))  # it came when the window was empty
+                continue
+            self.cold_start.released += len(slots)
+            yield slots
+            work, rows = work + cost, rows + len(slots)
+            if 10 * work >= self.limits.max_work or rows >= STEP_ROWS:
+                return
+
+    def _context(self, slot: int, values: Floats) -> PredictionContext:
+        assert self.schema is not None
+        assert self.first_batch is not None
+        batch, full = self.table.records["batch"].item(slot), self.config.full_scaling(self.schema)
+        return PredictionContext(
+            batch, values, self.history, self.schema.categorical, self.classes.count, self.first_batch, full
+        )
+
+    def _work(self, rows: int, columns: int) -> int:
+        return self.config.work(rows, columns, len(self.history.window), self.classes.count)
+
+    # 3. Wait, until a label is matched to the row, its timeout ends, or its memory is needed.
+
+    def thin(self, size: int = 0) -> int:
+        """Give up waiting rows of `size` bytes, and a little more. Returns how many rows that is."""
+        delay = self.coverage.usual_delay if self.config.settings.default_label is None else 0.0
+        return self.count_dropped(self.waiting.thin(size + self.waiting.bytes // _THIN_BY, delay))
+
+    def count_dropped(self, rows: int) -> int:
+        self.history.has_dropped |= rows > 0
+        self.counts["rows_expired"] += rows
+        self.counts["rows_dropped"] += rows
+        return rows
+
+    # 4. Score: `Scoreboard.score` compares the labels with the predictions that the rows have kept.
+
+    # 5. Learn: the row joins the window, until newer rows push it out.
+
+    def learn(self, slots: Ints, codes: Ints, now: float = 0.0) -> None:
+        """Give rows their class codes, which may be NONE. They stop waiting."""
+        table, history, config = self.table, self.history, self.config
+        if trials := table.attachments.get(TRIALS):
+            handles = trials.handles[slots]
+            config.score_trials(trials.pool[handles[handles > 0] - 1], codes[handles > 0])
+        if labelled := self.scoreboard.count_labels(codes, self.classes.count):
+            oldest, latest = table.first_and_last(slots)
+            delay = history.received - table.records["batch"].item(oldest)
+            self.coverage.add(labelled, table.records["seq"].item(latest), delay)
+            if self.waiting.unpredicted:
+                self.cold_start.learned_at = now
+        capacity = config.predictor.capacity
+        room = capacity - len(history.window) if config.settings.training == "frozen" else len(codes)
+        history.learn(slots, codes, room, capacity, self.scoreboard.rows)
+        self.waiting.release_copies(slots)
+        if config.predictor.adaptive and self.can_predict:
+            config.predictor.adapt(
+                self._context(table.count - 1, table.values[table.count - 1 : table.count])
+            )

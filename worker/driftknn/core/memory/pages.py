@@ -1,0 +1,79 @@
+"""A page is a run of a table's rows in the form in which it is saved.
+
+Its labels are also saved on their own when they change, so that the values need not be written again.
+"""
+
+import numpy as np
+
+from driftknn.core.memory.records import FORGOTTEN, RECORD, Records
+from driftknn.core.memory.table import LABEL_FIELDS, RowTable
+from driftknn.core.types import Ints, State
+
+_SAVED = np.dtype([(name, RECORD[name]) for name in RECORD.names or () if name != "bytes"])
+_LABELS = np.dtype([(name, RECORD[name]) for name in RECORD.names or () if name in LABEL_FIELDS])
+TRIALS = "trials"
+"""The one attachment that is a row's own. The others are a batch's statistics, named by their scaler."""
+
+
+def remembered(table: RowTable, start: int, stop: int) -> Ints:
+    """The slots of the rows whose `seq` is in this range."""
+    first, last = table.slot_at("seq", start), table.slot_at("seq", stop)
+    return first + np.flatnonzero(table.records["status"][first:last] != FORGOTTEN)
+
+
+def save_page(table: RowTable, slots: Ints) -> State:
+    records = _fields(table.records, slots, _SAVED)
+    batches = records["batch"]
+    is_first = np.append(True, batches[1:] != batches[:-1])
+    # The first batch may have begun on an earlier page. Each of the others begins where the one before ends.
+    offset = table.slot_at("batch", batches[0])
+    starts = offset + np.searchsorted(table.records["batch"][offset : slots[-1] + 1], batches[is_first])
+    page: State = {"records": records, "values": table.values[slots], "batch_ids": table.batch_ids.at(starts)}
+    if table.ids.sizes(slots[0], slots[-1] + 1).any():
+        page["ids"] = table.ids.at(slots)
+    for name, attachment in table.attachments.items():
+        if len(rows := np.flatnonzero(handles := attachment.handles[slots])):
+            used, places = np.unique(handles[rows], return_inverse=True)
+            saved = {"rows": rows, "places": places, "arrays": attachment.pool[used - 1]}
+            page.setdefault("attachments", {})[name] = saved
+    return page
+
+
+def save_labels(table: RowTable, slots: Ints) -> State:
+    """`slots` are all that is remembered of a page. A row that is left out is forgotten."""
+    return {"records": _fields(table.records, slots, _LABELS)}
+
+
+def restore_page(table: RowTable, page: State, labels: State | None) -> None:
+    """Append a page's rows to the table."""
+    saved = page["records"]
+    kept = (
+        np.arange(len(saved)) if labels is None else np.searchsorted(saved["seq"], labels["records"]["seq"])
+    )
+    records = np.zeros(len(kept), RECORD)
+    for source in (saved[kept], labels["records"]) if labels else (saved,):
+        for name in source.dtype.names:
+            records[name] = source[name]
+    batches = records["batch"]
+    before = table.records["batch"][table.count - 1] if table.count else -1
+    is_first = batches != np.append(before, batches[:-1])
+    batch_ids = np.full(len(kept), None)
+    places = np.searchsorted(np.unique(saved["batch"]), batches[is_first])
+    batch_ids[is_first] = np.array(page["batch_ids"], object)[places]
+    ids = np.array(page["ids"], object)[kept].tolist() if "ids" in page else ()
+    slots = table.add_slots(page["values"][kept], batch_ids.tolist(), ids)
+    table.records[slots] = records
+    table.charge_new(slots)
+    slot_of = np.full(len(saved), -1)
+    slot_of[kept] = slots
+    for name, each in page.get("attachments", {}).items():
+        if (is_kept := slot_of[each["rows"]] >= 0).any():
+            holders, places = slot_of[each["rows"]][is_kept], each["places"][is_kept]
+            if name == TRIALS:
+                table.attach(name, holders, each["arrays"][places])
+            else:
+                table.attach(name, holders, each["arrays"], places)
+
+
+def _fields(records: Records, slots: Ints, dtype: np.dtype[np.void]) -> Records:
+    return records[slots][list(dtype.names or ())].astype(dtype)

@@ -1,0 +1,248 @@
+"""Every row that a stream remembers, in columns and in order of arrival.
+
+A row is addressed by its slot. Slots change only when the table is compacted, in `append` and `shrink`.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from driftknn.core.jit import compiled
+from driftknn.core.memory import names
+from driftknn.core.memory.names import NameColumn
+from driftknn.core.memory.records import (
+    FORGOTTEN,
+    RECORD,
+    ROWS,
+    WAITING,
+    Records,
+    batch_slots,
+    first_slot,
+    no_counts,
+    tally,
+)
+from driftknn.core.memory.resizing import resize
+from driftknn.core.types import NONE, Floats, Ints, Name
+
+_SPARE = 16
+"""The arrays have one spare slot in so many. Fewer would save memory, but make compactions more frequent."""
+_HANDLE_BYTES = 4
+
+
+def bytes_per_row(width: int) -> int:
+    """What a row is charged beside its names and attachments."""
+    return int(with_spare(RECORD.itemsize + 2 * names.BYTES_PER_SLOT + 8 * width))
+
+
+def with_spare(size: Any) -> Any:
+    return size + (size + _SPARE - 1) // _SPARE
+
+
+class Attachment:
+    """Arrays of one shape that some rows have, such as a batch's statistics. Rows may share one."""
+
+    def __init__(self, like: NDArray[Any], capacity: int) -> None:
+        self.pool, self.used = like[:0].copy(), 0
+        self.handles = np.zeros(capacity, np.int32)
+        """By slot: 1 plus the place of its array in the pool, or 0 if it has none."""
+
+    def add(self, arrays: NDArray[Any]) -> int:
+        """Returns the handle of the first."""
+        start, self.used = self.used, self.used + len(arrays)
+        if self.used > len(self.pool):
+            resize(self, "pool", with_spare(self.used))
+        self.pool[start : self.used] = arrays
+        return start + 1
+
+    def keep(self, slots: Ints) -> None:
+        handles = self.handles[slots]
+        is_used = np.zeros(self.used + 1, np.bool_)
+        is_used[handles], is_used[0] = True, False
+        self.pool = self.pool[: self.used][is_used[1:]]
+        self.handles[: len(slots)], self.handles[len(slots) :] = is_used.cumsum()[handles], 0
+        self.used = len(self.pool)
+
+
+class Unsaved:
+    """For a caller that saves the table: the `seq` of the rows that changed since it last did."""
+
+    def __init__(self, saved_until: int = 0) -> None:
+        self.saved_until = saved_until
+        self.labelled: list[Ints] = []
+        """Only their `LABEL_FIELDS` changed."""
+        self.revised: list[Ints] = []
+
+
+LABEL_FIELDS = frozenset(("seq", "status", "label", "position", "scored", "is_superseded"))
+"""The fields that change in the usual life of a row after its prediction, and `seq` to tell the row by."""
+
+
+class RowTable:
+    def __init__(self, width: int) -> None:
+        self.records: Records = np.zeros(0, RECORD)
+        self.values: Floats = np.zeros((0, width))
+        self.ids, self.batch_ids = NameColumn(), NameColumn()
+        """A batch's id is held only in its first slot."""
+        self.attachments: dict[str, Attachment] = {}
+        self.count = self.next_seq = 0
+        """The slots in use, and the rows ever received."""
+        self.counts = no_counts()
+        self.unsaved = Unsaved()
+        self.row_bytes = bytes_per_row(width)
+
+    def append(self, values: Floats, batch: int, time: float, name: Name, ids: Sequence[Name] | None) -> Ints:
+        """Add a batch of waiting rows. Returns their slots."""
+        slots = self.add_slots(values, [name], ids or ())
+        _fill(self.records, slots, self.next_seq, batch, time)
+        self.next_seq += len(slots)
+        self.charge_new(slots)
+        return slots
+
+    def add_slots(self, values: Floats, batch_ids: Sequence[Name | None], ids: Sequence[Name | None]) -> Ints:
+        """The caller fills the records, and then calls `charge_new`."""
+        if self.count + len(values) > len(self.records):
+            self.make_room(len(values))
+        start = self.count
+        self.count = stop = start + len(values)
+        self.values[start:stop] = values
+        self.batch_ids.append(start, stop, batch_ids)
+        self.ids.append(start, stop, ids)
+        return np.arange(start, stop)
+
+    def charge_new(self, slots: Ints) -> None:
+        _charge(self.records, slots, self.row_bytes, self.ids.index[1], self.batch_ids.index[1])
+        tally(self.counts, self.records, slots, 1)
+
+    def update(self, slots: Ints, **fields: Any) -> None:
+        """Set fields of these records. No slot may be given twice."""
+        records, unsaved = self.records, self.unsaved
+        tally(self.counts, records, slots, -1)
+        for name, value in fields.items():
+            records[name][slots] = value
+        tally(self.counts, records, slots, 1)
+        if unsaved.saved_until:
+            changes = unsaved.labelled if LABEL_FIELDS.issuperset(fields) else unsaved.revised
+            changes.append(records["seq"][slots])
+
+    def answer(self, slots: Ints, classes: Ints, confidence: Floats, majority: int, no_change: int) -> None:
+        """Record what the model and the baselines said of these rows."""
+        thousandths = np.rint(confidence * 1000)
+        self.update(slots, predicted=classes, confidence=thousandths, majority=majority, no_change=no_change)
+
+    def attach(self, name: str, slots: Ints, arrays: NDArray[Any], places: Ints | None = None) -> None:
+        """Give each slot one of `arrays`: its own, or else the one at its place, which its batch shares."""
+        if name not in self.attachments:
+            self.attachments[name] = Attachment(arrays, len(self.records))
+        attachment = self.attachments[name]
+        sharers = 1 if places is None else self.records["size"][slots]
+        size = (_HANDLE_BYTES - -arrays[0].nbytes // sharers) * (attachment.handles[slots] == 0)
+        first = attachment.add(arrays)
+        attachment.handles[slots] = first + (np.arange(len(slots)) if places is None else places)
+        self.update(slots, bytes=self.records["bytes"][slots] + with_spare(size))
+
+    def slots_of(self, batch: int) -> Ints:
+        """The rows that are remembered of the batch with this number."""
+        return batch_slots(self.records, self.count, batch)
+
+    def slot_at(self, field: str, value: float) -> int:
+        """The first slot whose `seq`, `batch` or `time` is at least `value`. These never fall."""
+        return bisect_left(self.records[field], value, 0, self.count)
+
+    def slot_after(self, field: str, value: float) -> int:
+        return bisect_right(self.records[field], value, 0, self.count)
+
+    @staticmethod
+    def first_and_last(slots: Ints) -> tuple[int, int]:
+        """NumPy's `min` and `max` would cost a one-row message several percent of its time."""
+        return (slots.item(),) * 2 if len(slots) == 1 else (int(slots.min()), int(slots.max()))
+
+    @property
+    def has_forgotten(self) -> bool:
+        return bool(self.counts.item(ROWS) < self.next_seq)
+
+    def batch_id(self, batch: int) -> Name:
+        name: Name = self.batch_ids.at(np.array([first_slot(self.records, self.count, batch)]))[0]
+        return name
+
+    def ids_at(self, slots: Ints) -> list[Name] | None:
+        """None if the rows came without ids."""
+        return self.ids.at(slots) if self.ids.has_name(slots.item(0)) else None
+
+    def reserve(self, rows: int) -> None:
+        """Make room at once for the rows that a restore is about to add."""
+        self._resize(with_spare(rows))
+
+    def make_room(self, rows: int) -> None:
+        if 2 * _SPARE * (self.count - self.counts.item(ROWS)) > self.count:
+            self._compact()
+        needed = self.count + rows
+        if not needed + needed // (2 * _SPARE) <= len(self.records) <= needed + needed // 8 + 2 * rows + 16:
+            self._resize(with_spare(needed) + 8)
+
+    def shrink(self) -> None:
+        """Give back the memory of forgotten rows if they are many, since no more rows may come."""
+        rows = self.counts.item(ROWS)
+        if self.count - rows > rows // 8 + 4096:
+            self.make_room(self.records["size"].item(self.count - 1))
+
+    def _compact(self) -> None:
+        slots, batch_id_slots = _move_up(self.records, self.values, self.count)
+        self.ids.keep(slots)
+        self.batch_ids.keep(batch_id_slots)
+        for attachment in self.attachments.values():
+            attachment.keep(slots)
+        self.count = len(slots)
+
+    def _resize(self, capacity: int) -> None:
+        resize(self, "records", capacity)
+        resize(self, "values", capacity)
+        self.ids.resize(capacity, self.count)
+        self.batch_ids.resize(capacity, self.count)
+        for attachment in self.attachments.values():
+            resize(attachment, "handles", capacity)
+
+
+@compiled
+def _fill(records: Records, slots: Ints, seq: int, batch: int, time: float) -> None:
+    for row, slot in enumerate(slots):
+        record = records[slot]
+        record["seq"], record["batch"], record["time"] = seq + row, batch, time
+        record["row"], record["size"], record["status"] = row, len(slots), WAITING
+        record["label"] = record["position"] = NONE
+        record["predicted"] = record["majority"] = record["no_change"] = NONE
+        record["scored"] = record["confidence"] = 0
+        record["is_copy"] = record["is_superseded"] = False
+
+
+@compiled
+def _charge(records: Records, slots: Ints, row_bytes: int, id_starts: Any, batch_id_starts: Any) -> None:
+    """Each row bears its own id, and its share of its batch's id, which may be in an earlier slot."""
+    share, first = 0, first_slot(records, slots[0] + 1, records[slots[0]]["batch"])
+    for slot in slots:
+        named = first if slot == slots[0] else slot
+        batch_id = batch_id_starts[named + 1] - batch_id_starts[named]
+        if batch_id:
+            share = -(-batch_id // records[slot]["size"])
+        size = id_starts[slot + 1] - id_starts[slot] + share
+        records[slot]["bytes"] = row_bytes + size + size // _SPARE
+
+
+@compiled
+def _move_up(records: Records, values: Floats, count: int) -> tuple[Ints, Ints]:
+    """Close the gaps of forgotten rows. Returns each row's former slot, and that of its batch id or NONE."""
+    slots, batch_id_slots = np.empty(count, np.int32), np.empty(count, np.int32)
+    kept, batch, batch_id_slot = 0, NONE, NONE
+    for slot in range(count):
+        if records[slot]["batch"] != batch:
+            batch, batch_id_slot = records[slot]["batch"], slot
+        if records[slot]["status"] != FORGOTTEN:
+            if kept < slot:
+                records[kept], source, target = records[slot], values[slot], values[kept]
+                for column in range(len(source)):
+                    target[column] = source[column]
+            slots[kept], batch_id_slots[kept], batch_id_slot = slot, batch_id_slot, NONE
+            kept += 1
+    return slots[:kept], batch_id_slots[:kept]  # type: ignore[return-value]

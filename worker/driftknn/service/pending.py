@@ -1,0 +1,26 @@
+"""Work that is done but not committed: the contents of the next transaction."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from driftknn.service.monitoring.commit_stats import CommitStats
+from driftknn.service.records import OutputRecord
+from driftknn.wire.state.changelog import Changes
+
+
+@dataclass
+class Pending:
+    outputs: defaultdict[int, list[OutputRecord]] = field(default_factory=lambda: defaultdict(list))
+    """By the input partition that caused them."""
+    state: defaultdict[int, Changes] = field(default_factory=lambda: defaultdict(dict))
+    """By state partition."""
+    offsets: dict[int, int] = field(default_factory=dict)
+    """The next offset of each input partition whose offset or state has changed."""
+    input_bytes: int = 0
+    output_bytes: int = 0
+    stats: CommitStats = field(default_factory=CommitStats)
+
+    def add_output(self, input_partition: int, output: OutputRecord) -> None:
+        self.outputs[input_partition].append(output)
+        self.output_bytes += (size := len(output.value or b""))
+        self.stats.counts["output_bytes", output.topic] += size
