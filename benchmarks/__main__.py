@@ -8,7 +8,18 @@ import sys
 
 from benchmarks.report import add_selection, argument_parser
 
-NAMES = ("kernel", "service", "latency", "backlog", "failover", "memory", "accuracy", "reproduce", "reading")
+NAMES = (
+    "kernel",
+    "service",
+    "latency",
+    "backlog",
+    "failover",
+    "memory",
+    "waiting",
+    "accuracy",
+    "reproduce",
+    "reading",
+)
 
 
 def main():

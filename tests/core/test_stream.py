@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from driftknn.core.errors import Reason
-from driftknn.core.events import Configure, NewLabels, Predicted, Reset, Scored
+from driftknn.core.events import Configure, NewLabels, Predicted, Reset
 from driftknn.core.scaling.fixed_statistics import FullStatistics
 from tests.core.driving import batch, drifting, neighbours, published, refusal, saved, stream_with
 

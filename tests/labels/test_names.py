@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftknn.core.memory.names import NameColumn
+from driftknn.core.memory.names import NameColumn, append_json
 
 uuids = st.uuids().map(str)
 nearly_uuids = st.tuples(uuids, st.integers(0, 35), st.sampled_from('-gG/:@`A"\\')).map(
@@ -24,7 +24,8 @@ names = (
 def test_names_come_back_as_they_were_and_are_found(held, absent, random):
     held, column = held + held[:3], NameColumn()
     column.resize(len(held), 0)
-    column.append(0, len(held), held)
+    json = column.prepare(0, held)
+    append_json(column.index, 0, len(held), json)
     for _ in range(2):
         assert column.at(np.arange(len(held))) == held
         for name in [name for name in held if name is not None] + absent:

@@ -117,7 +117,7 @@ def test_noise_that_is_sent_twice_scores_as_noise():
 
 
 def frauds_alone(**options):
-    """Payments in batches a minute apart, whose frauds are reported 5 minutes later. Returns the last score."""
+    """Payments in batches a minute apart, whose frauds are reported 5 minutes later."""
     stream, values = stream_with(**options), np.random.default_rng(0).random((8000, 2))
     results, frauds = [], np.flatnonzero(values[:, 0] > 0.98)
     for minute, start in enumerate(range(0, 8000, 100)):

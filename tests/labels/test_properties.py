@@ -23,7 +23,7 @@ rules = pytest.mark.parametrize("rule", RULES)
 
 
 def untidy(seed):
-    """Messages as (time, ids, values or None, labels or None). The twin needs there to be under 1,000 rows."""
+    """Messages as (time, ids, values or None, labels or None). They have under 1,000 rows in all."""
     rng, time, messages = random.Random(seed), 0, []
     kinds = (int, str, lambda n: str(uuid.UUID(int=n * 977)), lambda n: f'"\\,]é{n}')
     names = [rng.choice(kinds)(1000 + number) for number in range(250)]

@@ -1,4 +1,4 @@
-"""The rules for labels, as transcripts in scenarios/. A line with `>` is sent, and the lines below it come out.
+"""The rules for labels, as transcripts in scenarios/. A line with `>` is sent, and gives those below it.
 
     > configure NAME=VALUE ...        > batch ID [ROW_ID=]VALUE[:LABEL] ... [@TIME]       > idle SECONDS
     > reset                           > labels [batch=ID] [ROW_ID:]LABEL ... [@TIME]      > restart

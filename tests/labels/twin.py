@@ -1,4 +1,4 @@
-"""docs/labels.md as a naive program, for rows of one number under k=1. It forgets nothing, and shares no code."""
+"""docs/labels.md as a naive program, for rows of one number under k=1. It forgets nothing."""
 
 from collections import Counter
 from dataclasses import dataclass

@@ -12,7 +12,7 @@ from driftknn.core.settings import Limits
 from driftknn.wire.encoding import encode_batch
 from driftknn.wire.messages import decode
 from driftknn.wire.schema import OUTPUT, schemas
-from tests.support.workload import mixed_traffic, undisturbed
+from tests.support.workload import STREAMS, mixed_traffic, undisturbed
 
 SCHEMAS = Path(__file__).parents[2] / "docs" / "schema"
 FRAME = pd.DataFrame(
@@ -76,7 +76,7 @@ def test_real_traffic_meets_the_schemas():
         jsonschema.Draft202012Validator(json.loads((SCHEMAS / name).read_text()))
         for name in ("input.json", "output.json")
     )
-    records = list(itertools.islice(mixed_traffic(0), 12 * 9))
+    records = list(itertools.islice(mixed_traffic(0), len(STREAMS) * 12))
     for record in records:
         if record.value.startswith(b'{"type"'):
             inputs.validate(json.loads(record.value))

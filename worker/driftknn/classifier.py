@@ -125,7 +125,7 @@ class StreamClassifier:
             excess
         ):
             pass
-        learner.history.forget_unneeded()
+        learner.history.forget_unneeded(learner.history.received)
 
     def _find_waiting(self, values: Floats) -> Ints | None:
         """The oldest unlabelled batch with these rows. A batch's id is a digest, since callers give none."""

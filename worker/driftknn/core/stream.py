@@ -199,7 +199,7 @@ class Stream:
         """Stop remembering the oldest part of what is kept only to recognize repeats and corrections."""
         history = self.learner.history
         spare = max(history.recent_from() - history.keep_from, 0)
-        history.forget_unneeded(history.keep_from - -spare // share)
+        history.forget_unneeded(history.keep_from - -spare // share, urgent=True)
         return spare > 0
 
     def memory_bytes(self) -> tuple[int, int]:

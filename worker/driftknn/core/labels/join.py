@@ -35,20 +35,18 @@ def by_ids(table: RowTable, ids: Sequence[Name], within: Ints | None, first_wait
 
 def by_place(table: RowTable, batch: Ints) -> Ints:
     """The slot for each row that the batch came with."""
-    has_ids = table.ids.has_name(batch.item(0))
     if (size := table.records["size"].item(batch.item(0))) > len(batch):
         slots = np.full(size, NO_ROW)
         slots[table.records["row"][batch]] = batch
         batch = slots
-    return for_copies(table, batch) if has_ids else batch
+    return for_copies(table, batch)
 
 
 def for_copies(table: RowTable, slots: Ints) -> Ints:
     """`slots`, with each copy's original in its place."""
-    is_copy = table.records["is_copy"][slots] & (slots >= 0)
-    if not is_copy.any():
+    if not _any_copy(table.records, slots):
         return slots
-    slots = slots.copy()
+    slots, is_copy = slots.copy(), table.records["is_copy"][slots] & (slots >= 0)
     slots[is_copy] = _originals(table.records, table.values, table.ids.index, slots[is_copy])[0]
     return slots
 
@@ -93,10 +91,18 @@ def all_unlabelled(table: RowTable, slots: Ints) -> bool:
 
 @compiled
 def _all_unlabelled(records: Records, slots: Ints) -> bool:
+    others = 0
     for slot in slots:
-        if slot < 0 or records[slot]["status"] != WAITING or records[slot]["label"] != NONE:
-            return False
-    return True
+        others += slot < 0 or records[slot]["status"] != WAITING or records[slot]["label"] != NONE
+    return others == 0
+
+
+@compiled
+def _any_copy(records: Records, slots: Ints) -> bool:
+    copies = 0
+    for slot in slots:
+        copies += slot >= 0 and records[slot]["is_copy"]
+    return copies > 0
 
 
 @compiled

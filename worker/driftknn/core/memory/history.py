@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from driftknn.core.jit import compiled
-from driftknn.core.memory.records import FORGOTTEN, LABELLED, ROWS, WAITING, Records, first_slot
+from driftknn.core.memory.records import FORGOTTEN, LABELLED, ROWS, WAITING, Records, first_slot, tally
 from driftknn.core.memory.table import RowTable
 from driftknn.core.memory.window import BATCH, LABEL, ROW, Window
 from driftknn.core.scaling import scalers, statistics
@@ -20,6 +20,7 @@ from driftknn.core.types import NONE, Floats, Ints, Name, State
 
 RECENT_ROWS = 1000
 """How many of the latest rows give a small batch its statistics. They are always remembered."""
+_FORGET_AT_ONCE = 32
 
 
 class History:
@@ -77,8 +78,8 @@ class History:
         `scored` is how many rows the stream has scored, these included.
         """
         table, window = self.table, self.window
-        positions, learned, records = _positions(table.records, slots, codes, window.end, room)
-        table.update(slots, status=LABELLED, label=codes, position=positions, scored=scored % 2**32)
+        learned, records = _label(table.records, table.counts, slots, codes, window.end, room, scored % 2**32)
+        table.mark_unsaved(slots, only_labels=True)
         if len(learned) < len(slots) or len(learned) > capacity:
             self.check_later(slots)
         self._note_leaving(len(window) + len(learned) - capacity)
@@ -108,10 +109,13 @@ class History:
         statuses = records["status"][count - records["size"].item(count - 1) : count]
         return batch - bool((statuses == WAITING).any())  # the policy `previous` needs the batch before
 
-    def forget_unneeded(self, keep_from: int | None = None) -> None:
+    def forget_unneeded(self, keep_from: int, urgent: bool = False) -> None:
         """Also keep the batches from `keep_from` on, as far as they are still held. Slots may change."""
-        table, recent, before = self.table, self.recent_from(), self.keep_from
-        self.keep_from = max(before, recent if keep_from is None else min(recent, keep_from))
+        table, before = self.table, self.keep_from
+        if (keep_from := min(self.recent_from(), keep_from)) > before:
+            # Tiny batches are forgotten some at a time, which saves each a tenth of its time.
+            rows = (keep_from - before) * table.records["size"].item(table.count - 1)
+            self.keep_from = keep_from if urgent or rows >= _FORGET_AT_ONCE else before
         if self.keep_from == before and not self._to_check:
             return
         batches = np.array([*self._to_check, before], np.int64)
@@ -160,17 +164,22 @@ class History:
 
 
 @compiled
-def _positions(records: Records, slots: Ints, codes: Ints, end: int, room: int) -> tuple[Ints, Ints, Ints]:
-    """Each row's position or NONE, and the slots and the window records of those that have one."""
-    positions, learned = np.full(len(slots), NONE), np.empty(len(slots), np.int64)
-    lines, count = np.empty((len(slots), 3), np.int64), 0
+def _label(
+    records: Records, counts: Ints, slots: Ints, codes: Ints, end: int, room: int, scored: int
+) -> tuple[Ints, Ints]:
+    """Returns the slots and the window records of the rows that get a position, from `end` on."""
+    learned, lines, count = np.empty(len(slots), np.int64), np.empty((len(slots), 3), np.int64), 0
+    tally(counts, records, slots, -1)
     for place, slot in enumerate(slots):
+        record = records[slot]
+        record["status"], record["label"], record["scored"] = LABELLED, codes[place], scored
         if codes[place] != NONE and count < room:
-            positions[place], learned[count], record = end + count, slot, records[slot]
+            record["position"], learned[count] = end + count, slot
             lines[count, BATCH], lines[count, ROW] = record["batch"], record["row"]
             lines[count, LABEL] = codes[place]
             count += 1
-    return positions, learned[:count], lines[:count]
+    tally(counts, records, slots, 1)
+    return learned[:count], lines[:count]
 
 
 @compiled

@@ -37,15 +37,15 @@ class NameColumn:
 
     @property
     def index(self) -> Index:
-        """For kernels, which pass it to `latest_like` and `earlier_like`."""
+        """For kernels, which pass it to the public functions of this module."""
         return self._text, self._starts, self._links, self._buckets
 
-    def append(self, start: int, stop: int, names: Sequence[Name | None]) -> None:
-        """Fill these slots, which follow the last one in use. Those beyond `names` get no name."""
+    def prepare(self, start: int, names: Sequence[Name | None]) -> bytes:
+        """Make room for the names from this slot on. Returns them as `append_json` takes them."""
         json = _dumps(names)
         if (size := self._starts.item(start) + len(json)) > len(self._text):
             self._resize_text(size)
-        _append(self.index, start, stop, json)
+        return json
 
     def find(self, names: Sequence[Name]) -> Ints:
         """The latest slot with each name, or NONE."""
@@ -154,7 +154,8 @@ def _link_all(index: Index, count: int) -> None:
 
 
 @compiled
-def _append(index: Index, start: int, stop: int, json: bytes) -> None:
+def append_json(index: Index, start: int, stop: int, json: bytes) -> None:
+    """Fill these slots, which follow the last one in use. Those beyond the names in `json` get none."""
     text, starts, at = index[0], index[1], 1
     for slot in range(start, stop):
         end = int(np.int64(starts[slot]))

@@ -3,6 +3,8 @@
 Its labels are also saved on their own when they change, so that the values need not be written again.
 """
 
+from functools import cache
+
 import numpy as np
 
 from driftknn.core.memory.records import FORGOTTEN, RECORD, Records
@@ -61,9 +63,7 @@ def restore_page(table: RowTable, page: State, labels: State | None) -> None:
     places = np.searchsorted(np.unique(saved["batch"]), batches[is_first])
     batch_ids[is_first] = np.array(page["batch_ids"], object)[places]
     ids = np.array(page["ids"], object)[kept].tolist() if "ids" in page else ()
-    slots = table.add_slots(page["values"][kept], batch_ids.tolist(), ids)
-    table.records[slots] = records
-    table.charge_new(slots)
+    slots = table.append_saved(records, page["values"][kept], batch_ids.tolist(), ids)
     slot_of = np.full(len(saved), -1)
     slot_of[kept] = slots
     for name, each in page.get("attachments", {}).items():
@@ -76,4 +76,12 @@ def restore_page(table: RowTable, page: State, labels: State | None) -> None:
 
 
 def _fields(records: Records, slots: Ints, dtype: np.dtype[np.void]) -> Records:
-    return records[slots][list(dtype.names or ())].astype(dtype)
+    """These records with only the fields of `dtype`. Picking their bytes is many times faster than a cast."""
+    chosen = records.take(slots).view(np.uint8).reshape(len(slots), -1)
+    return chosen.take(_bytes_of(dtype), axis=1).view(dtype).ravel()
+
+
+@cache
+def _bytes_of(dtype: np.dtype[np.void]) -> Ints:
+    fields = (RECORD.fields[name] for name in dtype.names or ())  # type: ignore[index]
+    return np.concatenate([offset + np.arange(kind.itemsize) for kind, offset, *_ in fields])

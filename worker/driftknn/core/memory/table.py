@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from driftknn.core.jit import compiled
 from driftknn.core.memory import names
-from driftknn.core.memory.names import NameColumn
+from driftknn.core.memory.names import Index, NameColumn, append_json
 from driftknn.core.memory.records import (
     FORGOTTEN,
     RECORD,
@@ -92,45 +92,60 @@ class RowTable:
         self.counts = no_counts()
         self.unsaved = Unsaved()
         self.row_bytes = bytes_per_row(width)
+        self._latest_named: tuple[int, Name] = NONE, 0
+        """The number and the id of the latest batch, which is the one most often asked for."""
 
     def append(self, values: Floats, batch: int, time: float, name: Name, ids: Sequence[Name] | None) -> Ints:
         """Add a batch of waiting rows. Returns their slots."""
-        slots = self.add_slots(values, [name], ids or ())
+        slots = self._add_values(values)
         _fill(self.records, slots, self.next_seq, batch, time)
-        self.next_seq += len(slots)
-        self.charge_new(slots)
+        self.next_seq, self._latest_named = self.next_seq + len(slots), (batch, name)
+        self._add_names(slots, (name,), ids or ())
         return slots
 
-    def add_slots(self, values: Floats, batch_ids: Sequence[Name | None], ids: Sequence[Name | None]) -> Ints:
-        """The caller fills the records, and then calls `charge_new`."""
+    def append_saved(
+        self, records: Records, values: Floats, batch_ids: Sequence[Name | None], ids: Sequence[Name | None]
+    ) -> Ints:
+        slots = self._add_values(values)
+        self.records[self.count - len(slots) : self.count] = records
+        self._add_names(slots, batch_ids, ids)
+        return slots
+
+    def _add_values(self, values: Floats) -> Ints:
         if self.count + len(values) > len(self.records):
             self.make_room(len(values))
         start = self.count
         self.count = stop = start + len(values)
         self.values[start:stop] = values
-        self.batch_ids.append(start, stop, batch_ids)
-        self.ids.append(start, stop, ids)
         return np.arange(start, stop)
 
-    def charge_new(self, slots: Ints) -> None:
-        _charge(self.records, slots, self.row_bytes, self.ids.index[1], self.batch_ids.index[1])
-        tally(self.counts, self.records, slots, 1)
+    def _add_names(self, slots: Ints, batch_ids: Sequence[Name | None], ids: Sequence[Name | None]) -> None:
+        """This completes the rows, so they are also charged and counted."""
+        texts = self.batch_ids.prepare(slots.item(0), batch_ids), self.ids.prepare(slots.item(0), ids)
+        _complete(
+            self.records, self.counts, slots, self.row_bytes, self.batch_ids.index, self.ids.index, *texts
+        )
 
     def update(self, slots: Ints, **fields: Any) -> None:
         """Set fields of these records. No slot may be given twice."""
-        records, unsaved = self.records, self.unsaved
+        records = self.records
         tally(self.counts, records, slots, -1)
         for name, value in fields.items():
             records[name][slots] = value
         tally(self.counts, records, slots, 1)
+        self.mark_unsaved(slots, only_labels=LABEL_FIELDS.issuperset(fields))
+
+    def mark_unsaved(self, slots: Ints, only_labels: bool) -> None:
+        """For a kernel that has changed these records, and kept the counts right."""
+        unsaved = self.unsaved
         if unsaved.saved_until:
-            changes = unsaved.labelled if LABEL_FIELDS.issuperset(fields) else unsaved.revised
-            changes.append(records["seq"][slots])
+            (unsaved.labelled if only_labels else unsaved.revised).append(self.records["seq"][slots])
 
     def answer(self, slots: Ints, classes: Ints, confidence: Floats, majority: int, no_change: int) -> None:
         """Record what the model and the baselines said of these rows."""
-        thousandths = np.rint(confidence * 1000)
-        self.update(slots, predicted=classes, confidence=thousandths, majority=majority, no_change=no_change)
+        _answer(self.records, self.counts, slots, classes, confidence, majority, no_change)
+        if self.records["seq"].item(slots.item(0)) < self.unsaved.saved_until:
+            self.mark_unsaved(slots, only_labels=False)
 
     def attach(self, name: str, slots: Ints, arrays: NDArray[Any], places: Ints | None = None) -> None:
         """Give each slot one of `arrays`: its own, or else the one at its place, which its batch shares."""
@@ -164,6 +179,8 @@ class RowTable:
         return bool(self.counts.item(ROWS) < self.next_seq)
 
     def batch_id(self, batch: int) -> Name:
+        if batch == self._latest_named[0]:
+            return self._latest_named[1]
         name: Name = self.batch_ids.at(np.array([first_slot(self.records, self.count, batch)]))[0]
         return name
 
@@ -218,8 +235,20 @@ def _fill(records: Records, slots: Ints, seq: int, batch: int, time: float) -> N
 
 
 @compiled
-def _charge(records: Records, slots: Ints, row_bytes: int, id_starts: Any, batch_id_starts: Any) -> None:
-    """Each row bears its own id, and its share of its batch's id, which may be in an earlier slot."""
+def _complete(
+    records: Records,
+    counts: Ints,
+    slots: Ints,
+    row_bytes: int,
+    batch_ids: Index,
+    ids: Index,
+    batch_json: bytes,
+    id_json: bytes,
+) -> None:
+    """Each row is charged its own id, and its share of its batch's id, which may be in an earlier slot."""
+    append_json(batch_ids, slots[0], slots[-1] + 1, batch_json)
+    append_json(ids, slots[0], slots[-1] + 1, id_json)
+    batch_id_starts, id_starts = batch_ids[1], ids[1]
     share, first = 0, first_slot(records, slots[0] + 1, records[slots[0]]["batch"])
     for slot in slots:
         named = first if slot == slots[0] else slot
@@ -228,6 +257,25 @@ def _charge(records: Records, slots: Ints, row_bytes: int, id_starts: Any, batch
             share = -(-batch_id // records[slot]["size"])
         size = id_starts[slot + 1] - id_starts[slot] + share
         records[slot]["bytes"] = row_bytes + size + size // _SPARE
+    tally(counts, records, slots, 1)
+
+
+@compiled
+def _answer(
+    records: Records,
+    counts: Ints,
+    slots: Ints,
+    classes: Ints,
+    confidence: Floats,
+    majority: int,
+    no_change: int,
+) -> None:
+    tally(counts, records, slots, -1)
+    for place, slot in enumerate(slots):
+        record = records[slot]
+        record["predicted"], record["confidence"] = classes[place], np.rint(confidence[place] * 1000)
+        record["majority"], record["no_change"] = majority, no_change
+    tally(counts, records, slots, 1)
 
 
 @compiled
