@@ -8,7 +8,10 @@ def resize(owner: object, attribute: str, length: int) -> None:
     array = vars(owner).pop(attribute)
     shape = length, *array.shape[1:]
     try:
-        array.resize(shape)
+        if len(array):
+            array.resize(shape)
+        else:  # unlike `resize`, this takes memory only as it is written to
+            array = np.zeros(shape, array.dtype)
     except ValueError:  # a view of it is alive, or it was unpickled and does not own its memory
         larger = np.zeros(shape, array.dtype)
         larger[: len(array)] = array[:length]

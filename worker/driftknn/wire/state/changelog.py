@@ -25,6 +25,7 @@ Changes = dict[bytes, bytes | None]
 Stored = dict[str, dict[int, bytes]]
 """A stream's records, by entry and part."""
 
+_PAGES_PER_RELEASE = 256
 _DAMAGE = (ValueError, LookupError, TypeError, OSError, struct.error, pa.ArrowException)
 
 
@@ -80,6 +81,9 @@ class Changelog:
             for start in numbers("rows"):
                 page = take(f"rows.{start}")
                 sizes[start] = len(page["records"])
+                if not len(sizes) % _PAGES_PER_RELEASE:
+                    # The records that were read are freed, but stay resident unless malloc is told.
+                    pa.system_memory_pool().release_unused()
                 yield page, take(f"labels.{start}") if f"labels.{start}" in stored else None
 
         stream, sizes = self.stream, dict[int, int]()
