@@ -87,7 +87,7 @@ tests:
     input_series:
       - {series: 'driftknn_rows_received_total{job="driftknn", stream="starved"}', values: 0+1000x80}
       - {series: 'driftknn_rows_scored_total{job="driftknn", stream="starved"}', values: 0+1000x20 20000x60}
-      - {series: 'driftknn_rows_expired_total{job="driftknn", stream="starved"}', values: 0x60 0+1000x20}
+      - {series: 'driftknn_rows_dropped_total{job="driftknn", stream="starved"}', values: 0x60 0+1000x20}
       # Rows and labels end together.
       - {series: 'driftknn_rows_received_total{job="driftknn", stream="ended"}', values: 0+1000x20 20000x60}
       - {series: 'driftknn_rows_scored_total{job="driftknn", stream="ended"}', values: 0+1000x19 19000x60}
@@ -104,10 +104,75 @@ tests:
       - alertname: DriftknnRowsExpiring
         eval_time: 65m
         exp_alerts:
-          - exp_labels: {job: driftknn, stream: starved, severity: info}
+          - exp_labels: {job: driftknn, stream: starved, severity: warning}
             exp_annotations:
               summary: Rows of starved are given up before their labels come.
               runbook_url: docs/monitoring.md#driftknnrowsexpiring
+
+  - name: with a default label, rows wait for two hours, and then one stream gets rare labels and one gets none
+    interval: 1m
+    input_series:
+      - {series: 'driftknn_rows_received_total{job="driftknn", stream="rare"}', values: 0+1000x150}
+      - {series: 'driftknn_label_timeout_seconds{job="driftknn", stream="rare"}', values: 7200x150}
+      - {series: 'driftknn_rows_expired_total{job="driftknn", stream="rare"}', values: 0x150}
+      - {series: 'driftknn_labels_total{job="driftknn", stream="rare", outcome="defaulted"}', values: 0x120 0+1000x29}
+      - {series: 'driftknn_labels_total{job="driftknn", stream="rare", outcome="used"}', values: 0x60 1x89}
+      - {series: 'driftknn_rows_received_total{job="driftknn", stream="none"}', values: 0+1000x150}
+      - {series: 'driftknn_label_timeout_seconds{job="driftknn", stream="none"}', values: 7200x150}
+      - {series: 'driftknn_rows_expired_total{job="driftknn", stream="none"}', values: 0x150}
+      - {series: 'driftknn_labels_total{job="driftknn", stream="none", outcome="defaulted"}', values: 0x120 0+1000x29}
+      - {series: 'driftknn_labels_total{job="driftknn", stream="none", outcome="used"}', values: 0x150}
+    alert_rule_test:
+      - {alertname: DriftknnLabelsStopped, eval_time: 115m}
+      - alertname: DriftknnLabelsStopped
+        eval_time: 145m
+        exp_alerts:
+          - exp_labels: {job: driftknn, stream: none, severity: warning}
+            exp_annotations:
+              summary: none still gets rows, but no labels.
+              runbook_url: docs/monitoring.md#driftknnlabelsstopped
+
+  - name: labels come for frauds alone, until a default label is set
+    interval: 1m
+    input_series:
+      - {series: 'driftknn_labelled_classes{job="driftknn", stream="payments"}', values: 1x30 2x30}
+      - {series: 'driftknn_window_rows{job="driftknn", stream="payments"}', values: 80x60}
+      - {series: 'driftknn_labelled_ratio{job="driftknn", stream="payments"}', values: 0.01x30 0.5x30}
+      # A stream that has only just begun.
+      - {series: 'driftknn_labelled_classes{job="driftknn", stream="new"}', values: 1x60}
+      - {series: 'driftknn_window_rows{job="driftknn", stream="new"}', values: 3x60}
+    alert_rule_test:
+      - alertname: DriftknnOneClassLabelled
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: driftknn, stream: payments, severity: warning}
+            exp_annotations:
+              summary: Every label of payments has had the same class, so it predicts no other.
+              runbook_url: docs/monitoring.md#driftknnoneclasslabelled
+      - alertname: DriftknnFewRowsLabelled
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: driftknn, stream: payments, severity: warning}
+            exp_annotations:
+              summary: Only 1% of the rows of payments get a label.
+              runbook_url: docs/monitoring.md#driftknnfewrowslabelled
+      - {alertname: DriftknnOneClassLabelled, eval_time: 35m}
+      - {alertname: DriftknnFewRowsLabelled, eval_time: 35m}
+
+  - name: a producer starts its batch ids again
+    interval: 1m
+    input_series:
+      - {series: 'driftknn_batches_replaced_total{job="driftknn", stream="s"}', values: 0x30 4x30}
+    alert_rule_test:
+      - {alertname: DriftknnBatchesReplaced, eval_time: 25m}
+      - alertname: DriftknnBatchesReplaced
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {job: driftknn, stream: s, severity: warning}
+            exp_annotations:
+              summary: Waiting batches of s were replaced by others with the same ids.
+              runbook_url: docs/monitoring.md#driftknnbatchesreplaced
+      - {alertname: DriftknnBatchesReplaced, eval_time: 55m}
 
   - name: lag creeps within a second's work, grows, and drains
     interval: 1m

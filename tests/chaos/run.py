@@ -1,5 +1,6 @@
 """One run: traffic, faults, and the verdict."""
 
+import json
 import random
 import time
 from collections import Counter
@@ -7,9 +8,10 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from tests.chaos.fleet import PREFIX, Fleet
-from tests.chaos.traffic import Traffic
+from tests.chaos.traffic import IDLE, Traffic
 from tests.support import topics
 from tests.support.kafka import Cluster
+from tests.support.processes import wait_until
 from tests.support.workload import undisturbed
 
 
@@ -30,8 +32,17 @@ class Verdict:
         return not (self.lost or self.twice or self.different or self.out_of_order)
 
 
-def compare(records, committed, written):
-    expected, faults = undisturbed(records), Counter()
+def by_batch(outputs):
+    """What the idle stream publishes depends on when its ticks came, but each batch gets one of each output."""
+    return {
+        place: [json.loads(value)["batch"] for value in values] if place[1] == IDLE.encode() else values
+        for place, values in outputs.items()
+    }
+
+
+def compare(records, idle_rows, committed, written):
+    expected, faults, committed = undisturbed(records), Counter(), by_batch(committed)
+    expected |= {(kind, IDLE.encode()): list(range(idle_rows)) for kind in ("predictions", "scores")}
     for place in expected.keys() | committed.keys():
         wanted, found = expected.get(place, []), committed.get(place, [])
         due, came = Counter(wanted), Counter(found)
@@ -42,6 +53,10 @@ def compare(records, committed, written):
     due, came, aborted = (sum(map(len, each.values())) for each in (expected, committed, written))
     counts = (faults[name] for name in ("lost", "twice", "different", "out_of_order"))
     return Verdict(len(records), due, *counts, aborted - came)
+
+
+def idle_rows_waiting(fleet):
+    return sum(worker.metric("driftknn_rows_waiting", stream=IDLE) for worker in fleet.workers.values())
 
 
 def run(faults, folder, *, seed, brokers=1, transactions=True):
@@ -64,7 +79,9 @@ def run(faults, folder, *, seed, brokers=1, transactions=True):
         finally:
             records = traffic.finish()
         topics.wait_until_handled(cluster.bootstrap, PREFIX, 300, fleet.check)
+        wait_until(lambda: not idle_rows_waiting(fleet), what="the idle stream's last timeout")
         for worker in fleet.workers.values():
             assert worker.terminate() == 0, worker.log_tail()
         committed = topics.published(cluster.bootstrap, PREFIX)
-        return compare(records, committed, topics.published(cluster.bootstrap, PREFIX, "read_uncommitted"))
+        written = topics.published(cluster.bootstrap, PREFIX, "read_uncommitted")
+        return compare(records, traffic.idle_rows, committed, written)

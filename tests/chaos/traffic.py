@@ -1,15 +1,19 @@
 """Steady traffic from three producers: one uses each stream's own partition, and the others do not."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
+from driftknn.wire.encoding import encode_batch, encode_message
 from tests.support import topics
 from tests.support.workload import STREAMS, mixed_traffic
 
 MESSAGES_A_SECOND = 60
 RIGHT, WRONG, MOVING = range(3)
 _PRODUCER_OF = {name.encode(): number % 3 for number, name in enumerate(STREAMS)}
+IDLE, _IDLE_SECONDS = "idle", 2.5
+"""A stream whose rows come so far apart that their timeouts end by the workers' ticks."""
 
 
 class Traffic:
@@ -17,12 +21,16 @@ class Traffic:
         self._place, self._records, self._sent = (bootstrap, prefix), mixed_traffic(seed), []
         self._lock, self._stop, self._stack = threading.Lock(), threading.Event(), ExitStack()
         self._connect()
+        self.idle_rows, self._idle_since = 0, 0.0
+        settings = {"label_timeout": "1s", "default_label": "quiet"}
+        self._senders[RIGHT].send(encode_message("configure", IDLE, settings=settings))
+        self._senders[RIGHT].send(encode_batch(IDLE, "seed", [[0]], labels=["seed"]))
         pool = ThreadPoolExecutor(1)
         self.feeding = pool.submit(self._feed)
         pool.shutdown(wait=False)
 
     def finish(self):
-        """The records that were sent."""
+        """The records that were sent, but for those of IDLE."""
         self._stop.set()
         with self._stack:
             self.feeding.result()
@@ -74,6 +82,9 @@ class Traffic:
         while not self._stop.wait(1 / MESSAGES_A_SECOND):
             with self._lock:
                 self._send_next()
+                if time.monotonic() - self._idle_since > _IDLE_SECONDS:
+                    self._senders[RIGHT].send(encode_batch(IDLE, self.idle_rows, [[self.idle_rows]]))
+                    self.idle_rows, self._idle_since = self.idle_rows + 1, time.monotonic()
 
     def _send_next(self):
         record = next(self._records)

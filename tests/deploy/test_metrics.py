@@ -138,6 +138,33 @@ def test_labels_that_wait_and_come_late():
     assert {name: rig.by("stream", name)["s"] for name in expected} == expected
 
 
+def test_what_becomes_of_labels_and_how_few_rows_get_one():
+    rig = Rig()
+    rig.send("batch", batch=0, features=[[row] for row in range(100)], ids=list(range(100)))
+    rig.send("labels", ids=[0, 49, "early"], labels=["fraud"] * 3)
+    rig.send("labels", ids=[0, 99], labels=["fraud"] * 2)
+    rig.send("labels", batch=9, labels=["fraud"] * 4)
+    rig.commit()
+    outcomes = {"used": 3, "early": 1, "repeated": 1, "corrected": 0, "defaulted": 0, "unknown": 4}
+    assert rig.by("outcome", "labels_total") == outcomes
+    expected = {"labels_held": 1, "labelled_classes": 1, "labelled_ratio": pytest.approx(0.03, abs=1e-4)}
+    assert {name: rig.by("stream", name)["s"] for name in expected} == expected
+    assert rig.by("span", "macro_f1_ratio") == rig.by("stream", "label_timeout_seconds") == {}
+
+    rig.send("labels", ids=[99], labels=["ok"])
+    rig.commit()
+    assert (rig.by("span", "accuracy_ratio")["lifetime"], rig.by("stream", "rows_scored_total")) == (
+        0,
+        {"s": 1},
+    )
+    rig.send("reset")
+    rig.commit()
+    assert (rig.by("stream", "rows_expired_total"), rig.by("stream", "rows_dropped_total")) == (
+        {"s": 97},
+        {"s": 0},
+    )
+
+
 def test_the_settings_and_the_leak_flag():
     rig = Rig()
     statistics = {"scaler": "minmax", "center": [0], "scale": [1]}

@@ -54,21 +54,60 @@ groups:
           runbook_url: docs/monitoring.md#driftknnrangedrift
 
       - alert: DriftknnLabelsStopped
+        # A stream with a label_timeout expects late or rare labels. It is judged once its rows time out.
         expr: |
-          sum by (job, stream) (increase(driftknn_rows_received_total{job="driftknn"}[15m])) > 0
-          unless sum by (job, stream) (increase(driftknn_rows_scored_total{job="driftknn"}[15m])) > 0
+          (
+            sum by (job, stream) (increase(driftknn_rows_received_total{job="driftknn"}[15m])) > 0
+            unless sum by (job, stream) (increase(driftknn_rows_scored_total{job="driftknn"}[15m])) > 0
+            unless max by (job, stream) (last_over_time(driftknn_label_timeout_seconds{job="driftknn"}[15m]))
+          ) or (
+            sum by (job, stream) (increase(driftknn_rows_expired_total{job="driftknn"}[6h]))
+              + sum by (job, stream) (increase(driftknn_labels_total{job="driftknn", outcome="defaulted"}[6h])) >= 5000
+            unless sum by (job, stream) (increase(driftknn_labels_total{job="driftknn", outcome="used"}[6h])) > 0
+          )
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: '{{ $labels.stream }} still gets rows, but no labels.'
           runbook_url: docs/monitoring.md#driftknnlabelsstopped
 
+      - alert: DriftknnOneClassLabelled
+        expr: |
+          max by (job, stream) (driftknn_labelled_classes{job="driftknn"}) == 1
+          and max by (job, stream) (driftknn_window_rows{job="driftknn"}) >= 20
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Every label of {{ $labels.stream }} has had the same class, so it predicts no other.'
+          runbook_url: docs/monitoring.md#driftknnoneclasslabelled
+
+      - alert: DriftknnFewRowsLabelled
+        expr: max by (job, stream) (driftknn_labelled_ratio{job="driftknn"}) < 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Only {{ humanizePercentage $value }} of the rows of {{ $labels.stream }} get a label.'
+          runbook_url: docs/monitoring.md#driftknnfewrowslabelled
+
       - alert: DriftknnRowsExpiring
-        expr: sum by (job, stream) (increase(driftknn_rows_expired_total{job="driftknn"}[15m])) > 0
-        labels: {severity: info}
+        expr: sum by (job, stream) (increase(driftknn_rows_dropped_total{job="driftknn"}[15m])) > 0
+        labels: {severity: warning}
         annotations:
           summary: 'Rows of {{ $labels.stream }} are given up before their labels come.'
           runbook_url: docs/monitoring.md#driftknnrowsexpiring
+
+      - alert: DriftknnBatchesReplaced
+        # A stream's first replacements may come before its first scrape, where no increase shows.
+        expr: |
+          sum by (job, stream) (
+            driftknn_batches_replaced_total{job="driftknn"} > 0
+              unless last_over_time(driftknn_batches_replaced_total{job="driftknn"}[1d] offset 15m)
+            or increase(driftknn_batches_replaced_total{job="driftknn"}[15m]) > 0
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: 'Waiting batches of {{ $labels.stream }} were replaced by others with the same ids.'
+          runbook_url: docs/monitoring.md#driftknnbatchesreplaced
 
   - name: driftknn-service
     rules:
