@@ -33,7 +33,7 @@ class Verdict:
 
 
 def by_batch(outputs):
-    """What the idle stream publishes depends on when its ticks came, but each batch gets one of each output."""
+    """The idle stream's outputs depend on when its ticks came, but each batch gets one of each kind."""
     return {
         place: [json.loads(value)["batch"] for value in values] if place[1] == IDLE.encode() else values
         for place, values in outputs.items()

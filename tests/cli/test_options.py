@@ -34,12 +34,36 @@ def test_a_flag_wins_over_a_variable_and_that_over_the_file(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("flags", "config", "other", "shown"),
+    [
+        (["--default-label", "No, thanks"], "", "yes", "'No, thanks'"),
+        (["--default-label", 0], "", 1, "0"),
+        ([], 'default_label = "0"', "yes", "'\"0\"'"),
+    ],
+)
+def test_a_default_label_keeps_its_type_and_fills_a_files_missing_labels(
+    tmp_path, flags, config, other, shown
+):
+    (tmp_path / "c.toml").write_text(f'label_timeout = "7D"\n{config}')
+    rows = "".join(f"{row % 2},{other if row % 2 else ''}\n" for row in range(40))
+    (tmp_path / "data.csv").write_text(f"x,class\n{rows}")
+    options = ("--batch-size", 10, "--config", tmp_path / "c.toml", "--auto", *flags)
+    output = run_driftknn("evaluate", tmp_path / "data.csv", *options).stdout
+    assert "30 rows scored" in output
+    assert output.splitlines()[-1].endswith(f"--auto --label-timeout 7D --default-label {shown}")
+
+
+@pytest.mark.parametrize(
     ("args", "config", "cause"),
     [
         (["demo", "no-such-file.csv"], "", "no-such-file.csv"),
         (["demo", "--distance", "far"], "", "canberra"),
         (["demo", "--limit", 500], "", "--batch-size"),
         (["worker", "--k", 0], "", "--k"),
+        (["worker", "--label-timeout", 90], "", "--label-timeout: must be a duration"),
+        (["worker", "--label-timeout", "6M"], "", "such as 90s, 10m or 7d"),
+        (["worker", "--default-label", "ok"], "", "--default-label: needs label_timeout"),
+        (["worker"], '[streams.s]\nlabel_timeout = "1d"\ndefault_label = false', "an integer or a string"),
         (["worker", "--prefix", "a b"], "", "--prefix: must be 1 to 200 of the characters"),
         (["replay", "sea", "--bootstrap", "127.0.0.1:abc"], "", "host:port"),
         (["replay", "sea", "--max-rows", 10], "", "past the limit of 10 (--max-rows)"),

@@ -200,6 +200,19 @@ def test_one_message_that_is_ahead_of_its_own_timestamp_times_nothing_out(ahead)
     assert (stream.learner.waiting.rows, stream.clock.now) == (7, now + 7)
 
 
+@pytest.mark.parametrize(("second_ahead", "expired"), [(0, 0), (1, 4)], ids=["sent twice", "two records"])
+def test_a_clock_that_was_moved_past_the_timestamps_comes_back(second_ahead, expired):
+    stream, now = stream_with(label_timeout="90s"), 1_700_000_000
+    for number in range(4):
+        stream.handle(batch(number, [[1]]), now + number)
+    for step in (0, second_ahead):
+        stream.handle(NewLabels([None], ids=["nobody"], time=now + 10**6 + step), now + 4)
+    stream.handle(batch("sound", [[1]]), now + 5)
+    assert (stream.counts["rows_expired"], stream.clock.now) == (expired, now + 5)
+    stream.handle(batch("later", [[1]]), now + 95)
+    assert (stream.counts["rows_expired"], stream.learner.waiting.rows) == (5, 1)
+
+
 def test_repeats_and_corrections_are_recognized_for_one_more_timeout():
     stream, values = seeded(label_timeout="100s", default_label=0, window=10), curved(6000)[0]
     for second in range(0, 300, 5):

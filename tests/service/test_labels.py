@@ -11,6 +11,10 @@ from tests.support import topics
 from tests.support.processes import run_driftknn, start_driftknn
 
 
+def wait_for(worker, value, metric, **labels):
+    worker.wait_until(lambda: worker.metric(metric, **labels) == value)
+
+
 def test_timeouts_end_on_an_idle_stream_and_outlast_a_crash(bootstrap, prefix, start_worker, tmp_path):
     config = tmp_path / "worker.toml"
     config.write_text('label_timeout = "3s"\n[streams.s]\ndefault_label = "OK"\nk = 1\n')
@@ -21,11 +25,11 @@ def test_timeouts_end_on_an_idle_stream_and_outlast_a_crash(bootstrap, prefix, s
             client.send_batch("s", number, [[1], [9]], ids=[f"a{number}", f"b{number}"], time=long_ago)
             client.send_labels("s", ids=[f"b{number}", f"lost{number}"], labels=["fraud"] * 2, time=long_ago)
             client.flush()
-            worker.wait_until(lambda: worker.metric("driftknn_rows_waiting") == 2)
+            wait_for(worker, 2, "driftknn_rows_waiting")
             if number == 2:
                 worker.kill()
                 worker = start_worker("--config", config, instance_id="w")
-            worker.wait_until(lambda: worker.metric("driftknn_labels_total", outcome="defaulted") == 1)
+            wait_for(worker, 1, "driftknn_labels_total", outcome="defaulted")
         scores, letters = list(client.scores(timeout=0)), list(client.dead_letters(timeout=0))
     assert [(each["ids"], each["labels"], each["defaulted"]) for each in scores] == [
         ([f"a{number}", f"b{number}"], ["OK", "fraud"], 1) for number in (1, 2)

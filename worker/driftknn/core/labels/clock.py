@@ -12,7 +12,7 @@ _NEVER_BELIEVED = 365 * _DAY
 
 @dataclass(slots=True)
 class Clock:
-    """It follows the messages' times, and never goes back. A large jump counts once a second message agrees.
+    """It follows the latest of the messages' times. A large jump counts once a second message agrees.
 
     Until then the doubted message keeps its own time. If it was wrong, the caller must take that back: no
     row and no label may keep a time later than the one that `observe` or `tick` returns.
@@ -25,6 +25,8 @@ class Clock:
     """`now` after the latest of them."""
     doubted: float | None = None
     """The time of the latest message, if that was a large jump."""
+    is_ahead: bool = False
+    """Whether `now` rests on times later than their own Kafka timestamps. A sound time then sets it back."""
     second_time: float = 0.0
     """The first message's time is believed at once, and checked against those of the next two."""
 
@@ -49,12 +51,15 @@ class Clock:
             self.now, take_back = max(self.second_time, time), True  # the first message was the wrong one
         if ahead > _NEVER_BELIEVED:
             time = self.now
-        if doubted is not None and time - self.now > largest_step:
-            self.now = min(doubted, time)
+        elif self.is_ahead and ahead <= _SKEW and time < self.now:
+            self.now, self.is_ahead, take_back = time, False, True
+        is_retry = time == doubted and ahead > _SKEW
+        if doubted is not None and time - self.now > largest_step and not is_retry:
+            self.now, self.is_ahead = min(doubted, time), ahead > _SKEW
         if time - self.now > largest_step:
             self.doubted = time
         elif time > self.now:
-            self.now = time
+            self.now, self.is_ahead = time, ahead > _SKEW
         self.idle_since = self.now
         return self.now if take_back else None
 
