@@ -8,10 +8,12 @@ import orjson
 import pytest
 
 from driftknn import StreamClassifier
-from driftknn.core.events import NewLabels, Predicted, Scored, Tick, Unused
+from driftknn.core.events import Configure, NewLabels, Predicted, Scored, Tick, Unused
 from driftknn.core.learner import STEP_BATCHES
 from driftknn.core.settings import Limits
 from driftknn.wire.encoding import encode_batch, encode_message
+from driftknn.wire.state.changelog import Changelog
+from driftknn.wire.state.partition import PartitionState
 from tests.core.driving import batch, drifting, stream_with
 from tests.support.offline_worker import OfflineWorker
 
@@ -265,6 +267,15 @@ def test_a_dead_letter_of_labels_is_split_to_fit_and_can_be_sent_again():
     assert len(letters) > 1
     worker.commit(encode_batch("s", 0, curved(4000)[0], ids=ids), *letters)
     assert (worker.counts["labels_used"], len(worker.dead_letters)) == (4000, len(letters))
+
+
+def test_a_pinned_default_label_outlasts_a_worker_option_that_it_relied_on():
+    stream, topic = stream_with(label_timeout="1m"), {}
+    stream.handle(Configure({"default_label": "ok"}))
+    Changelog("s", stream).write(topic)
+    restored = Changelog("s", stream_with())
+    restored.load(PartitionState(0, topic).streams["s"])
+    assert restored.stream.learner.config.timeout == 60
 
 
 def test_the_classifier_gives_the_default_to_rows_with_no_label():

@@ -3,6 +3,7 @@
 import orjson
 import pytest
 
+from driftknn.wire.encoding import encode_message
 from driftknn.wire.schema import OUTPUT
 from driftknn.wire.state.partition import PartitionState
 from tests.support.offline_worker import OfflineWorker
@@ -40,6 +41,18 @@ def test_stored_state(sample):
     assert_goes_on_as_it_did(
         OfflineWorker({key: value for key, value, _ in samples.read(sample, "state")}), sample
     )
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.stem)
+def test_stored_state_is_whole_once_it_is_written_again(sample):
+    bench = OfflineWorker({key: value for key, value, _ in samples.read(sample, "state")})
+    waiting = {name: stream.learner.waiting.rows for name, stream in bench.store.named_streams()}
+    assert waiting["auto"] > 0
+    bench.commit(*(encode_message("configure", name, settings={}) for name in waiting))
+    assert not [key for key in bench.state if key.startswith((b"batch.", b"lesson."))]
+    bench.restore()
+    assert {name: stream.learner.waiting.rows for name, stream in bench.store.named_streams()} == waiting
+    assert_goes_on_as_it_did(bench, sample)
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.stem)

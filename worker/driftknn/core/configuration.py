@@ -43,9 +43,11 @@ class Configuration:
         self._checked_schema: Schema | None = None
 
     def changed(self, changes: Mapping[str, object], full: FullStatistics | None) -> "Configuration":
-        config = Configuration(
-            self._defaults, self._limits, pinned_after(self.pinned, changes), full or self.full
-        )
+        pinned = pinned_after(self.pinned, changes)
+        if "default_label" in pinned and self._defaults.label_timeout:
+            # Else the stream could not be restored by a worker whose options have lost the timeout.
+            pinned.setdefault("label_timeout", self._defaults.label_timeout)
+        config = Configuration(self._defaults, self._limits, pinned, full or self.full)
         config.restore_predictors(self.save_predictors())
         return config
 

@@ -212,6 +212,9 @@ class Stream:
             beyond = learner.table.counts.item(BYTES) - waiting + learner.first_batch.values.nbytes
             beyond = max(beyond + reserved.largest_batch * learner.table.row_bytes - reserved.for_rows, 0)
         total = reserved.bytes + beyond + flexible
+        if waiting:  # the newest batch is never given up
+            newest = learner.table.records[learner.table.count - 1]
+            flexible -= min(waiting, int(newest["size"]) * int(newest["bytes"]))
         if learner.config.timeout and learner.history.keep_from < learner.history.recent_from():
             flexible += beyond
         return total, flexible

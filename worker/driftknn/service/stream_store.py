@@ -176,9 +176,8 @@ class StreamStore:
 
     def _shed(self, cause: InputRecord) -> None:
         """The stream that can give back the most does so, so that it cannot crowd out the others."""
-        at_their_least: set[Place] = set()
-        while self.memory.is_exceeded() and (places := self._sizes.keys() - at_their_least):
-            place = max(places, key=lambda each: (self._sizes[each][1], each))
+        while self.memory.is_exceeded():
+            place = max(self._sizes, key=lambda each: self._sizes[each][1])
             changelog, before = self.streams[place], self._sizes[place]
             results = changelog.stream.shed()
             self._note_change(place, changelog, list(results))
@@ -186,4 +185,4 @@ class StreamStore:
             for unused in results:
                 dead_letters.add_unused(self.pending, self.layout, cause, place[1], unused)
             if self._sizes[place] == before:
-                at_their_least.add(place)
+                return  # the next message tries again
