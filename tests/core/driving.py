@@ -57,9 +57,9 @@ def published(results):
 def saved(stream):
     """Everything that a worker would store of the stream."""
     records, table, early = {}, stream.learner.table, stream.early
-    unsaved = table.unsaved, early.unsaved
+    unsaved = table.unsaved, early.unsaved, stream.digests.unsaved
     Changelog("s", stream).write(records)
-    table.unsaved, early.unsaved = unsaved
+    table.unsaved, early.unsaved, stream.digests.unsaved = unsaved
     return records, stream.memory_bytes()
 
 

@@ -8,7 +8,7 @@ import orjson
 import pytest
 
 from driftknn import StreamClassifier
-from driftknn.core.events import Configure, NewLabels, Predicted, Scored, Tick, Unused
+from driftknn.core.events import Configure, NewBatch, NewLabels, Predicted, Scored, Tick, Unused
 from driftknn.core.learner import STEP_BATCHES
 from driftknn.core.settings import Limits
 from driftknn.wire.encoding import encode_batch, encode_message
@@ -116,6 +116,58 @@ def test_noise_that_is_sent_twice_scores_as_noise():
         assert stream.handle(event) == []
     assert stream.learner.scoreboard.rows == 29 * 300
     assert stream.learner.scoreboard.correct / (29 * 300) == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.parametrize("inline", [True, False])
+def test_a_producer_that_resends_its_last_large_batches_changes_nothing(inline):
+    (batches, labels), worker = drifting([1000] * 40), OfflineWorker()
+    for number in [*range(40), *range(10, 40)]:
+        worker.commit(encode_batch("s", number, batches[number], labels=labels[number] if inline else None))
+        if not inline:
+            worker.commit(encode_message("labels", "s", batch=number, labels=labels[number]))
+        if number == 39:
+            worker.restore()
+    counted = [worker.counts[what] for what in ("rows_scored", "batches_repeated", "labels_repeated")]
+    assert (counted, worker.dead_letters) == ([39_000, 30, 30_000], [])
+    worker.commit(encode_batch("s", 10, batches[11], labels=labels[10]))
+    assert worker.counts["rows_scored"] == 40_000
+
+
+def test_what_differs_in_the_forgotten_part_of_a_batch_is_not_taken_for_a_repeat():
+    (rows, *later), (labels, *_) = drifting([3000, 600, 600])
+    stream = stream_with()
+    for event in batch(0, rows, labels), batch(1, later[0]), batch(2, later[1]):
+        stream.handle(event)
+    (letter,) = stream.handle(NewLabels(["other", *labels[1:]], 0))
+    assert (letter.labels.labels[:2], "can no longer be corrected" in letter.detail) == (
+        ["other", labels[1]],
+        True,
+    )
+    rows[0] += 1
+    assert len(of_kind(Predicted, stream.handle(batch(0, rows)))) == 1
+
+
+def test_labels_with_no_time_leave_the_clock_to_the_batches_that_have_one():
+    stream, now = stream_with(label_timeout="7d", default_label="ok"), 1_700_000_000
+    stream.handle(NewBatch(0, batch(0, np.ones((5, 1))).rows, list(range(5)), time=now - 30 * 86_400), now)
+    for row in range(3):
+        assert stream.handle(NewLabels(["fraud"], ids=[row]), now) == []
+    assert (stream.learner.waiting.rows, stream.learner.waiting.labelled) == (5, 3)
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_labels_whose_rows_are_dropped_before_their_timeout_are_given_back(has_ids):
+    stream, results = seeded({"max_waiting_bytes": 50_000}, label_timeout="1h", default_label=0), []
+    for number in range(100):
+        results += stream.handle(
+            batch(number, np.ones((10, 8)), ids=uuids(10, 10 * number) if has_ids else None)
+        )
+        results += stream.handle(NewLabels([1] + [None] * 9, number))
+    results += stream.handle(Tick(stream.clock.messages, stream.clock.idle_since, 3600))
+    scored = sum(score.labels.count(1) for score in of_kind(Scored, results))
+    returned = sum(letter.labels.labels.count(1) for letter in of_kind(Unused, results))
+    assert (scored + returned, returned) == (100, stream.counts["rows_dropped"] // 10)
+    assert 20 < scored < 40
 
 
 def frauds_alone(**options):

@@ -11,6 +11,7 @@ class Row:
     time: float
     predicted: object
     label: object = None
+    is_corrected: bool = False
     state: str = "waiting"
     """Or "labelled" or "expired"."""
 
@@ -57,7 +58,8 @@ class LabelTwin:
             if row.id in self.held:
                 self._label(row, self.held.pop(row.id)[0], at_once=False)
         for row, label in zip(rows, labels or (), strict=False):
-            self._label(row, label, at_once=True)
+            stale = row.is_corrected and label is not None
+            self._label(row, row.label if stale else label, at_once=None not in labels)
         return [row.predicted for row in rows]
 
     def labels(self, ids, labels):
@@ -79,6 +81,7 @@ class LabelTwin:
             if row.state == "waiting" and self.default is None:
                 row.state = "labelled"
         elif row in self.learned or (row.state == "waiting" and self.default is not None and not at_once):
+            row.is_corrected |= row in self.learned and row.label != label
             row.label = label
         else:
             self._learn(row, label)

@@ -54,10 +54,10 @@ def test_one_row_messages_do_not_rewrite_the_window():
 
 def test_what_a_restore_reads_does_not_grow_with_age():
     bench, sizes = OfflineWorker(), []
-    for record in replayed(200, 250, 4):
+    for record in replayed(400, 250, 4):
         bench.commit(record)
         sizes.append(sum(map(len, bench.state.values())))
-    assert max(sizes[300:]) <= 1.01 * max(sizes[:100])
+    assert max(sizes[600:]) <= 1.01 * max(sizes[:300])
 
 
 def test_a_large_batch_is_saved_in_parts_and_a_reset_deletes_them_all():

@@ -121,10 +121,9 @@ class StreamClassifier:
         if learner.config.predictor.adaptive:
             for slots in learner.release_backlog(0.0):
                 learner.predict(slots)
-        while (excess := learner.waiting.bytes - learner.limits.max_waiting_bytes) > 0 and learner.thin(
-            excess
-        ):
-            pass
+        while (excess := learner.waiting.bytes - learner.limits.max_waiting_bytes) > 0:
+            if not len(learner.thin(excess)):
+                break
         learner.history.forget_unneeded(learner.history.received)
 
     def _find_waiting(self, values: Floats) -> Ints | None:

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, closing
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
+import numpy as np
 from pydantic import ValidationError
 
 from driftknn.core.errors import InputError
@@ -19,6 +20,12 @@ from driftknn.wire.encoding import Encoded, Encoding, encode_batch, encode_messa
 
 def _seconds(time: float | datetime | None) -> float | None:
     return time.timestamp() if isinstance(time, datetime) else time
+
+
+def _plain(option: object) -> object:
+    if isinstance(option, timedelta):
+        return f"{option.total_seconds():.3f}s"
+    return option.item() if isinstance(option, np.generic) else option
 
 
 class Client(AbstractContextManager["Client"]):
@@ -90,6 +97,7 @@ class Client(AbstractContextManager["Client"]):
 
     def configure(self, stream: str, **settings: object) -> None:
         """Pin model options from the stream's next batch on. None unpins an option."""
+        settings = {name: _plain(value) for name, value in settings.items()}
         # The stream may have a label_timeout already, which only its worker knows.
         ModelSettings(label_timeout="1s").updated(pinned_after({}, settings))
         self._send(encode_message("configure", stream, settings=settings))

@@ -83,7 +83,8 @@ class Target:
         if self._unlabelled:
             rows = "1 row has" if self._unlabelled == 1 else f"{self._unlabelled:,} rows have"
             notes.append(
-                f"{rows} no label (first at {self._first_unlabelled}): predicted, but not learned or scored."
+                f"{rows} no label (first at {self._first_unlabelled}): predicted, but not learned or scored "
+                "unless the stream has a default label."
             )
         return notes
 

@@ -10,9 +10,10 @@ from driftknn.core.errors import Reason, Rejected
 from driftknn.core.events import NewLabels, Result, Unused
 from driftknn.core.labels import join
 from driftknn.core.labels.clock import Clock
+from driftknn.core.labels.digests import LEAST_ROWS, Digests
 from driftknn.core.labels.early import HOLD_SECONDS, EarlyLabels, Held
 from driftknn.core.learner import STEP_BATCHES, STEP_ROWS, Labels, Learner
-from driftknn.core.memory.records import TIMED_OUT, WAITING
+from driftknn.core.memory.records import CORRECTED, TIMED_OUT, WAITING
 from driftknn.core.reporting import Reporter
 from driftknn.core.types import NONE, Flags, Ints, Name
 
@@ -28,7 +29,7 @@ class Labelling:
     def __init__(self, learner: Learner, reporter: Reporter, clock: Clock) -> None:
         self._learner, self._reporter, self._clock = learner, reporter, clock
         self._counts = learner.counts
-        self.early = EarlyLabels()
+        self.early, self.digests = EarlyLabels(), Digests()
 
     @property
     def hold_seconds(self) -> float:
@@ -40,7 +41,7 @@ class Labelling:
         """Refuse a message of which no label can be used. This changes nothing but a count."""
         learner = self._learner
         batch = None if event.batch is None else join.find_batch(learner.table, event.batch)
-        if event.batch is not None and batch is None:
+        if event.batch is not None and batch is None and not self._repeats_labels(event):
             self._counts["labels_unknown"] += len(event.labels)
             raise Rejected(Reason.UNKNOWN_BATCH, unused.no_batch(learner.table, event.batch, self._has_lost))
         if event.ids is not None:
@@ -49,34 +50,58 @@ class Labelling:
             learner.check_labels(event.labels, learner.table.records["size"].item(batch.item(0)))
 
     def on_labels(self, event: NewLabels) -> Results:
-        table, batch = self._learner.table, None
-        if event.batch is not None and (batch := join.find_batch(table, event.batch)) is None:
-            detail = unused.no_batch(table, event.batch, self._has_lost)  # this very message's time ended it
-            return [self._refuse(Reason.UNKNOWN_BATCH, detail, event)]
-        if event.ids is not None:
+        batch = None if event.batch is None else join.find_batch(self._learner.table, event.batch)
+        if event.ids is not None and (event.batch is None or batch is not None):
             return self._label_by_id(event, batch)
-        assert batch is not None
         return self.label_batch(event, batch, at_once=False)
 
-    def label_batch(self, event: NewLabels, batch: Ints, at_once: bool) -> Results:
-        """`event` has a label for each row that the batch came with."""
+    def label_batch(self, event: NewLabels, batch: Ints | None, at_once: bool) -> Results:
+        """`event` has a label for each row that the batch came with. `batch` is what is remembered of it."""
         table, labels = self._learner.table, event.labels
+        assert event.batch is not None
+        is_whole = batch is not None and len(batch) == len(labels)
+        if not is_whole and self._repeats_labels(event):
+            self._counts["labels_repeated"] += sum(label is not None for label in labels)
+            return []
+        if batch is None:
+            return [
+                self._refuse(Reason.UNKNOWN_BATCH, unused.no_batch(table, event.batch, self._has_lost), event)
+            ]
         slots = join.by_place(table, batch)
         if join.all_unlabelled(table, slots):
+            self._keep_digest(event.batch, batch, labels)
             return self._use(slots, labels, at_once, all_first=True)
         usable, corrected = join.usable(table, slots), self._counts["labels_corrected"]
         results = self._use(slots[usable], _only(labels, usable), at_once)
-        # A batch's rows are given up together. So if some can be used, those that are forgotten had their
-        # labels, and these are taken for repeats unless the message turned out to bring corrections.
         lost = ~usable & np.array([label is not None for label in labels])
-        if usable.any() and corrected == self._counts["labels_corrected"]:
+        # A batch's rows are given up together. So if some can be used, those that are forgotten had their
+        # labels. With no digest to go by, these are taken for repeats unless the rest brought a correction.
+        only_repeats = (
+            corrected == self._counts["labels_corrected"] and self.digests.find(event.batch) is None
+        )
+        if usable.any() and only_repeats:
             self._counts["labels_repeated"] += int(np.count_nonzero(lost & (slots == join.NO_ROW)))
             lost &= slots != join.NO_ROW
+        if usable.all():
+            self._keep_digest(event.batch, batch, labels)
         if lost.any():
             detail = f"batch {event.batch!r}: {unused.for_batch(table, slots[lost])}"
             rest = [label if is_lost else None for label, is_lost in zip(labels, lost.tolist(), strict=True)]
             results.append(self._refuse(Reason.UNKNOWN_BATCH, detail, NewLabels(rest, event.batch)))
         return results
+
+    def _keep_digest(self, batch_id: Name, batch: Ints, labels: Labels) -> None:
+        if len(batch) >= LEAST_ROWS and any(label is not None for label in labels):
+            if (line := self.digests.find(batch_id)) is None:
+                table, start = self._learner.table, batch.item(0)
+                line = self.digests.add(
+                    batch_id, table.values[start : start + len(batch)], table.ids_at(batch)
+                )
+            self.digests.set_labels(line, labels)
+
+    def _repeats_labels(self, event: NewLabels) -> bool:
+        line = None if event.batch is None or event.ids is not None else self.digests.find(event.batch)
+        return line is not None and self.digests.has_labels(line, event.labels)
 
     def _label_by_id(self, event: NewLabels, batch: Ints | None) -> Results:
         table, (ids, labels) = self._learner.table, self._latest_for_each_id(event)
@@ -124,6 +149,8 @@ class Labelling:
             return self._settle(slots, codes)
         old, waits = learner.table.records["label"][slots], learner.table.records["status"][slots] == WAITING
         known = codes != NONE
+        if at_once:  # a batch that is sent again must not undo a correction that came since
+            codes = np.where(known & (learner.table.records["status"][slots] == CORRECTED), old, codes)
         first, changed = known & (old == NONE), known & (old != NONE) & (codes != old)
         for outcome, chosen in (
             ("used", first),
@@ -133,7 +160,7 @@ class Labelling:
             counts[f"labels_{outcome}"] += int(np.count_nonzero(chosen))
         if not has_default:
             settled = first | (waits & (known | (old == NONE)))
-        elif at_once:
+        elif at_once and known.all():  # else the labelled rows alone would bias the window
             settled = first | (waits & known)
         else:  # a null label is no label here, so its row takes the default
             settled = first & ~waits
@@ -161,6 +188,22 @@ class Labelling:
     def _has_lost(self) -> tuple[bool, bool]:
         """Whether the stream has a timeout, and whether it has dropped any rows at a limit."""
         return bool(self._learner.config.timeout), self._learner.history.has_dropped
+
+    def thin(self, size: int = 0) -> list[Unused] | None:
+        """Give up waiting rows, and give back the labels that any of them had. None if no row can go."""
+        table, slots = self._learner.table, self._learner.thin(size)
+        if not len(slots):
+            return None
+        slots = slots[table.records["label"][slots] != NONE]
+        with_ids = np.array([table.ids.has_name(slot) for slot in slots.tolist()], np.bool_)
+        labels = self._learner.classes.decode(table.records["label"][slots])
+        messages = [NewLabels(_only(labels, with_ids), ids=table.ids.at(slots[with_ids]))] * bool(
+            with_ids.any()
+        )
+        for number in np.unique(table.records["batch"][slots[~with_ids]]).tolist():
+            codes = table.records["label"][table.slots_of(number)]
+            messages.append(NewLabels(self._learner.classes.decode(codes), table.batch_id(number)))
+        return [self._refuse(Reason.MEMORY, unused.DROPPED_WITH_LABELS, each) for each in messages]
 
     # Labels that come before their rows.
 
@@ -247,7 +290,7 @@ class Labelling:
             slots = waiting.in_batch_of(first)
             codes = records["label"][slots].astype(np.int64)
             if defaulted := int(np.count_nonzero(codes == NONE)):
-                codes[codes == NONE] = learner.classes.encode([default])[0]
+                codes[codes == NONE] = learner.classes.encode([learner.classes.spelt_like(default)])[0]
                 self._counts["labels_defaulted"] += defaulted
             results += self._settle(slots, codes, defaulted)
             rows += len(slots)

@@ -136,7 +136,7 @@ class Learner:
             if (slots := self.next_of_backlog(now)) is None:
                 return
             if (cost := self._work(len(slots), self.table.values.shape[1])) > self.limits.max_work:
-                self.count_dropped(self.waiting.give_up(slots, DROPPED))  # it came when the window was empty
+                self._drop(slots)  # it came when the window was empty
                 continue
             self.cold_start.released += len(slots)
             yield slots
@@ -157,16 +157,18 @@ class Learner:
 
     # 3. Wait, until a label is matched to the row, its timeout ends, or its memory is needed.
 
-    def thin(self, size: int = 0) -> int:
-        """Give up waiting rows of `size` bytes, and a little more. Returns how many rows that is."""
+    def thin(self, size: int = 0) -> Ints:
+        """Give up waiting rows of `size` bytes, and a little more. Returns them."""
         delay = self.coverage.usual_delay if self.config.settings.default_label is None else 0.0
-        return self.count_dropped(self.waiting.thin(size + self.waiting.bytes // _THIN_BY, delay))
+        slots = self.waiting.sample_to_drop(size + self.waiting.bytes // _THIN_BY, delay)
+        self._drop(slots)
+        return slots
 
-    def count_dropped(self, rows: int) -> int:
+    def _drop(self, slots: Ints) -> None:
+        rows = self.waiting.give_up(slots, DROPPED)
         self.history.has_dropped |= rows > 0
         self.counts["rows_expired"] += rows
         self.counts["rows_dropped"] += rows
-        return rows
 
     # 4. Score: `Scoreboard.score` compares the labels with the predictions that the rows have kept.
 

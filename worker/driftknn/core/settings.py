@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
-    StringConstraints,
     ValidationError,
     field_validator,
     model_validator,
@@ -36,9 +35,6 @@ LONGEST_NAME = 256
 LABEL_OPTIONS = frozenset(("label_timeout", "default_label"))
 """These say how labels are waited for, and do not shape a prediction."""
 
-ClassName = (
-    Annotated[int, Field(ge=-(2**63), lt=2**64)] | Annotated[str, StringConstraints(max_length=LONGEST_NAME)]
-)
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _DURATION_PART = r"(\d{1,9}(?:\.\d{1,9})?) ?(ms|[smhdw]) ?"
 
@@ -71,7 +67,7 @@ class ModelSettings(BaseModel):
     label_timeout: str | None = Field(
         default=None, description="How long a row waits for its label, such as 90s, 10m or 7d."
     )
-    default_label: ClassName | None = Field(
+    default_label: int | str | None = Field(
         default=None, description="The class of a row that has no label when label_timeout ends."
     )
 
@@ -80,15 +76,17 @@ class ModelSettings(BaseModel):
     def _check_timeout(cls, given: object) -> object:
         if given is not None and not (isinstance(given, str) and _seconds(given)):
             raise ValueError(
-                "must be a duration above 0 with a unit of s, m, h, d or w, such as 90s, 10m or 7d"
+                "must be a duration above 0, such as 90s, 10m or 7d. The units are ms, s, m (minutes, in "
+                "lower case), h, d and w"
             )
         return given
 
     @field_validator("default_label", mode="before")
     @classmethod
     def _check_default(cls, given: object) -> object:
-        if given is not None and (isinstance(given, bool) or not isinstance(given, int | str)):
-            raise ValueError("must be a class: an integer or a string")
+        is_integer = type(given) is int and -(2**63) <= given < 2**64
+        if not (given is None or is_integer or (isinstance(given, str) and 0 < len(given) <= LONGEST_NAME)):
+            raise ValueError(f"must be a class: an integer or a string, of 1 to {LONGEST_NAME} characters")
         return given
 
     @model_validator(mode="after")

@@ -45,7 +45,7 @@ class Stream:
         self.reservation = Reservation(self._check_growth)
         self._reporter = Reporter(learner, clock)
         self._labelling = Labelling(learner, self._reporter, clock)
-        self.early = self._labelling.early
+        self.early, self.digests = self._labelling.early, self._labelling.digests
 
     @property
     def is_blank(self) -> bool:
@@ -62,7 +62,7 @@ class Stream:
         elif isinstance(event, events.NewLabels):
             self._labelling.check(event)
             self.reservation.cover(0, self.learner.config.predictor, self.learner.schema)
-            results = self._pass_time(event.time, sent) + self._labelling.on_labels(event)
+            results = self._pass_time(event, sent) + self._labelling.on_labels(event)
         elif isinstance(event, events.Tick):
             if (event.messages, event.since) != (self.clock.messages, self.clock.idle_since):
                 return []  # a message came meanwhile, so the stream was not idle
@@ -105,9 +105,9 @@ class Stream:
         if learner.schema is None:
             self.reservation.update(learner.config.predictor, rows.schema, len(rows.values))
         self.reservation.cover(len(rows.values), learner.config.predictor, rows.schema)
-        results = self._pass_time(event.time, sent)
+        results = self._pass_time(event, sent)
         slots = join.find_batch(learner.table, event.batch)
-        if slots is not None and join.is_same_batch(learner.table, slots, rows.values, event.ids):
+        if self._is_repeat(event, rows, slots):
             self.counts["batches_repeated"] += 1
         else:
             if slots is not None:
@@ -119,6 +119,17 @@ class Stream:
         if event.labels is not None:
             results += labelling.label_batch(events.NewLabels(event.labels, event.batch), slots, at_once=True)
         return results
+
+    def _is_repeat(self, event: events.NewBatch, rows: Admitted, batch: Ints | None) -> bool:
+        """`batch` is what is remembered under the event's batch id. If that is not all, a digest decides."""
+        table, line = self.learner.table, self.digests.find(event.batch)
+        if line is not None and (batch is None or len(batch) < table.records["size"].item(batch.item(0))):
+            is_repeat = self.digests.has_rows(line, rows.values, event.ids)
+        else:
+            is_repeat = batch is not None and join.is_same_batch(table, batch, rows.values, event.ids)
+        if line is not None and not is_repeat:
+            self.digests.remove(line)
+        return is_repeat
 
     def _supersede(self, batch: Ints) -> None:
         """Another batch has come with this one's id."""
@@ -144,9 +155,19 @@ class Stream:
 
     # Time passes before a message is used, so that a backlog gives the same labels as live traffic.
 
-    def _pass_time(self, time: float | None, sent: float) -> Results:
-        learner = self.learner
-        self._take_back_times(self.clock.observe(time, sent, learner.config.timeout))
+    def _pass_time(self, event: events.NewBatch | events.NewLabels, sent: float) -> Results:
+        learner, clock, time = self.learner, self.clock, event.time
+        if isinstance(event, events.NewBatch):
+            clock.follows_own_times = time is not None
+        elif time is None and clock.follows_own_times:
+            time = clock.now  # its timestamp may be years after the rows' times, as when history is loaded
+        jumps = clock.jumps
+        self._take_back_times(clock.observe(time, sent, learner.config.timeout))
+        if clock.jumps > jumps and clock.refuted_from is not None:
+            # The rows whose jump was not believed may have been right after all, so their waits start anew.
+            table, first, clock.refuted_from = learner.table, clock.refuted_from, None
+            slots = np.arange(table.slot_at("seq", first), table.slot_after("time", clock.now))
+            table.update(slots, time=clock.now)
         if not (learner.config.timeout or self.early or learner.waiting.labelled):
             return []
         results = self._labelling.end_timeouts()
@@ -156,7 +177,10 @@ class Stream:
     def _take_back_times(self, latest: float | None) -> None:
         if latest is not None:
             table = self.learner.table
-            table.update(np.arange(table.slot_after("time", latest), table.count), time=latest)
+            if len(slots := np.arange(table.slot_after("time", latest), table.count)):
+                table.update(slots, time=latest)
+                if self.clock.refuted_from is None and latest == self.clock.now:
+                    self.clock.refuted_from = table.records["seq"].item(slots.item(0))
             self.early.lower_times(latest)
 
     def next_deadline(self) -> float | None:
@@ -180,7 +204,10 @@ class Stream:
         if learner.config.timeout:
             while self.memory_bytes()[1] > self._limits.max_waiting_bytes and self._forget_early():
                 pass
-        while (excess := learner.waiting.bytes - self._limits.max_waiting_bytes) > 0 and learner.thin(excess):
+        while (excess := learner.waiting.bytes - self._limits.max_waiting_bytes) > 0:
+            if (letters := self._labelling.thin(excess)) is None:
+                break
+            results += letters
             self._forget_early(share=1)
         return results
 
@@ -223,9 +250,9 @@ class Stream:
         """Give back some memory, for a caller that is short of it. What matters least goes first."""
         if self._forget_early():
             return []
-        if self.early.bytes <= self.learner.waiting.bytes and self.learner.thin():
+        if self.early.bytes <= self.learner.waiting.bytes and (letters := self._labelling.thin()) is not None:
             self._forget_early(share=1)
-            return []
+            return letters
         cause = "the worker ran short of memory before such a row came (--max-memory-bytes)"
         return self._labelling.give_up_early(-(-len(self.early) // 8), cause)
 
@@ -247,6 +274,7 @@ class Stream:
             "history": learner.history.save(),
             "waiting": [learner.waiting.rows, learner.waiting.labelled],
             "early_labels": len(self.early),
+            "digests": self.digests.added,
             "largest_batch": self.reservation.largest_batch,
             "clock": self.clock.save(),
             "cold_start": learner.cold_start.save(),
@@ -263,10 +291,11 @@ class Stream:
         first: FirstBatch | None,
         rows: Iterable[tuple[State, State | None]],
         early: Iterable[tuple[int, State]],
+        digests: Iterable[tuple[int, State]],
     ) -> None:
         """Fill a new stream from what was saved. Raises ValueError if the parts do not belong together.
 
-        `rows` has each page of rows with its later labels, and `early` each page of held labels by number.
+        `rows` has each page of rows with its later labels, and the others each of their pages by number.
         """
         learner = self.learner
         self._start(learner, Clock(**head["clock"]))
@@ -282,6 +311,7 @@ class Stream:
         learner.table.unsaved = Unsaved(learner.table.next_seq)
         config.restore_predictors(head["predictors"], learner.table)
         self.early.restore(early)
+        self.digests.restore(head["digests"], digests)
         if [learner.waiting.rows, learner.waiting.labelled, len(self.early)] != [
             *head["waiting"],
             head["early_labels"],

@@ -15,6 +15,10 @@ _CAUSES = {
     DROPPED: "expired at a limit before the label came; raise --max-waiting-bytes and --max-memory-bytes",
     REPLACED: "replaced by another batch with the same batch id; give each batch an id of its own",
 }
+DROPPED_WITH_LABELS = (
+    "these labels' rows expired at a limit before their timeout ended; raise --max-waiting-bytes and "
+    "--max-memory-bytes"
+)
 _AMBIGUOUS = "waiting in more than one batch; name the batch too"
 _OTHER_TYPE = "{!r} is known, but integers and strings differ; send the id in the same type as its row's"
 

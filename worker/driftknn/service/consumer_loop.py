@@ -30,8 +30,8 @@ log = logging.getLogger("driftknn.worker")
 _CLOSE_SECONDS = 3
 _CHECK_SECONDS = 0.5
 _DROPPED = (
-    "the stream {!r} gave up {:,} rows, and keeps an even sample of the rest; set label_timeout, or raise "
-    "--max-waiting-bytes and --max-memory-bytes"
+    "the stream {!r} gave up {:,} rows, and keeps an even sample of the rest; raise --max-waiting-bytes "
+    "and --max-memory-bytes, or have rows wait less long (label_timeout)"
 )
 
 

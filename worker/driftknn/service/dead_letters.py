@@ -8,6 +8,9 @@ from driftknn.service.pending import Pending
 from driftknn.service.records import MAX_HEADER_BYTES, Headers, InputRecord, OutputRecord
 from driftknn.wire.publishing import encode_labels
 
+_SENDABLE_BYTES = 900_000
+"""Labels are split so that a producer with Kafka's default size limit can send them again."""
+
 
 def add_refused(pending: Pending, layout: TopicLayout, record: InputRecord, rejection: Rejected) -> None:
     _add(pending, layout, record, rejection.reason, str(rejection))
@@ -16,7 +19,7 @@ def add_refused(pending: Pending, layout: TopicLayout, record: InputRecord, reje
 def add_unused(pending: Pending, layout: TopicLayout, cause: InputRecord, name: str, unused: Unused) -> None:
     """The origin is that of `cause`: the message that had the labels, or at which their wait ended."""
     key = name.encode()
-    for value in encode_labels(name, unused.labels, _room(layout) - len(key)):
+    for value in encode_labels(name, unused.labels, min(_room(layout) - len(key), _SENDABLE_BYTES)):
         _add(
             pending,
             layout,

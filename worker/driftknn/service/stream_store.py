@@ -106,6 +106,7 @@ class StreamStore:
         """Encode what has changed in the streams into `pending.state`, and forget those that were reset."""
         for place, changelog in list(self._changed.items()):
             try:
+                self.ticker.watch(place, changelog.stream)
                 changelog.write(self.pending.state[place[0]])
             except MemoryError:
                 raise
@@ -113,8 +114,6 @@ class StreamStore:
                 raise SaveFailed(f"the stream {place[1]!r} could not be saved: {error!r}") from error
             if changelog.stream.is_blank:
                 self._forget(place)
-            else:
-                self.ticker.watch(place, changelog.stream)
         self._changed.clear()
 
     def state_records(self) -> list[OutputRecord]:

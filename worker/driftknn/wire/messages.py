@@ -76,7 +76,9 @@ class _Timed(_Input):
     @classmethod
     def _check_time(cls, time: float | None) -> float | None:
         if time is not None and abs(time) > _LAST_SECOND:
-            raise ValueError("must be in seconds since the epoch, and looks like milliseconds or less")
+            raise ValueError(
+                "must be in seconds since the epoch, and is so large that it may be in milliseconds"
+            )
         return time
 
 

@@ -35,6 +35,12 @@ class Classes:
             )
             return self.encode(labels)
 
+    def spelt_like(self, name: Name) -> Name:
+        """A class that differs from `name` only in type or letter case, unless `name` is a class itself."""
+        if name in self._codes:
+            return name
+        return next((each for each in self.names if str(each).casefold() == str(name).casefold()), name)
+
     def decode(self, codes: Ints) -> list[Name]:
         """NONE gives None."""
         names: list[Name] = self._names_by_code.take(codes).tolist()

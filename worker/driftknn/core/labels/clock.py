@@ -25,6 +25,14 @@ class Clock:
     """`now` after the latest of them."""
     doubted: float | None = None
     """The time of the latest message, if that was a large jump."""
+    jumps: int = 0
+    """How many large jumps have been believed."""
+    refuted_from: int | None = None
+    """The `seq` of the first row whose time was taken back since the last of those."""
+    follows_own_times: bool = False
+    """Whether the latest batch had a `time`. If so, labels that have none do not move the clock."""
+    idle_at: float | None = None
+    """By the wall clock, when the stream became idle. Only the writing of ticks depends on this."""
     is_ahead: bool = False
     """Whether `now` rests on times later than their own Kafka timestamps. A sound time then sets it back."""
     second_time: float = 0.0
@@ -42,7 +50,7 @@ class Clock:
         largest_step = _SKEW if ahead > _SKEW else far
         doubted, self.doubted = self.doubted, None
         take_back = doubted is not None
-        self.messages += 1
+        self.messages, self.idle_at = self.messages + 1, None
         if self.messages == 1:
             self.now = sent if ahead > _SKEW else time
         elif self.messages == 2:
@@ -56,6 +64,7 @@ class Clock:
         is_retry = time == doubted and ahead > _SKEW
         if doubted is not None and time - self.now > largest_step and not is_retry:
             self.now, self.is_ahead = min(doubted, time), ahead > _SKEW
+            self.jumps += 1
         if time - self.now > largest_step:
             self.doubted = time
         elif time > self.now:

@@ -46,7 +46,8 @@ def for_copies(table: RowTable, slots: Ints) -> Ints:
     """`slots`, with each copy's original in its place."""
     if not _any_copy(table.records, slots):
         return slots
-    slots, is_copy = slots.copy(), table.records["is_copy"][slots] & (slots >= 0)
+    records = table.records[slots]  # a copy that was given up with its original stands for itself
+    slots, is_copy = slots.copy(), records["is_copy"] & (records["status"] <= LABELLED) & (slots >= 0)
     slots[is_copy] = _originals(table.records, table.values, table.ids.index, slots[is_copy])[0]
     return slots
 

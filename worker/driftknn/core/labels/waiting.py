@@ -67,19 +67,19 @@ class WaitingRows:
         if len(slots):
             self._table.update(slots, status=status)
             self._history.check_later(slots)
-            self.release_copies(slots)
+            self.release_copies(slots, status)
         return before - self.rows
 
-    def release_copies(self, slots: Ints) -> None:
+    def release_copies(self, slots: Ints, status: int = fields.LABELLED) -> None:
         """These rows have stopped waiting. A copy waits only to pass its label on to its original."""
         if self._counts.item(fields.WAITING_COPIES) and len(
             copies := join.waiting_copies(self._table, slots)
         ):
-            self._table.update(copies := np.unique(copies), status=fields.LABELLED)
+            self._table.update(copies := np.unique(copies), status=status)
             self._history.check_later(copies)
 
-    def thin(self, size: int, usual_delay: float) -> int:
-        """Give up whole batches of about `size` bytes, evenly over their ages. Returns the rows lost.
+    def sample_to_drop(self, size: int, usual_delay: float) -> Ints:
+        """The rows to give up: whole batches of about `size` bytes in all, taken evenly over their ages.
 
         The newest batch stays. So do those whose labels, at `usual_delay` batches, are soon to come, as long
         as they take up less than half of the room.
@@ -94,7 +94,7 @@ class WaitingRows:
         order = np.flatnonzero(ranks >= np.partition(ranks, -enough)[-enough]) if enough else starts
         order = order[np.argsort(-ranks[order], kind="stable")]
         chosen = np.sort(starts[order[: np.searchsorted(sizes[order].cumsum(), size) + 1]])
-        return self.give_up(_waiting_from_each(table.records, table.count, chosen), fields.DROPPED)
+        return _waiting_from_each(table.records, table.count, chosen)
 
 
 @compiled

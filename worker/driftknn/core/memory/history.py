@@ -10,7 +10,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from driftknn.core.jit import compiled
-from driftknn.core.memory.records import FORGOTTEN, LABELLED, ROWS, WAITING, Records, first_slot, tally
+from driftknn.core.memory.records import (
+    CORRECTED,
+    FORGOTTEN,
+    LABELLED,
+    ROWS,
+    WAITING,
+    Records,
+    first_slot,
+    tally,
+)
 from driftknn.core.memory.table import RowTable
 from driftknn.core.memory.window import BATCH, LABEL, ROW, Window
 from driftknn.core.scaling import scalers, statistics
@@ -86,7 +95,7 @@ class History:
         window.push(table.values.take(learned, axis=0), records, capacity)
 
     def relabel(self, slots: Ints, codes: Ints) -> None:
-        self.table.update(slots, label=codes)
+        self.table.update(slots, label=codes, status=CORRECTED)
         places = self.table.records["position"][slots] - self.window.start
         self.window.records[places[places >= 0], LABEL] = codes[places >= 0]
 

@@ -30,11 +30,12 @@ RECORD = np.dtype(
 )
 Records: TypeAlias = NDArray[np.void]
 
-WAITING, LABELLED, TIMED_OUT, DROPPED, REPLACED, FORGOTTEN = range(6)
+WAITING, CORRECTED, LABELLED, TIMED_OUT, DROPPED, REPLACED, FORGOTTEN = range(7)
 """A row's status. Under a default label, a row that has its label goes on WAITING until its timeout ends.
 
-A LABELLED row's label may be null. A DROPPED row was given up at a limit. A FORGOTTEN row is as good as gone,
-and only takes up its slot until the table is compacted.
+A row with a status up to LABELLED can take a label. A LABELLED row's label may be null.
+A DROPPED row was given up at a limit. A FORGOTTEN row is as good as gone, and only takes up its slot until
+the table is compacted.
 """
 
 ROWS, BYTES, WAITING_ROWS, WAITING_BYTES, WAITING_COPIES, UNPREDICTED, WAITING_LABELLED = range(7)

@@ -77,6 +77,9 @@ class Changelog:
         def numbers(kind: str) -> list[int]:
             return sorted(int(entry.partition(".")[2]) for entry in stored if entry.startswith(f"{kind}."))
 
+        def numbered(kind: str) -> Iterator[tuple[int, State]]:
+            return ((number, take(f"{kind}.{number}")) for number in numbers(kind))
+
         def rows() -> Iterator[tuple[State, State | None]]:
             for start in numbers("rows"):
                 page = take(f"rows.{start}")
@@ -95,8 +98,8 @@ class Changelog:
                 head, old_pages = migrations.from_batches(
                     head, {entry: take(entry) for entry in list(stored)}
                 )
-            early = ((number, take(f"early.{number}")) for number in numbers("early"))
-            stream.restore(profile, head, self._first, old_pages if is_version_1 else rows(), early)
+            early, digests = (numbered(kind) for kind in ("early", "digests"))
+            stream.restore(profile, head, self._first, old_pages if is_version_1 else rows(), early, digests)
         self.size, self._profile = sum(self._sizes.values()), self._current_profile()
         if not is_version_1:  # else the next write replaces every entry
             self._pages, self._early = Pages(stream.learner.table, sizes), stream.early
@@ -110,6 +113,7 @@ class Changelog:
                 self._put(changes, entry, None)
             self._pages = self._profile = self._first = None
             self._early, stream.early.unsaved = stream.early, set(stream.early.pages)
+            stream.digests.unsaved = set(stream.digests.pages)
         if stream.is_blank:
             return
         if (profile := self._current_profile()) != self._profile:
@@ -126,7 +130,9 @@ class Changelog:
             self._put(
                 changes, f"early.{page}", stream.early.save_page(page) if page in stream.early.pages else None
             )
-        stream.early.unsaved = set()
+        for page in sorted(stream.digests.unsaved):
+            self._put(changes, f"digests.{page}", stream.digests.save_page(page))
+        stream.early.unsaved, stream.digests.unsaved = set(), set()
         self._put(changes, "head", stream.save_head())
 
     def unsaved_rows(self) -> int:

@@ -135,6 +135,7 @@ def from_batches(head: State, entries: Mapping[str, State]) -> tuple[State, Iter
         "history": history,
         "waiting": [head["waiting"], 0],
         "early_labels": 0,
+        "digests": 0,
         "clock": {"now": now, "idle_since": now, "messages": received},
         "cold_start": {},
         "coverage": {"passed_until": first_seq + rows - head["waiting"]},
