@@ -60,6 +60,32 @@ def test_what_a_restore_reads_does_not_grow_with_age():
     assert max(sizes[600:]) <= 1.01 * max(sizes[:300])
 
 
+@pytest.mark.parametrize("settings", [{}, {"label_timeout": "1d", "default_label": 0}])
+def test_labels_scattered_over_many_pages_are_written_once_each_and_survive_restores(settings):
+    rng, rows = np.random.default_rng(0), 30_000
+    records = [encode_message("configure", "s", settings={"window": 300, **settings})]
+    for start in range(0, rows, 1000):
+        labels = None if start else [0, 1] * 500
+        records.append(
+            encode_batch("s", start, rng.random((1000, 2)), ids=range(start, start + 1000), labels=labels)
+        )
+    bench, journals = OfflineWorker(), []
+    bench.commit(*records)
+    before = bench.state_written
+    for step, ids in enumerate(np.array_split(rng.permutation(range(1000, rows)), 145)):
+        ids = [*ids.tolist(), *range(29_000 + step, 29_005 + step)][:: 1 if step % 7 else 60]
+        records.append(encode_message("labels", "s", ids=ids, labels=rng.integers(2, size=len(ids)).tolist()))
+        records.append(encode_batch("s", f"probe {step}", rng.random((3, 2))))
+        bench.commit(*records[-2:])
+        journals.append(sum(key.startswith(b"changes.") for key in bench.state))
+        if step % 3 == 0:
+            bench.restore()
+    assert bench.outputs == undisturbed(records)
+    assert max(journals) > 10
+    assert journals.count(0) > 5
+    assert bench.state_written - before < 80 * rows
+
+
 def test_a_large_batch_is_saved_in_parts_and_a_reset_deletes_them_all():
     records, bench = list(replayed(2, 1000, 200)), OfflineWorker()
     bench.commit(*records[:2])

@@ -7,6 +7,8 @@ import numpy as np
 
 from driftknn.core import search
 from driftknn.core.events import NewBatch, NewLabels
+from driftknn.core.labels.digests import LEAST_ROWS
+from driftknn.core.memory import pages
 from driftknn.core.rows import NUMBER, TEXT, Rows
 from driftknn.core.settings import IN_PROCESS, ModelSettings
 from driftknn.core.stream import Stream
@@ -37,6 +39,8 @@ def rehearse_labels() -> None:
         stream.handle(NewBatch(batch, Rows(np.ones((1, 1)), NUMBER), [batch // 2]))
         if batch % 4 == 1:
             stream.handle(NewLabels([0], ids=[batch // 2]))
+    pages.save_changes(stream.learner.table, np.zeros(1, np.int64))
+    stream.handle(NewBatch("large", Rows(np.ones((LEAST_ROWS, 1)), NUMBER), labels=[0] * LEAST_ROWS))
 
 
 def warm_up() -> None:

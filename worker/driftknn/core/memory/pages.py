@@ -3,13 +3,15 @@
 Its labels are also saved on their own when they change, so that the values need not be written again.
 """
 
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
-from driftknn.core.memory.records import FORGOTTEN, RECORD, Records
+from driftknn.core.memory.records import FORGOTTEN, RECORD, Records, find_seqs
 from driftknn.core.memory.table import LABEL_FIELDS, RowTable
-from driftknn.core.types import Ints, State
+from driftknn.core.types import NONE, Ints, State
 
 _SAVED = np.dtype([(name, RECORD[name]) for name in RECORD.names or () if name != "bytes"])
 _LABELS = np.dtype([(name, RECORD[name]) for name in RECORD.names or () if name in LABEL_FIELDS])
@@ -46,12 +48,41 @@ def save_labels(table: RowTable, slots: Ints) -> State:
     return {"records": _fields(table.records, slots, _LABELS)}
 
 
+def save_changes(table: RowTable, seqs: Ints) -> State:
+    """The labels of rows on any pages, which may be forgotten."""
+    slots = find_seqs(table.records, table.count, seqs)
+    records = _fields(table.records, np.maximum(slots, 0), _LABELS)
+    records["seq"], records["status"][slots == NONE] = seqs, FORGOTTEN
+    return {"records": records}
+
+
+def latest_changes(saved: Sequence[State]) -> Records:
+    """Each row's last record among these results of `save_changes`, in order of `seq`."""
+    records = np.concatenate([np.zeros(0, _LABELS), *(each["records"] for each in saved)])[::-1]
+    return records[np.unique(records["seq"], return_index=True)[1]]
+
+
+def with_changes(page: State, labels: State | None, changes: Records) -> State | None:
+    """A page's labels after `changes`, which are from `latest_changes`."""
+    seqs = (labels or page)["records"]["seq"]
+    changes = changes[bisect_left(changes["seq"], seqs[0]) : bisect_right(changes["seq"], seqs[-1])]
+    if not len(changes):
+        return labels
+    records = labels["records"] if labels else page["records"][list(_LABELS.names or ())].astype(_LABELS)
+    places = np.searchsorted(seqs, changes["seq"])
+    is_held = seqs[places] == changes["seq"]
+    records[places[is_held]] = changes[is_held]
+    return {"records": records[records["status"] != FORGOTTEN]}
+
+
 def restore_page(table: RowTable, page: State, labels: State | None) -> None:
     """Append a page's rows to the table."""
     saved = page["records"]
     kept = (
         np.arange(len(saved)) if labels is None else np.searchsorted(saved["seq"], labels["records"]["seq"])
     )
+    if not len(kept):
+        return
     records = np.zeros(len(kept), RECORD)
     for source in (saved[kept], labels["records"]) if labels else (saved,):
         for name in source.dtype.names:

@@ -96,3 +96,16 @@ def find_rows(records: Records, count: int, batches: Ints, rows: Ints) -> tuple[
             slot -= 1
         slots[place] = slot
     return slots, firsts
+
+
+@compiled
+def find_seqs(records: Records, count: int, seqs: Ints) -> Ints:
+    """The slot of the row with each `seq`, or NONE."""
+    slots = np.empty(len(seqs), np.int64)
+    for place, seq in enumerate(seqs):
+        low, high = 0, count
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if records[middle]["seq"] < seq else (low, middle)
+        slots[place] = low if low < count and records[low]["seq"] == seq else NONE
+    return slots

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from driftknn.core.labels.early import EarlyLabels
+from driftknn.core.memory import pages
 from driftknn.core.scaling.fixed_statistics import FirstBatch
 from driftknn.core.stream import Stream
 from driftknn.core.types import State
@@ -81,13 +82,15 @@ class Changelog:
             return ((number, take(f"{kind}.{number}")) for number in numbers(kind))
 
         def rows() -> Iterator[tuple[State, State | None]]:
+            changes = pages.latest_changes(journal)
             for start in numbers("rows"):
                 page = take(f"rows.{start}")
                 sizes[start] = len(page["records"])
                 if not len(sizes) % _PAGES_PER_RELEASE:
                     # The records that were read are freed, but stay resident unless malloc is told.
                     pa.system_memory_pool().release_unused()
-                yield page, take(f"labels.{start}") if f"labels.{start}" in stored else None
+                labels = take(f"labels.{start}") if f"labels.{start}" in stored else None
+                yield page, pages.with_changes(page, labels, changes)
 
         stream, sizes = self.stream, dict[int, int]()
         with reading(f"the state of the stream {self._name!r}"):
@@ -98,11 +101,13 @@ class Changelog:
                 head, old_pages = migrations.from_batches(
                     head, {entry: take(entry) for entry in list(stored)}
                 )
+            journal = [take(f"changes.{number}") for number in range(len(numbers("changes")))]
             early, digests = (numbered(kind) for kind in ("early", "digests"))
             stream.restore(profile, head, self._first, old_pages if is_version_1 else rows(), early, digests)
         self.size, self._profile = sum(self._sizes.values()), self._current_profile()
         if not is_version_1:  # else the next write replaces every entry
-            self._pages, self._early = Pages(stream.learner.table, sizes), stream.early
+            changed = [entry["records"]["seq"].copy() for entry in journal]
+            self._pages, self._early = Pages(stream.learner.table, sizes, changed), stream.early
             stream.early.unsaved = set()
 
     def write(self, changes: Changes) -> None:
@@ -137,7 +142,7 @@ class Changelog:
 
     def unsaved_rows(self) -> int:
         table = self.stream.learner.table
-        if self._pages is None:
+        if self._pages is None or self._pages.journal_is_full:
             return table.count
         changed = sum(map(len, table.unsaved.labelled + table.unsaved.revised))
         return changed + table.next_seq - table.unsaved.saved_until
