@@ -58,9 +58,11 @@ services:
     command: [worker]
     environment:
       DRIFTKNN_BOOTSTRAP: kafka:19092
+      DRIFTKNN_CONFIG: /etc/driftknn/driftknn.toml
       DRIFTKNN_PARTITIONS: 6
       # Input that was still unread at `down` may have expired by the next `up`.
       DRIFTKNN_ON_EXPIRED_INPUT: skip
+    volumes: ["./deploy/compose.toml:/etc/driftknn/driftknn.toml:ro"]
     deploy:
       replicas: 2
     depends_on:
@@ -85,6 +87,11 @@ services:
   replay-auto:
     <<: *replay
     command: [replay, sea-f1, --loop, --rate=400, --auto, --stream=sea-f1.auto]
+
+  # Plain JSON events and labels, on two topics that the workers read as a source.
+  replay-events:
+    <<: *replay
+    command: [replay, sea-f1, --loop, --rate=400, --as-events, --stream=readings]
 
   prometheus:
     image: prom/prometheus:v3.5.1

@@ -12,7 +12,7 @@ FROM base AS build
 WORKDIR /src
 COPY . /src
 RUN python -m venv /opt/driftknn \
-    && pip install --quiet --only-binary :all: --no-compile --constraint constraints.txt .
+    && pip install --quiet --only-binary :all: --no-compile --constraint constraints.txt ".[registry]"
 # A read-only root cannot keep bytecode, so it is compiled here, once the unused parts are gone.
 RUN pip uninstall --quiet --yes pip setuptools \
     && find /opt/driftknn/lib -type d \( -name tests -o -name include \) -prune -exec rm -r {} + \

@@ -19,8 +19,6 @@ from driftknn_cli.text import printable
 if TYPE_CHECKING:
     from driftknn.kafka.connection import Connection
 
-_KAFKA_ENV_PREFIX = "DRIFTKNN_KAFKA_"
-
 
 def kafka_options(command: F) -> F:
     command = option(
@@ -41,10 +39,7 @@ def kafka_options(command: F) -> F:
 def connect(values: Values) -> "Connection":
     from driftknn.kafka.connection import Connection
 
-    properties = dict(_flattened(config_table("kafka")))
-    for name, value in os.environ.items():
-        if name.startswith(_KAFKA_ENV_PREFIX):
-            properties[name.removeprefix(_KAFKA_ENV_PREFIX).lower().replace("_", ".")] = value
+    properties = client_properties("kafka")
     for pair in values["kafka"]:
         key, equals, value = pair.partition("=")
         if not equals:  # the message leaves out the argument, which may be a secret
@@ -52,6 +47,15 @@ def connect(values: Values) -> "Connection":
         properties[key.strip()] = value
     provider = _import_provider(values["token_provider"]) if values["token_provider"] else None
     return Connection(build(KafkaSettings, values), properties, provider)
+
+
+def client_properties(table: str) -> dict[str, Any]:
+    """The [kafka] or [registry] table, under its variables: DRIFTKNN_REGISTRY_URL sets `url`."""
+    properties, prefix = dict(_flattened(config_table(table))), f"DRIFTKNN_{table.upper()}_"
+    for name, value in os.environ.items():
+        if name.startswith(prefix):
+            properties[name.removeprefix(prefix).lower().replace("_", ".")] = value
+    return properties
 
 
 def _import_provider(name: str) -> TokenProvider:

@@ -12,6 +12,7 @@ from driftknn_cli.text import printable
 COMMANDS = {
     "demo": "Stream a dataset through an embedded broker and a worker.",
     "worker": "Serve streams from Kafka, exactly once.",
+    "attach": "Print a config file for topics that you already have.",
     "replay": "Send a dataset or a file to Kafka.",
     "tail": "Read predictions, scores or dead letters.",
     "evaluate": "Compare settings on a dataset or a file, with no broker.",

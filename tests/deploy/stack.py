@@ -21,9 +21,10 @@ def broker(service):
 
 
 def container(image, service, bootstrap, tmp):
-    return Container(
-        image, service["command"], service["environment"] | {"DRIFTKNN_BOOTSTRAP": bootstrap}, tmp
-    )
+    env = service["environment"] | {"DRIFTKNN_BOOTSTRAP": bootstrap}
+    if config := env.get("DRIFTKNN_CONFIG"):
+        env["DRIFTKNN_CONFIG"] = str(mounted(service, config))
+    return Container(image, service["command"], env, tmp)
 
 
 def pod(image, objects, workload, secrets, folder):

@@ -26,11 +26,12 @@ from tests.deploy.files import (
     run,
 )
 from tests.deploy.image import Container, Image
-from tests.support import topics
+from tests.support import events, topics
 from tests.support.kafka import Cluster
 from tests.support.processes import HOST, http_get, wait_until
 
 REPLAYED = {
+    "readings",
     "sea-f1.auto",
     *(
         f"sea-f1.{each}.{policy}"
@@ -85,7 +86,8 @@ def up(image, tmp_path_factory):
         wait_for_streams("count by (stream) (driftknn_rows_scored_total > 0) > 1", 1)
         replay_own_file(replays[0], tmp / "mine.csv")
         run("kcat", "-P", "-b", kafka.bootstrap, "-t", "driftknn.input", text="junk\n")
-        assert [each.terminate() for each in replays] == [0, 0]
+        assert [each.terminate() for each in replays] == [0, 0, 0]
+        events.wait_until_read(kafka.bootstrap, "driftknn", "readings", "readings.events", "readings.labels")
         topics.wait_until_handled(kafka.bootstrap, "driftknn")
         idle = time.time() + 0.5
         wait_until(lambda: len(prometheus.by("instance", f"up == 1 and timestamp(up) > {idle}")) == 2)
@@ -183,7 +185,7 @@ def test_the_health_checks_pass(up):
 
 
 def test_no_container_compiles_a_kernel_or_can_write_to_the_image(up, image):
-    assert [each.compiled() for each in (*up.workers, *up.replays)] == [[]] * 4
+    assert [each.compiled() for each in (*up.workers, *up.replays)] == [[]] * 5
     assert up.workers[0].exec("touch", image.root / "opt/driftknn/kernels/new").returncode == 1
 
 

@@ -10,6 +10,7 @@ import unittest
 from pathlib import Path
 
 POM = Path(__file__).with_name("pom.xml")
+REGISTRY_VERSION = "2.3.1.Final"
 
 
 class MissingPart(unittest.SkipTest):
@@ -41,15 +42,40 @@ def run_tool(*command):
 
 def kafka_jars():
     """The folder of the broker's jars, which Maven fills once for each version of the pom."""
+
+    def fetch(scratch):
+        pom = shutil.copy(POM, scratch)  # Maven writes beside the pom
+        _maven("--file", pom, "dependency:copy-dependencies", f"-DoutputDirectory={scratch / 'jars'}")
+
+    return _cached("kafka", hashlib.sha256(POM.read_bytes()).hexdigest()[:12], fetch)
+
+
+def registry_jar():
+    """Apicurio's schema registry, which Maven fetches once."""
+
+    def fetch(scratch):
+        artifact = f"io.apicurio:apicurio-registry-app:{REGISTRY_VERSION}:tar.gz:all"
+        pom = shutil.copy(POM, scratch)  # for the version of the plugin
+        _maven(
+            "--file", pom, "dependency:unpack", f"-Dartifact={artifact}", f"-DoutputDirectory={scratch}/jars"
+        )
+
+    return next(_cached("registry", REGISTRY_VERSION, fetch).glob("*-runner.jar"))
+
+
+def _maven(*arguments):
+    run_tool(require("mvn"), "--batch-mode", "--quiet", *arguments)
+
+
+def _cached(name, version, fetch):
+    """`fetch(scratch)` puts the part in the folder `jars` of a scratch folder."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "driftknn-dev"
-    jars = cache / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
+    jars = cache / f"{name}-{version}"
     cache.mkdir(parents=True, exist_ok=True)
-    with open(cache / "kafka.lock", "w") as lock:
+    with open(cache / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # pytest's workers arrive here together
         if not jars.exists():
             with tempfile.TemporaryDirectory(dir=cache) as scratch:
-                pom = shutil.copy(POM, scratch)  # Maven writes beside the pom
-                goal = ["dependency:copy-dependencies", "-DoutputDirectory=jars"]
-                run_tool(require("mvn"), "--batch-mode", "--quiet", "--file", pom, *goal)
+                fetch(Path(scratch))
                 Path(scratch, "jars").rename(jars)  # an interrupted download leaves no folder to trust
     return jars

@@ -9,7 +9,7 @@ import click
 from driftknn.core.settings import Limits, ModelSettings
 from driftknn_cli.connecting import connect, kafka_options, on_signal, start_log
 from driftknn_cli.grid import named_streams
-from driftknn_cli.options import build, config_option, json_option, options_of, unused_option_notes
+from driftknn_cli.options import build, config_option, json_option, option, options_of, unused_option_notes
 from driftknn_cli.text import LEAK_WARNING, note, print_json, printable
 from driftknn_producers.options import ReplayOptions, SourceOptions
 
@@ -23,9 +23,14 @@ _SENDERS_LIMITS = {"max_message_bytes", "max_decoded_bytes", "max_rows", "max_co
 @options_of(SourceOptions)
 @options_of(ModelSettings, grid=True)
 @options_of(Limits, without=Limits.model_fields.keys() - _SENDERS_LIMITS)
+@option(
+    "--as-events",
+    is_flag=True,
+    help="Write plain JSON records to NAME.events and NAME.labels, and print a config file for them.",
+)
 @json_option
 @config_option
-def replay(source: str, as_json: bool, **values: Any) -> None:
+def replay(source: str, as_events: bool, as_json: bool, **values: Any) -> None:
     """Send SOURCE, a dataset's name or a file, to Kafka: batches first, and their labels later.
 
     Model options override the worker's for this stream. Comma lists feed one stream for each combination.
@@ -43,6 +48,11 @@ def replay(source: str, as_json: bool, **values: Any) -> None:
     start_log()
     opened = open_source(source, source_options)
     streams = named_streams(options.stream or opened.name, values)
+    if as_events:
+        from driftknn_cli.event_replay import replay_as_events
+
+        replay_as_events(opened, connection, streams, options, source_options.label_delay, as_json)
+        return
     leaking = {name for name, pinned in streams.items() if ModelSettings().updated(pinned).leaks_future}
     note(*opened.notes, *unused_option_notes(values), *[LEAK_WARNING] * bool(leaking))
     limits.check_shape(min(source_options.batch_size, opened.rows), len(opened.columns))

@@ -8,9 +8,18 @@ import click
 
 from driftknn.core.settings import Limits, ModelSettings
 from driftknn.service.settings import ServiceSettings, WorkerSettings
-from driftknn_cli.connecting import connect, kafka_options, on_signal, start_log
+from driftknn.service.sources.config import parse_sources
+from driftknn_cli.connecting import client_properties, connect, kafka_options, on_signal, start_log
 from driftknn_cli.grid import stream_tables
-from driftknn_cli.options import build, config_option, option, options_of, unused_option_notes
+from driftknn_cli.options import (
+    build,
+    config_folder,
+    config_option,
+    config_table,
+    option,
+    options_of,
+    unused_option_notes,
+)
 from driftknn_cli.text import LEAK_WARNING, note
 
 
@@ -30,11 +39,14 @@ def worker(log_level: str, **values: Any) -> None:
     """Serve streams from Kafka, exactly once, until SIGTERM.
 
     Model options are the defaults for every stream. A [streams.NAME] table in the config file overrides
-    them for one stream, and a `configure` message overrides both.
+    them for one stream, and a `configure` message overrides both. A [sources.NAME] table feeds a stream
+    from topics of your own; `driftknn attach` writes one.
     """
     model = build(ModelSettings, values)
     streams = {name: model.updated(table) for name, table in stream_tables().items()}
-    settings = WorkerSettings(build(ServiceSettings, values), build(Limits, values), model, streams)
+    sources, registry = parse_sources(config_table("sources"), config_folder()), client_properties("registry")
+    service_settings, limits = build(ServiceSettings, values), build(Limits, values)
+    settings = WorkerSettings(service_settings, limits, model, streams, sources, registry)
     connection = connect(values)
     start_log(log_level, timestamps=True)
     models = [model, *streams.values()]

@@ -49,6 +49,22 @@ options:
 # Model options for single streams, such as {sensors: {distance: manhattan, k: 5}}.
 streams: {}
 
+# Streams that are fed from your own topics. Each has the keys of a [sources.NAME] table in docs/sources.md, such as
+# {payments: {topic: payments, id: event_id, features: [amount], labels: {topic: outcomes, id: event_id, label: class}}}.
+sources: {}
+
+# For sources whose records have schemas.
+registry:
+  url: ""
+  # An existing Secret whose key has the login, as USER:PASSWORD.
+  secret: ""
+  userInfoKey: user-info
+  # Other properties of the registry's client. They go in a ConfigMap: give secret ones through env.
+  properties: {}
+  # An existing ConfigMap of files, such as Protobuf descriptor sets, which a source then names by their keys.
+  # A certificate authority in it is at /etc/driftknn/KEY.
+  filesConfigMap: ""
+
 # A search uses as many threads as the CPU limit allows.
 resources:
   requests: {cpu: 500m, memory: 2Gi}
@@ -84,6 +100,8 @@ keda:
   maxReplicas: 6
   # The lag that one worker should have, in messages.
   lagThreshold: 200
+  # The same for each of the sources' topics, in records.
+  sourceLagThreshold: 50000
   # Brokers for KEDA, if not kafka.bootstrap. Either way, a Service's short name gets this release's namespace.
   bootstrap: ""
   # Whose IAM role KEDA uses with kafka.sasl.awsRegion: `workload` for the role in the annotation

@@ -75,7 +75,7 @@ class Reader(Iterator[Record], AbstractContextManager["Reader"]):
                 self._on_error(error)
                 return None
             self._answered_at, self._reached[partition] = time.monotonic(), offset + (error is None)
-            if error is None and self._key in (None, message.key()):
+            if error is None and self._key in (None, _stream_of(message)):
                 return _dead_letter(message) if self._kind == "dead-letter" else self._parse(message)
             timeout = 0
         if (
@@ -146,6 +146,11 @@ class Reader(Iterator[Record], AbstractContextManager["Reader"]):
         return record
 
 
+def _stream_of(message: Message) -> str | bytes | None:
+    """A source's dead letter keeps the event's own key, and names its stream in a header."""
+    return dict(message.headers() or ()).get("source") or message.key()
+
+
 def _dead_letter(message: Message) -> Record:
     headers = dict(message.headers() or ())
 
@@ -154,7 +159,7 @@ def _dead_letter(message: Message) -> Record:
 
     return {
         "type": "dead-letter",
-        "stream": text(message.key()),
+        "stream": text(_stream_of(message)),
         **{name: text(headers.get(name)) for name in ("reason", "detail", "origin")},
         "content_type": text(headers.get("content-type")),
         "key": message.key(),

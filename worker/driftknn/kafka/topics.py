@@ -38,6 +38,11 @@ _REFUSALS = {
 }
 
 
+def source_group(prefix: str, source: str) -> str:
+    """Each source has a consumer group of its own, so several can read one topic."""
+    return f"{prefix}.source.{source}"
+
+
 class TopicLayout(NamedTuple):
     """The topics' ids, partition counts and size limits."""
 

@@ -34,19 +34,27 @@ def _room(layout: TopicLayout) -> int:
 
 
 def _add(pending: Pending, layout: TopicLayout, record: InputRecord, reason: Reason, detail: str) -> None:
-    topic, detail = layout.topics.dead_letter, detail[:MAX_HEADER_BYTES]
-    origin = "{}/{}/{}".format(layout.topics.input, *record.sent_to)
+    origin, detail = "{}/{}/{}".format(layout.topics.input, *record.sent_to), detail[:MAX_HEADER_BYTES]
+    refused = OutputRecord(
+        layout.topics.input, record.partition, record.key, record.value, record.kept_headers()
+    )
+    pending.add_output(record.partition, dead_letter(layout, refused, origin, reason, detail))
+    pending.stats.count("dead_letters", 1, reason.value)
+    pending.stats.dead_letters.append((reason, origin, detail))
+
+
+def dead_letter(
+    layout: TopicLayout, refused: OutputRecord, origin: str, reason: Reason, detail: str
+) -> OutputRecord:
+    """It has the refused record's key, value and headers, unless those are too large for the topic."""
+    topic, key, value = layout.topics.dead_letter, refused.key, refused.value
     headers: Headers = [
         ("reason", reason.value),
-        ("detail", detail.encode(errors="backslashreplace")),
+        ("detail", detail[:MAX_HEADER_BYTES].encode(errors="backslashreplace")),
         ("origin", origin),
-        *record.kept_headers(),
+        *(refused.headers or ()),
     ]
-    key, value = record.key, record.value
     if len(key or b"") + len(value or b"") > _room(layout):
         key, value = key if len(key or b"") <= RECORD_OVERHEAD // 4 else None, None
         headers.append(("omitted", "too large"))
-    partition = layout.output_partition(topic, key, record.partition)
-    pending.add_output(record.partition, OutputRecord(topic, partition, key, value, headers))
-    pending.stats.count("dead_letters", 1, reason.value)
-    pending.stats.dead_letters.append((reason, origin, detail))
+    return OutputRecord(topic, layout.output_partition(topic, key, refused.partition), key, value, headers)

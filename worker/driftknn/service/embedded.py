@@ -1,7 +1,7 @@
 """What a worker does differently on the embedded broker, which keeps no state and has no transactions."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -14,12 +14,16 @@ from driftknn.kafka.connection import error_of
 from driftknn.kafka.embedded import ensure_topic
 from driftknn.kafka.timeouts import Steps
 from driftknn.kafka.topics import TopicLayout
-from driftknn.service.commit import CommitFailed, Committer
+from driftknn.service.commit import Committer
 from driftknn.service.consumer_loop import ConsumerLoop
+from driftknn.service.records import OutputRecord
 from driftknn.service.restore import Restorer
 from driftknn.service.settings import WorkerSettings
+from driftknn.service.sources.reader import SourceReader
+from driftknn.service.sources.writer import SourceWriter
 from driftknn.service.stream_store import StreamStore
 from driftknn.service.topic_manager import TopicManager
+from driftknn.service.transactions import CommitFailed, TransactionalProducer
 from driftknn.wire.state.partition import Placement
 
 log = logging.getLogger("driftknn.worker")
@@ -36,7 +40,7 @@ class FixedTopics(TopicManager):
     def start(self) -> None:
         log.info("this is the embedded broker: no state is kept, and nothing is exactly-once")
         topics = self._connection.topics
-        found = {name: TopicInfo(None, ensure_topic(self._connection, name)) for name in topics}
+        found = {name: TopicInfo(None, ensure_topic(self._connection, name)) for name in self._names}
         self.layout = TopicLayout(topics, found, dict.fromkeys(found, 2 * MIB))
 
     def prepare(self) -> Steps[TopicLayout]:
@@ -47,7 +51,7 @@ class FixedTopics(TopicManager):
         return None
 
 
-class PlainCommitter(Committer):
+class _PlainProducer(TransactionalProducer):
     """Commits at least once, without a transaction, since this broker discards a transaction's offsets."""
 
     _hang_seconds = 5
@@ -56,18 +60,36 @@ class PlainCommitter(Committer):
         if self._producer is None:
             self._producer = self._new_producer({"message.timeout.ms": 10_000})
 
-    def commit(self, store: StreamStore, consumer: Consumer, group_metadata: Any) -> None:
+    def _write_then_commit(
+        self, records: Iterable[OutputRecord], offsets: list[TopicPartition], consumer: Consumer
+    ) -> None:
         self.open()
         assert self._producer is not None
-        store.encode_changes()  # never written, but this frees reset streams and measures the state
         try:
-            self._produce(self._producer, chain(*store.pending.outputs.values()))
+            self._produce(self._producer, records)
             if self._producer.flush(self._hang_seconds):
                 raise CommitFailed("the broker did not confirm the outputs")
             self._first_writes.confirm()
-            consumer.commit(offsets=self._offsets(store), asynchronous=False)
+            consumer.commit(offsets=offsets, asynchronous=False)
         except KafkaException as exception:
             raise CommitFailed(error_of(exception).str()) from None
+
+
+class PlainCommitter(_PlainProducer, Committer):
+    def commit(self, store: StreamStore, consumer: Consumer, group_metadata: Any) -> None:
+        store.encode_changes()  # never written, but this frees reset streams and measures the state
+        self._write_then_commit(chain(*store.pending.outputs.values()), self._offsets(store), consumer)
+
+
+class PlainSourceWriter(_PlainProducer, SourceWriter):
+    """Its limits keep a source's unread messages well within the 5 MiB that this broker holds."""
+
+    max_unread_bytes, max_cells = MIB, 100_000
+
+    def commit(
+        self, records: Sequence[OutputRecord], offsets: list[TopicPartition], consumer: Consumer, group: Any
+    ) -> None:
+        self._write_then_commit(records, offsets, consumer)
 
 
 class EmptyRestorer(Restorer):
@@ -105,3 +127,22 @@ class Loop(ConsumerLoop):
     def _assign(self, places: list[TopicPartition]) -> None:
         self._consumer.incremental_unassign(self._consumer.assignment())
         self._consumer.incremental_assign(places)
+
+
+class Reader(SourceReader):
+    """Uses the incremental group protocol, as `Loop` does."""
+
+    _GROUP_PROPERTIES = Loop._GROUP_PROPERTIES
+    _kept: frozenset[tuple[str, int]] = frozenset()
+
+    def _on_assign(self, consumer: Consumer, places: list[TopicPartition]) -> None:
+        self._kept |= {(place.topic, place.partition) for place in places}
+        super()._on_assign(consumer, [TopicPartition(*place) for place in self._kept])
+
+    def _on_revoke(self, consumer: Consumer, places: list[TopicPartition]) -> None:
+        self._kept -= {(place.topic, place.partition) for place in places}
+        self._on_assign(consumer, [])
+
+    def _assign(self, places: list[TopicPartition]) -> None:
+        self.consumer.incremental_unassign(self.consumer.assignment())
+        self.consumer.incremental_assign(places)

@@ -41,7 +41,7 @@ class InputRecord(NamedTuple):
     def from_message(cls, message: Message) -> "InputRecord":
         partition, content_type, origin = message.partition() or 0, None, None
         milliseconds = message.timestamp()[1]
-        for name, value in _headers(message):
+        for name, value in headers_of(message):
             if not isinstance(value, bytes):
                 continue
             if name.lower() == "content-type":
@@ -74,7 +74,7 @@ class OutputRecord(NamedTuple):
     headers: Headers | None = None
 
 
-def _headers(message: Message) -> Headers:
+def headers_of(message: Message) -> Headers:
     try:
         headers = message.headers()
     except (UnicodeDecodeError, SystemError):  # a header's name is not UTF-8

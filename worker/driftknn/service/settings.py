@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from driftknn.core.settings import MIB, Limits, ModelSettings
 from driftknn.kafka.settings import DEFAULT_PARTITIONS
+from driftknn.service.sources.config import SourceSettings
 
 
 class ServiceSettings(BaseModel):
@@ -61,6 +62,9 @@ class WorkerSettings:
     model: ModelSettings = field(default_factory=ModelSettings)
     streams: Mapping[str, ModelSettings] = field(default_factory=dict)
     """Defaults for named streams, in place of `model`."""
+    sources: Mapping[str, SourceSettings] = field(default_factory=dict)
+    registry: Mapping[str, object] = field(default_factory=dict, repr=False)
+    """Properties of the schema registry's client, which may include a login."""
 
     def shared_options(self) -> dict[str, str]:
         """The options that affect a stream's results, and so must be the same on every worker."""

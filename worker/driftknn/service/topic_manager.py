@@ -31,6 +31,8 @@ class TopicManager:
         self, connection: Connection, admin: Admin, settings: WorkerSettings, health: Health
     ) -> None:
         self._connection, self.admin, self._settings, self._health = connection, admin, settings, health
+        self._outputs = list(dict.fromkeys(source.output for source in settings.sources.values()))
+        self._names = [*connection.topics, *self._outputs]
         self._started, self._settings_checked = False, True
         self._poll_request: DescribeRequest | None = None
         self.partitions_needed = 0
@@ -51,7 +53,7 @@ class TopicManager:
         """Create missing topics and repair the others. Raises `InputError` if that takes an operator."""
         connection, began = self._connection, time.monotonic()
         while True:
-            request = self.admin.describe(self._connection.topics)
+            request = self.admin.describe(self._names)
             while not request.ready(0.02):
                 yield
             pause = 0.1
@@ -84,7 +86,7 @@ class TopicManager:
     def poll(self) -> dict[str, TopicInfo] | None:
         """Describe the topics in the background. Returns them about once a second, and otherwise None."""
         if (request := self._poll_request) is None:
-            self._poll_request = self.admin.describe(self._connection.topics)
+            self._poll_request = self.admin.describe(self._names)
         elif request.ready() and time.monotonic() - request.sent_at > _POLL_SECONDS:
             self._poll_request = None
             try:
@@ -96,7 +98,7 @@ class TopicManager:
     def _repair_step(self, found: dict[str, TopicInfo]) -> bool:
         """Make the next repair that the topics need. Returns True if they need none."""
         topics, admin = self._connection.topics, self.admin.client
-        if missing := [name for name in topics if name not in found]:
+        if missing := [name for name in self._names if name not in found]:
             self._create(missing, found)
             return False
         for name in (topics.input, topics.state):

@@ -23,6 +23,9 @@ from driftknn.service.monitoring.health import Health, StatusServer, Stopped
 from driftknn.service.monitoring.metrics import Metrics
 from driftknn.service.restore import Restorer
 from driftknn.service.settings import WorkerSettings
+from driftknn.service.sources.reader import SourceReader
+from driftknn.service.sources.threads import SourceThreads
+from driftknn.service.sources.writer import SourceWriter
 from driftknn.service.topic_manager import TopicManager
 
 log = logging.getLogger("driftknn.worker")
@@ -35,13 +38,23 @@ class Backend(NamedTuple):
     committer: type[Committer]
     restorer: type[Restorer]
     consumer_loop: type[ConsumerLoop]
+    source_writer: type[SourceWriter]
+    source_reader: type[SourceReader]
     load_kernels: Callable[[WorkerSettings], None]
 
 
 # Every kernel is loaded, or one stream's new settings would hold up the others while a kernel compiles.
-KAFKA = Backend(TopicManager, Committer, Restorer, ConsumerLoop, lambda _: warm_up())
+KAFKA = Backend(
+    TopicManager, Committer, Restorer, ConsumerLoop, SourceWriter, SourceReader, lambda _: warm_up()
+)
 EMBEDDED = Backend(
-    embedded.FixedTopics, embedded.PlainCommitter, embedded.EmptyRestorer, embedded.Loop, embedded.warm_up
+    embedded.FixedTopics,
+    embedded.PlainCommitter,
+    embedded.EmptyRestorer,
+    embedded.Loop,
+    embedded.PlainSourceWriter,
+    embedded.Reader,
+    embedded.warm_up,
 )
 
 
@@ -52,6 +65,7 @@ class Worker:
         self._connection, self._settings = connection, settings
         self.health = Health()
         self._metrics = Metrics(settings, connection.topics, self.health)
+        self._sources = SourceThreads(connection, settings, self.health, self._metrics.of_source)
         host, port = settings.service.metrics_host, settings.service.metrics_port
         self.server = StatusServer(host, port, self.health, self._metrics.registry)
         default_id = f"{socket.gethostname()}-{self.server.port}"
@@ -81,13 +95,15 @@ class Worker:
             committer.open()
             duplicates = stack.enter_context(closing(DuplicateIdWatch(connection, topics, identity, health)))
             restorer = stack.enter_context(closing(backend.restorer(connection, topics, settings)))
+            sources = stack.enter_context(closing(self._sources))
+            sources.start(topics, identity.instance_id, backend.source_writer, backend.source_reader)
             while not health.stopping.is_set():
                 health.phase = "waiting for the topics"
                 topics.wait_until_prepared()
                 committer.open()
                 loop = backend.consumer_loop(connection, topics, committer, restorer, health, self._metrics)
                 with closing(loop):
-                    loop.run(duplicates.check)
+                    loop.run(duplicates.check, sources.check)
         log.info("stopped")
 
     def _wait_for_broker(self, admin: Admin) -> Backend:

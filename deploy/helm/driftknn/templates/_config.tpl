@@ -10,6 +10,12 @@
 {{- fail (printf "kafka.properties.%s would be readable in a ConfigMap: use kafka.sasl, kafka.tls, or env with a secretKeyRef" .) }}
 {{- end }}
 {{- end }}
+{{- $registry := .Values.registry | default dict }}
+{{- range keys ($registry.properties | default dict) }}
+{{- if regexMatch "password|secret|token$|user\\.info" . }}
+{{- fail (printf "registry.properties.%s would be readable in a ConfigMap: use registry.secret, or env with a secretKeyRef" .) }}
+{{- end }}
+{{- end }}
 {{- range keys (.Values.options | default dict) }}
 {{- if has (lower . | replace "_" "-") (list "bootstrap" "prefix" "instance-id" "metrics-host" "metrics-port" "token-provider") }}
 {{- fail (printf "options.%s is set by the chart, which takes the brokers, the prefix and the login under kafka" .) }}
@@ -52,6 +58,24 @@
 
 [streams.{{ toJson $name }}]
 {{- include "driftknn.toml" $settings }}
+{{- end }}
+{{- range $name, $source := .Values.sources }}
+
+[sources.{{ toJson $name }}]
+{{- include "driftknn.toml" (omit $source "labels") }}
+{{- with $source.labels }}
+
+[sources.{{ toJson $name }}.labels]
+{{- include "driftknn.toml" . }}
+{{- end }}
+{{- end }}
+{{- if or $registry.url $registry.properties }}
+
+[registry]
+{{- with $registry.url }}
+{{- include "driftknn.toml" (dict "url" .) }}
+{{- end }}
+{{- include "driftknn.toml" $registry.properties }}
 {{- end }}
 {{- end }}
 

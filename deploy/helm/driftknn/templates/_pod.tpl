@@ -28,6 +28,10 @@ volumes:
       sources:
         - configMap:
             name: {{ include "driftknn.name" . }}
+        {{- with (.Values.registry | default dict).filesConfigMap }}
+        - configMap:
+            name: {{ quote . }}
+        {{- end }}
         {{- with .Values.kafka.tls.caSecret }}
         - secret:
             name: {{ quote . }}
@@ -78,6 +82,11 @@ env:
 # The same after a restart, so that the new process aborts the old one's transaction at once.
 - name: DRIFTKNN_INSTANCE_ID
   value: "{{ .Release.Namespace }}.$(POD_NAME)"
+{{- $registry := .Values.registry | default dict }}
+{{- with $registry.secret }}
+- name: DRIFTKNN_REGISTRY_BASIC_AUTH_USER_INFO
+  valueFrom: {secretKeyRef: {name: {{ quote . }}, key: {{ $registry.userInfoKey | default "user-info" | quote }}}}
+{{- end }}
 {{- with .Values.kafka.sasl }}
 {{- if .secret }}
 {{- $oidc := eq .mechanism "OAUTHBEARER" }}

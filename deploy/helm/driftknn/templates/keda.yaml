@@ -32,6 +32,15 @@
 {{- $secrets = append $secrets (dict "parameter" "cert" "name" . "key" "tls.crt") }}
 {{- $secrets = append $secrets (dict "parameter" "key" "name" . "key" "tls.key") }}
 {{- end }}
+
+{{- /* A trigger for the input topic, and one for each topic that a source reads. */}}
+{{- $lags := list (dict "group" $kafka.prefix "topic" (print $kafka.prefix ".input") "threshold" .Values.keda.lagThreshold) }}
+{{- range $name, $source := .Values.sources }}
+{{- range list $source.topic ($source.labels | default dict).topic | compact | uniq }}
+{{- $threshold := $.Values.keda.sourceLagThreshold | default 50000 }}
+{{- $lags = append $lags (dict "group" (print $kafka.prefix ".source." $name) "topic" . "threshold" $threshold "start" $source.start) }}
+{{- end }}
+{{- end }}
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata:
@@ -52,15 +61,16 @@ spec:
           stabilizationWindowSeconds: 600
           policies: [{type: Pods, value: 1, periodSeconds: 300}]
   triggers:
+    {{- range $lags }}
     - type: kafka
       metadata:
-        bootstrapServers: {{ include "driftknn.kedaBootstrap" . | quote }}
-        consumerGroup: {{ quote $kafka.prefix }}
-        topic: "{{ $kafka.prefix }}.input"
-        lagThreshold: {{ int .Values.keda.lagThreshold | quote }}
+        bootstrapServers: {{ include "driftknn.kedaBootstrap" $ | quote }}
+        consumerGroup: {{ quote .group }}
+        topic: {{ quote .topic }}
+        lagThreshold: {{ int .threshold | quote }}
         # One worker serves a partition, so more workers cannot help one busy stream.
         limitToPartitionsWithLag: "true"
-        offsetResetPolicy: earliest
+        offsetResetPolicy: {{ .start | default "earliest" }}
         # The oldest protocol that Kafka 4 still speaks. KEDA's default is older.
         version: "2.1.0"
         tls: {{ ternary "enable" "disable" $kafka.tls.enabled }}
@@ -71,9 +81,12 @@ spec:
         saslTokenProvider: aws_msk_iam
         awsRegion: {{ quote . }}
         {{- end }}
-{{- if or $secrets $kafka.sasl.awsRegion }}
+      {{- if or $secrets $kafka.sasl.awsRegion }}
       authenticationRef:
-        name: {{ include "driftknn.name" . }}
+        name: {{ include "driftknn.name" $ }}
+      {{- end }}
+    {{- end }}
+{{- if or $secrets $kafka.sasl.awsRegion }}
 ---
 apiVersion: keda.sh/v1alpha1
 kind: TriggerAuthentication

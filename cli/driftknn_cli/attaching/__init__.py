@@ -1,0 +1,1 @@
+"""What `driftknn attach` works out from samples of a user's topics."""

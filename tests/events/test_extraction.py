@@ -1,0 +1,130 @@
+"""From plain JSON records to events and labels. A bad record costs only itself."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.events.records import LABELS, NOW, extract, message, refusals, source_of
+
+SOURCE = source_of(features=["x", "shop.mcc", "items.0.price"], categorical=["shop.mcc"], time="at")
+GOOD = {"id": "a", "x": 1.5, "shop": {"mcc": 5411}, "items": [{"price": 3}], "at": 1_700_000_000}
+
+
+def test_nested_fields_are_found_and_an_absent_or_null_one_is_a_missing_cell():
+    values = [
+        GOOD,
+        {"id": 7, "x": None, "shop": None, "other": [1]},
+        {"id": "c", "x": "2.50", "shop.mcc": 5411.0},
+    ]
+    records = extract(SOURCE, values)
+
+    assert records.ids.tolist() == ["a", 7, "c"]
+    np.testing.assert_array_equal(records.numbers, [[1.5, 3], [math.nan] * 2, [2.5, math.nan]])
+    assert records.categories.tolist() == [["5411"], [None], ["5411"]]
+    assert records.times.tolist() == [1_700_000_000, NOW, NOW]
+
+
+@pytest.mark.parametrize(
+    ("bad", "words"),
+    [
+        (b"\xff junk", 'not of the format "json"'),
+        (b"\0\0\0\0\1\2avro", "the format may be avro"),
+        (b"", 'not of the format "json"'),
+        (None, "tombstone"),
+        ([1], "not an object"),
+        ({"x": 1}, "no id at 'id'"),
+        (GOOD | {"id": ""}, "'id' is empty"),
+        (GOOD | {"id": "i" * 257}, "'id' is longer than 256"),
+        (GOOD | {"id": 1.5}, "'id' is a fraction"),
+        (GOOD | {"x": "lots"}, "'x' is text, not a number"),
+        (GOOD | {"x": "1e999"}, "'x' is infinite"),
+        (GOOD | {"x": {"y": 1}}, "'x' is an object"),
+        (GOOD | {"shop": {"mcc": [1]}}, "'shop.mcc' is a list"),
+        (GOOD | {"at": "yesterday"}, "'at' is not a time"),
+        (GOOD | {"at": NOW + 86400}, "the time in 'at' is 1.00 days ahead"),
+        (message({"id": "b"}, 1, seconds=NOW + 7200), "the record's timestamp is 0.08 days ahead"),
+        (message(GOOD, 1, key=b"k" * 5000), "the key is longer"),
+    ],
+)
+def test_a_bad_record_is_refused_alone(bad, words):
+    records = extract(SOURCE, [GOOD, bad, GOOD])
+
+    assert records.is_event.tolist() == [True, False, True]
+    assert words in refusals(records)[1]
+    assert records.numbers[2].tolist() == [1.5, 3]
+
+
+@pytest.mark.parametrize(
+    ("time_format", "value"),
+    [
+        ("iso", "2023-11-14T22:13:20Z"),
+        ("iso", "2023-11-14 23:13:20.000+01:00"),
+        (None, "2023-11-14T22:13:20"),
+        ("s", 1_700_000_000),
+        ("ms", 1_700_000_000_000),
+        ("ms", "1700000000000"),
+        (None, 1_700_000_000_000),
+        (None, 1_700_000_000.0),
+    ],
+)
+def test_each_form_of_a_time(time_format, value):
+    source = source_of(time="at", **{"time_format": time_format} if time_format else {})
+    assert extract(source, [{"id": 1, "at": value}]).times.tolist() == [1_700_000_000]
+
+
+def test_the_key_can_be_the_id():
+    records = extract(source_of(id="@key"), [message({"x": 1}, key="é".encode()), message({"x": 1}, 1)])
+
+    assert records.ids[0] == "é"
+    assert refusals(records) == {1: "the record has no key, which is its id"}
+
+
+def test_every_record_of_a_label_topic_must_be_a_label():
+    values = [
+        {"id": 1, "class": "a"},
+        {"id": 2, "class": True},
+        {"id": 3},
+        {"class": 0},
+        {"id": 5, "class": 0},
+    ]
+    records = extract(source_of(labels=LABELS), values, "labels")
+
+    assert records.labels[records.is_label].tolist() == ["a", "true", 0]
+    assert refusals(records) == {2: "the record has no label at 'class'", 3: "the record has no id at 'id'"}
+    assert not records.is_event.any()
+
+
+def test_on_one_topic_a_record_is_an_event_a_label_or_both():
+    source = source_of(labels=LABELS | {"topic": "events"})
+    records = extract(source, [{"id": 1, "x": 1}, {"id": 1, "class": "a"}, {"id": 2, "x": 2, "class": "b"}])
+
+    assert records.is_event.tolist() == [True, False, True]
+    assert records.is_label.tolist() == [False, True, True]
+
+
+def test_on_one_topic_a_label_can_be_known_by_its_id_field():
+    source = source_of(labels={"topic": "events", "id": "disputes", "value": "fraud"})
+    records = extract(source, [{"id": 1, "x": 1}, {"disputes": 1}])
+
+    assert (records.is_event.tolist(), records.is_label.tolist()) == ([True, False], [False, True])
+    assert (records.label_ids[1], records.labels[1], refusals(records)) == (1, "fraud", {})
+
+
+LEAVES = st.none() | st.booleans() | st.integers(-(2**63), 2**64 - 1) | st.floats() | st.text(max_size=5)
+NAMES = st.sampled_from(["id", "x", "shop", "mcc", "items", "price", "at"])
+VALUES = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(NAMES, inner))
+
+
+@given(st.lists(st.dictionaries(NAMES, VALUES).map(lambda changes: GOOD | changes), min_size=1, max_size=4))
+def test_a_record_gives_the_same_among_others_as_alone(values):
+    together = extract(SOURCE, values)
+    for at, value in enumerate(values):
+        alone = extract(SOURCE, [value])
+        assert refusals(together).get(at) == refusals(alone).get(0)
+        if alone.is_event[0]:
+            np.testing.assert_array_equal(together.numbers[at], alone.numbers[0])
+            for name in ("ids", "categories", "times"):
+                assert getattr(together, name)[at : at + 1].tolist() == getattr(alone, name).tolist()

@@ -1,0 +1,157 @@
+"""From a record's bytes to a document: nested dicts, lists and plain values."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import orjson
+from confluent_kafka import Message
+from confluent_kafka.serialization import MessageField, SerializationContext
+
+from driftknn.core.errors import InputError, Reason, Rejected
+from driftknn.core.rows import listed
+from driftknn.service.records import headers_of
+from driftknn.service.sources.config import TopicSettings
+from driftknn.service.sources.errors import RegistryUnavailable
+
+if TYPE_CHECKING:
+    from driftknn.service.sources.registry import Registry
+
+Document = dict[str, Any]
+Deserializer = Callable[[bytes, SerializationContext], object]
+
+SCHEMA_ID_HEADER = "__value_schema_id"
+_NO_SUBJECT = {"subject.name.strategy": lambda *_: None}
+"""A record is read with its writer's schema, found by its id alone, so any naming of subjects will do."""
+
+
+class Decoder:
+    """Decodes plain JSON."""
+
+    def decode(self, message: Message) -> Document:
+        """Raises `Rejected` if the record is at fault, and `RegistryUnavailable` if the registry is."""
+        if (value := message.value()) is None:
+            raise Rejected(Reason.MALFORMED, "the record is a tombstone: it has no value")
+        if not isinstance(document := self._parse(value, message), dict):
+            raise Rejected(Reason.INVALID, "the value is not an object with fields")
+        return document
+
+    def decode_all(self, messages: Sequence[Message]) -> tuple[list[Document], dict[int, Rejected]]:
+        """A document for each record, and the refusals by index. A refused record's document is empty."""
+        documents, refusals = [], {}
+        for index, message in enumerate(messages):
+            try:
+                documents.append(self.decode(message))
+            except Rejected as rejection:
+                documents.append({})
+                refusals[index] = rejection.with_traceback(None)
+        return documents, refusals
+
+    def _parse(self, value: bytes, message: Message) -> object:
+        try:
+            return orjson.loads(value)
+        except orjson.JSONDecodeError as error:
+            if "memory" in error.msg:  # orjson reports a failed allocation as bad JSON
+                raise MemoryError(error.msg) from None
+            if has_schema_id(message):
+                detail = "it starts with a schema's id, so the format may be avro, json-schema or protobuf"
+            else:
+                detail = f"{error.msg} at character {error.pos}"
+            raise Rejected(Reason.MALFORMED, f'not of the format "json": {detail}') from None
+
+
+class _SchemaDecoder(Decoder):
+    """Decodes with one of confluent-kafka's deserializers."""
+
+    def __init__(self, name: str, deserialize: Deserializer) -> None:
+        self._name, self._deserialize = name, deserialize
+
+    def _parse(self, value: bytes, message: Message) -> object:
+        if not has_schema_id(message):
+            hint = ', and looks like the format "json"' if value.lstrip()[:1] == b"{" else ""
+            detail = f'not of the format "{self._name}": it does not start with a schema\'s id{hint}'
+            raise Rejected(Reason.MALFORMED, detail)
+        context = SerializationContext(message.topic() or "", MessageField.VALUE, headers_of(message))
+        try:
+            return self._deserialize(value, context)
+        except (Rejected, RegistryUnavailable):
+            raise
+        except Exception as error:  # noqa: BLE001 - damaged bytes can make a deserializer raise anything
+            detail = f'not of the format "{self._name}": {type(error).__name__}: {error!s:.200}'
+            raise Rejected(Reason.MALFORMED, detail) from None
+
+
+def has_schema_id(message: Message) -> bool:
+    """Whether a registry's serializer wrote the record. It puts the schema's id first, or in a header."""
+    value = message.value() or b""
+    return (len(value) > 5 and value[0] <= 1) or any(n == SCHEMA_ID_HEADER for n, _ in headers_of(message))
+
+
+class Decoders:
+    """Makes decoders, which share one client of the registry. Mistakes in the settings raise `InputError`."""
+
+    def __init__(self, registry_properties: Mapping[str, Any]) -> None:
+        self._properties = registry_properties
+
+    @cached_property
+    def registry(self) -> "Registry":
+        if "url" not in self._properties:
+            raise InputError(
+                "records with a schema need a registry: give its url in the config file's [registry] table, "
+                "or as DRIFTKNN_REGISTRY_URL"
+            )
+        try:
+            from driftknn.service.sources.registry import Registry
+        except ImportError as error:
+            raise _missing_extra(error) from None
+        return Registry(self._properties)
+
+    def for_topic(self, settings: TopicSettings) -> Decoder:
+        if settings.format == "json":
+            return Decoder()
+        try:
+            return _SchemaDecoder(settings.format, self._deserializer(settings))
+        except ImportError as error:
+            raise _missing_extra(error) from None
+
+    def _deserializer(self, settings: TopicSettings) -> Deserializer:
+        if settings.format == "avro":
+            from confluent_kafka.schema_registry.avro import AvroDeserializer
+
+            return AvroDeserializer(self.registry, conf=_NO_SUBJECT)  # type: ignore[no-any-return]
+        if settings.format == "json-schema":
+            from confluent_kafka.schema_registry.json_schema import JSONDeserializer
+
+            # The fields that are used are checked later, and a fault in any other should not cost the event.
+            conf = {**_NO_SUBJECT, "validate": False}
+            return JSONDeserializer(None, None, self.registry, conf)  # type: ignore[no-any-return]
+        return _protobuf_deserializer(settings)
+
+
+def _protobuf_deserializer(settings: TopicSettings) -> Deserializer:
+    from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
+    from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
+    from google.protobuf.message import DecodeError
+
+    assert settings.descriptor_set is not None
+    path, pool = settings.descriptor_set, descriptor_pool.DescriptorPool()
+    try:
+        files = descriptor_pb2.FileDescriptorSet.FromString(path.read_bytes()).file
+        classes = message_factory.GetMessages(files, pool)
+        descriptor = pool.FindMessageTypeByName(settings.message)
+    except OSError as error:
+        raise InputError(f"descriptor_set {path} cannot be read: {error.strerror}") from None
+    except (DecodeError, TypeError) as error:
+        raise InputError(
+            f"descriptor_set {path} is not from `protoc --include_imports --descriptor_set_out`: {error}"
+        ) from None
+    except KeyError:
+        raise InputError(f"{path} has no message {settings.message!r}; it has {listed(classes)}") from None
+    deserialize = ProtobufDeserializer(message_factory.GetMessageClass(descriptor), _NO_SUBJECT)
+    # Protobuf does not write a plain field that is 0, and that 0 must not be read as a missing cell.
+    options = {"always_print_fields_with_no_presence": True, "preserving_proto_field_name": True}
+    return lambda value, context: json_format.MessageToDict(deserialize(value, context), **options)
+
+
+def _missing_extra(error: ImportError) -> InputError:
+    return InputError(f"Avro, JSON Schema and Protobuf need `pip install 'driftknn[registry]'` ({error})")

@@ -1,0 +1,116 @@
+"""Finds a field in documents by its dotted path, and converts its values.
+
+A converter takes one value that is not None, and raises ValueError with the words that follow the field's
+name in a dead letter.
+"""
+
+import math
+from collections.abc import Sequence
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from hashlib import blake2b
+from itertools import repeat
+from typing import Any
+from uuid import UUID
+
+from driftknn.core.types import Name
+from driftknn.service.sources.config import TimeFormat
+from driftknn.service.sources.decoders import Document
+from driftknn.wire.tables import LONGEST_NAME
+
+MILLISECONDS_FROM = 1e11
+"""As seconds this is the year 5138, and as milliseconds 1973."""
+
+
+def column(documents: Sequence[Document], path: str) -> list[Any]:
+    """The field's value in each document, or None where it is absent."""
+    first, *rest = path.split(".")
+    values: list[Any] = list(map(dict.get, documents, repeat(first)))
+    try:
+        for name in rest:
+            values = list(map(dict.get, values, repeat(name)))
+    except TypeError:  # some value on the way is not an object
+        return [_find(document, path) for document in documents]
+    return values
+
+
+def _find(value: object, path: str) -> object:
+    """A number in the path picks an item of a list. A field's own name may have dots in it."""
+    if isinstance(value, dict) and path in value:
+        return value[path]
+    name, dot, rest = path.partition(".")
+    if isinstance(value, list) and name.isdecimal() and int(name) < len(value):
+        return _find(value[int(name)], rest) if dot else value[int(name)]
+    return _find(value.get(name), rest) if dot and isinstance(value, dict) else None
+
+
+def to_number(value: object) -> float:
+    """Text is read if it spells a number, since many producers write decimals and 64-bit integers so."""
+    if not isinstance(value, int | float | Decimal | str):
+        raise ValueError(f"is {_kind(value)}, not a number")
+    try:
+        number = float(value)
+    except ValueError:
+        raise ValueError("is text, not a number; if it holds categories, list it in `categorical`") from None
+    except OverflowError:
+        number = math.inf
+    if math.isinf(number):
+        raise ValueError("is infinite")
+    return number
+
+
+def to_category(value: object) -> str | None:
+    """5411, 5411.0 and "5411" are one category. A long text is replaced by its hash, to bound a batch."""
+    if isinstance(value, float | Decimal) and value != value:
+        return None
+    if isinstance(value, dict | list):
+        raise ValueError(f"is {_kind(value)}, not a category")
+    text = str(_plain(value))
+    return text if len(text) <= LONGEST_NAME else blake2b(text.encode(errors="replace")).hexdigest()
+
+
+def to_name(value: object) -> Name:
+    """An id or a class."""
+    if type(name := _plain(value)) is int:
+        return name if -(2**63) <= name < 2**63 else to_name(str(name))
+    if not isinstance(name, str):
+        raise ValueError(f"is {_kind(value)}, not an integer or a string")
+    if not 0 < len(name) <= LONGEST_NAME:
+        raise ValueError(f"is longer than {LONGEST_NAME} characters" if name else "is empty")
+    return name
+
+
+def to_seconds(value: object, time_format: TimeFormat | None) -> float:
+    """Seconds since the epoch. A time with no zone is in UTC. With no format, the value shows which it is."""
+    if isinstance(value, str) and time_format in (None, "iso"):
+        try:
+            value = datetime.fromisoformat(value)
+        except ValueError:
+            if time_format:
+                raise ValueError('is not a time of the time_format "iso"') from None
+    if isinstance(value, date):
+        moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    try:
+        number = math.nan if isinstance(value, bool) or time_format == "iso" else to_number(value)
+    except ValueError:
+        number = math.nan
+    if math.isnan(number):
+        raise ValueError("is not a time" + (f' of the time_format "{time_format}"' if time_format else ""))
+    in_milliseconds = time_format == "ms" or (time_format is None and number >= MILLISECONDS_FROM)
+    return number / 1000 if in_milliseconds else number
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float | Decimal) and math.isfinite(value) and value == int(value):
+        return int(value)
+    if isinstance(value, bytes):
+        return value.hex()
+    return str(value) if isinstance(value, UUID) else value
+
+
+def _kind(value: object) -> str:
+    kinds = {dict: "an object", list: "a list", float: "a fraction", bytes: "binary data"}
+    return kinds.get(type(value), f"a {type(value).__name__}")

@@ -1,0 +1,147 @@
+"""Merges a worker's partitions of a source in order of time, and says how far the stream's clock may go.
+
+So a backlog reaches the model as live traffic did, with each label among the events of its own time. Only a
+partition with a backlog holds the others back, so live events never wait. There are no Kafka calls here.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from driftknn.core.types import Floats
+from driftknn.service.sources.config import SourceSettings
+from driftknn.service.sources.extraction import Records
+from driftknn.service.sources.progress import Place, Progress, partition_times
+from driftknn.service.sources.survey import Survey
+
+MAX_RECORDS_AHEAD = 50_000
+"""How many records, over all partitions, may pass the time of another worker's backlog. This is fewer than
+the labels that a stream holds for rows that have not come."""
+
+
+class Partition:
+    """One partition's records that are decoded and not yet written to the input topic."""
+
+    def __init__(self, offset: int, progress: Progress) -> None:
+        self.progress = progress
+        self.fetched_to = offset
+        self.more_to_fetch = True
+        self.size = 0
+        self._parts: list[Records] = []
+        self._latest, self._last = progress.latest, progress.last
+        self._ahead: Floats = np.empty(0)
+        """The order of the records that were released ahead of another partition's backlog."""
+
+    @property
+    def offset(self) -> int:
+        """The first record that has not been released."""
+        return int(self._parts[0].offsets[0]) if self.size else self.fetched_to
+
+    @property
+    def behind(self) -> bool:
+        return self.more_to_fetch or self.size > 0
+
+    @property
+    def next_time(self) -> float:
+        return self.time_after(0)
+
+    def add(self, records: Records, now: float) -> None:
+        order = partition_times(records.times, self._latest, self._last, now)
+        self._parts.append(records._replace(order=order))
+        self._latest, self._last = float(order[-1]), _last_time(records, self._last)
+        self.fetched_to, self.size = int(records.offsets[-1]) + 1, self.size + records.size
+
+    def time_after(self, count: int) -> float:
+        """The partition's time once it has released this many records."""
+        return float(self._held().order[count]) if count < self.size else self._latest
+
+    def count_until(self, time: float) -> int:
+        return int(self._held().order.searchsorted(time, "right")) if self.size else 0
+
+    def allowance(self, slowest: float, most_ahead: int) -> int:
+        """How many records it may release, if no more than `most_ahead` may be later than `slowest`."""
+        self._ahead = self._ahead[self._ahead.searchsorted(slowest, "right") :]
+        return min(self.count_until(slowest) + max(most_ahead - len(self._ahead), 0), self.size)
+
+    def release(self, count: int, slowest: float, now: float) -> Records:
+        released = held = self._held()
+        self._parts, self.size = [], self.size - count
+        if self.size:
+            released, self._parts = held.select(slice(count)), [held.select(slice(count, None))]
+        if (latest := float(released.order[-1])) > slowest:
+            self._ahead = np.concatenate([self._ahead, released.order])
+        progress = self.progress
+        if (last := _last_time(released, 0.0)) > 0:
+            progress.latest, progress.last, progress.read_at = latest, last, now
+        return released
+
+    def _held(self) -> Records:
+        self._parts = [Records.join(self._parts)]
+        return self._parts[0]
+
+
+class Released(NamedTuple):
+    records: Records | None
+    """In order of time."""
+    watermark: float
+    """With these records, everything from before this time has been written, on every worker's partitions."""
+
+
+class Merge:
+    def __init__(self, source: SourceSettings, partitions: Mapping[Place, Partition]) -> None:
+        self._event_topic, self.partitions = source.topic, partitions
+        self._labels_lead = bool(source.time and source.labels and not source.labels.time)
+        """Events with their own times may be much older than the Kafka timestamps of their labels, as after
+        an import. So those labels are read ahead of the events, and the stream holds them."""
+
+    def release(self, survey: Survey, most: int, now: float) -> Released:
+        """Take up to about `most` records that are next in time, and update each partition's progress."""
+        others = [progress for place, progress in survey.progress.items() if place not in self.partitions]
+        slowest_other = min((each.watermark for each in others if each.behind), default=math.inf)
+        parts = self._take(slowest_other, MAX_RECORDS_AHEAD // max(len(survey.progress), 1) + 1, most, now)
+        self._advance(survey)
+        records = Records.join(parts) if parts else None
+        if records is not None and len(parts) > 1:
+            records = records.select(records.order.argsort(kind="stable"))
+        own = [partition.progress for partition in self.partitions.values()]
+        return Released(records, min((progress.watermark for progress in own + others), default=0.0))
+
+    def _take(self, slowest_other: float, most_ahead: int, most: int, now: float) -> list[Records]:
+        partitions = self.partitions
+        leaders = [place for place in partitions if self._labels_lead and place.topic != self._event_topic]
+        slowest = dict.fromkeys(partitions, slowest_other)
+        if leaders:
+            backlogs = [p.next_time for at, p in partitions.items() if at not in leaders and p.behind]
+            slowest |= dict.fromkeys(leaders, min([slowest_other, *backlogs]))
+        counts, horizon = {}, math.inf
+        for place, partition in partitions.items():
+            count = min(partition.allowance(slowest[place], most_ahead), most // len(partitions) + 1)
+            counts[place] = count
+            if count < partition.size or partition.more_to_fetch:
+                horizon = min(horizon, partition.time_after(count))
+        parts = []
+        for place, partition in partitions.items():
+            leads = place in leaders
+            if count := counts[place] if leads else min(counts[place], partition.count_until(horizon)):
+                records = partition.release(count, slowest[place], now)
+                parts.append(records._replace(order=np.zeros(count)) if leads else records)
+        return parts
+
+    def _advance(self, survey: Survey) -> None:
+        """An idle partition, read to its end, has nothing older than the events that came before that end."""
+        event_time = survey.event_time
+        for place, partition in self.partitions.items():
+            if place.topic == self._event_topic and partition.offset <= survey.ends.get(place, -1):
+                event_time = max(event_time, partition.progress.latest)
+        for place, partition in self.partitions.items():
+            idle = place in survey.idle and partition.offset >= survey.ends[place] and not partition.size
+            progress = partition.progress
+            progress.watermark = max(progress.watermark, partition.next_time, event_time if idle else 0.0)
+            progress.behind = partition.behind
+
+
+def _last_time(records: Records, default: float) -> float:
+    known = records.times[records.times > -np.inf]
+    return float(known[-1]) if len(known) else default

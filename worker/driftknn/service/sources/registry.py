@@ -1,0 +1,84 @@
+"""The schema registry's client. It tells a schema that is unknown from a registry that does not answer.
+
+This module needs the `registry` extra.
+"""
+
+import re
+import struct
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+from urllib.parse import unquote
+
+from confluent_kafka import Message
+from confluent_kafka.schema_registry import SchemaRegistryClient, dual_schema_id_deserializer
+from confluent_kafka.schema_registry.common.serde import SchemaId
+from confluent_kafka.schema_registry.error import SchemaRegistryError
+from confluent_kafka.serialization import MessageField, SerializationContext, SerializationError
+
+from driftknn.core.errors import InputError, Reason, Rejected
+from driftknn.service.records import headers_of
+from driftknn.service.sources.errors import RegistryUnavailable
+
+T = TypeVar("T")
+
+_DEFAULTS = {"timeout": 5, "max.retries": 0}
+"""The client would wait without a limit, and retry. The source does its own waiting, and can be stopped."""
+_NUMBERS = re.compile(r"timeout|cache\..*|max\.retries|retries\..*")
+_SECRET = re.compile(r"password|secret|token$|user\.info")
+_LOGIN_IN_URL = re.compile(r"://([^/]*)@")
+_NOT_FOUND = {40401, 40402, 40403}
+"""The registry's codes for an unknown subject, version and schema. A wrong URL gives a 404 without them."""
+
+
+class Registry(SchemaRegistryClient):
+    """Its look-ups raise `Rejected` for an unknown schema, and `RegistryUnavailable` for any other fault."""
+
+    def __init__(self, properties: Mapping[str, Any]) -> None:
+        logins = [str(value) for name, value in properties.items() if _SECRET.search(name)]
+        logins += [login for value in properties.values() for login in _LOGIN_IN_URL.findall(str(value))]
+        secrets = {part for login in logins for part in (login, login.partition(":")[2]) if part}
+        self._secrets = sorted(secrets | set(map(unquote, secrets)), key=len, reverse=True)
+        self.url = self._redact(properties.get("url"))
+        try:
+            numbers = {name: float(value) for name, value in properties.items() if _NUMBERS.fullmatch(name)}
+            super().__init__({**_DEFAULTS, **properties, **numbers})
+        except (ValueError, TypeError, OSError) as error:
+            raise InputError(f"[registry] in the config file: {self._redact(error)}") from None
+
+    def get_schema(self, schema_id: int, *args: Any, **options: Any) -> Any:
+        return self._look_up(super().get_schema, schema_id, *args, **options)
+
+    def get_schema_by_guid(self, guid: str, *args: Any, **options: Any) -> Any:
+        return self._look_up(super().get_schema_by_guid, guid, *args, **options)
+
+    def get_version(self, subject_name: str, *args: Any, **options: Any) -> Any:
+        """The deserializers call this for a schema that another one refers to."""
+        return self._look_up(super().get_version, subject_name, *args, **options)
+
+    def schema_type_of(self, message: Message) -> str:
+        """AVRO, JSON or PROTOBUF: the type of the schema with which the record was written."""
+        found = SchemaId("AVRO")  # the id is framed alike for every type
+        context = SerializationContext(message.topic() or "", MessageField.VALUE, headers_of(message))
+        try:
+            dual_schema_id_deserializer(message.value() or b"", context, found)
+        except (SerializationError, struct.error, ValueError):
+            raise Rejected(Reason.MALFORMED, "the record has no schema's id") from None
+        schema = self.get_schema_by_guid(str(found.guid)) if found.id is None else self.get_schema(found.id)
+        return str(schema.schema_type or "AVRO")
+
+    def _look_up(self, request: Callable[..., T], schema: object, *args: Any, **options: Any) -> T:
+        try:
+            return request(schema, *args, **options)
+        except Exception as error:  # noqa: BLE001 - HTTP, TLS and each kind of login have errors of their own
+            if isinstance(error, SchemaRegistryError) and error.error_code in _NOT_FOUND:
+                raise Rejected(
+                    Reason.MALFORMED, f"the registry does not have the schema {schema!r}"
+                ) from None
+            cause = self._redact(f"{type(error).__name__}: {error}")[:300]
+            raise RegistryUnavailable(f"the schema registry at {self.url} gave no schema ({cause})") from None
+
+    def _redact(self, text: object) -> str:
+        shown = str(text)
+        for secret in self._secrets:
+            shown = shown.replace(secret, "***")
+        return shown
