@@ -11,6 +11,7 @@ from benchmarks.report import add_selection, argument_parser
 NAMES = (
     "kernel",
     "service",
+    "sources",
     "latency",
     "backlog",
     "failover",

@@ -115,7 +115,7 @@ class Surveyor:
         reached = event_time((progress[p] for p in places if p.topic == self._source.topic), time.time())
         ends, now = offsets_at(self._connection, consumer, places, OFFSET_END), time.monotonic()
         for place, end in ends.items():
-            if self._grown_at.setdefault(place, (end, now - IDLE_SECONDS))[0] != end:
+            if self._grown_at.setdefault(place, (0, now - IDLE_SECONDS))[0] != end:
                 self._grown_at[place] = end, now
         idle = {place for place in ends if now - self._grown_at[place][1] >= IDLE_SECONDS}
         return Survey(progress, reached, ends, idle)
