@@ -23,7 +23,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 M = TypeVar("M", bound=BaseModel)
 Values = Mapping[str, Any]
 
-TABLES = ("kafka", "streams")
+TABLES = ("kafka", "registry", "sources", "streams")
 """The tables of a config file. Its other keys are options."""
 
 _CLICK_TYPES: dict[object, click.ParamType[Any]] = {
@@ -161,6 +161,12 @@ def config_table(name: str) -> dict[str, Any]:
     return dict(click.get_current_context().meta.get(f"driftknn.{name}", {}))
 
 
+def config_folder() -> Path:
+    """Where the running command's config file is. Relative paths in its tables start from there."""
+    folder: Path = click.get_current_context().meta.get("driftknn.folder", Path())
+    return folder
+
+
 def _all_config_keys() -> set[str]:
     """The config keys of all commands. They share one file, so a key is an error only if none knows it."""
     from driftknn_cli.main import COMMANDS
@@ -182,6 +188,7 @@ def _load_config(ctx: click.Context, param: click.Parameter, path: Path | None) 
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}") from None
+    ctx.meta["driftknn.folder"] = path.parent
     ours, defaults = _keys(ctx.command), dict[str, object]()
     for written, value in document.items():
         key = written.lower().replace("-", "_")

@@ -328,3 +328,50 @@ tests:
               summary: No worker is ready, so nothing is predicted.
               runbook_url: docs/monitoring.md#driftknnnoworkerready
       - {alertname: DriftknnNoWorkerReady, eval_time: 28m, exp_alerts: [*none]}
+
+  - name: one source goes wrong after 20 minutes, beside one that works off a backlog
+    interval: 1m
+    input_series:
+      - {series: 'driftknn_source_ready{job="driftknn", instance="a", source="bad"}', values: 1x20 0x40}
+      - {series: 'driftknn_source_ready{job="driftknn", instance="b", source="bad"}', values: 1x60}
+      - {series: 'driftknn_source_ready{job="driftknn", instance="a", source="good"}', values: 1x25 0 1x34}
+      - {series: 'driftknn_source_events_total{job="driftknn", source="bad"}', values: 0+6000x60}
+      - {series: 'driftknn_source_events_total{job="driftknn", source="good"}', values: 0+6000x60}
+      - {series: 'driftknn_source_lag_records{job="driftknn", source="bad"}', values: 0x19 0+1000x40}
+      - {series: 'driftknn_source_lag_records{job="driftknn", source="good"}', values: 900000-5000x60}
+      - {series: 'driftknn_source_refusals_total{job="driftknn", source="bad"}', values: 0x20 0+600x40}
+      - {series: 'driftknn_source_refusals_total{job="driftknn", source="good"}', values: 0+6x60}
+      - {series: 'driftknn_source_field_absent{job="driftknn", source="bad", field="shop.knid"}', values: _x20 1x40}
+    alert_rule_test:
+      - {alertname: DriftknnSourceWaiting, eval_time: 20m}
+      - alertname: DriftknnSourceWaiting
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {job: driftknn, source: bad, severity: critical}
+            exp_annotations:
+              summary: The source bad is not reading its topics.
+              runbook_url: docs/monitoring.md#driftknnsourcewaiting
+      - {alertname: DriftknnSourceLagGrowing, eval_time: 30m}
+      - alertname: DriftknnSourceLagGrowing
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: {job: driftknn, source: bad, severity: warning}
+            exp_annotations:
+              summary: The source bad is 27273 records behind, and falling further.
+              runbook_url: docs/monitoring.md#driftknnsourcelaggrowing
+      - {alertname: DriftknnSourceRefusing, eval_time: 20m}
+      - alertname: DriftknnSourceRefusing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {job: driftknn, source: bad, severity: warning}
+            exp_annotations:
+              summary: The source bad refuses more than one record in a hundred.
+              runbook_url: docs/monitoring.md#driftknnsourcerefusing
+      - {alertname: DriftknnSourceFieldAbsent, eval_time: 30m}
+      - alertname: DriftknnSourceFieldAbsent
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {job: driftknn, source: bad, field: shop.knid, severity: warning}
+            exp_annotations:
+              summary: No record of the source bad has had the field shop.knid.
+              runbook_url: docs/monitoring.md#driftknnsourcefieldabsent

@@ -39,11 +39,18 @@ def main():
             if not verdict.exact:
                 sys.exit(f"NOT exactly once: {verdict}")
             shutil.rmtree(folder)
-            figures = (brokers, len(share), verdict.messages, verdict.expected, verdict.aborted)
+            figures = (
+                brokers,
+                len(share),
+                verdict.messages,
+                verdict.events,
+                verdict.expected,
+                verdict.aborted,
+            )
             figures += (verdict.lost, verdict.twice, verdict.different, round(time.monotonic() - began))
             lines.append("| " + " | ".join(f"{figure:,}" for figure in figures) + " |")
-    print("| brokers | faults | messages | outputs | aborted | lost | twice | different | seconds |")
-    print("|--:" * 9 + "|", *lines, sep="\n")
+    print("| brokers | faults | messages | events | outputs | aborted | lost | twice | different | seconds |")
+    print("|--:" * 10 + "|", *lines, sep="\n")
     print("\n" + "; ".join(f"{name}: {count}" for name, count in Counter(names).most_common()))
 
 

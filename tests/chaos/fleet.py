@@ -2,14 +2,15 @@
 
 import itertools
 import time
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
 from confluent_kafka.admin import NewPartitions
 
-from driftknn.service.commit import TRANSACTION_TIMEOUT_MS
-from tests.support import faulty_worker, topics
+from driftknn.service.transactions import TRANSACTION_TIMEOUT_MS
+from tests.chaos import source_traffic
+from tests.support import events, faulty_worker, topics
 from tests.support.processes import WorkerProcess, http_get, wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -28,7 +29,11 @@ class Fleet:
     def __init__(self, cluster, folder, rng, transactions=True):
         self._cluster, self._folder, self._rng, self._transactions = cluster, folder, rng, transactions
         self._starts = itertools.count()
-        self.workers, self.traffic = {}, None
+        self.workers, self.traffic, self.source_traffic = {}, None, None
+        events.create(cluster.bootstrap, {source_traffic.EVENTS: 3, source_traffic.LABELS: 2})
+        self._config = events.config_file(
+            folder / "c.toml", sources={source_traffic.NAME: source_traffic.SOURCE}
+        )
         for slot in range(3):
             self._start(slot)
 
@@ -66,6 +71,12 @@ class Fleet:
         slot = self._trap("kill", step)
         self.workers[slot].wait()
         self._start(slot)
+
+    def kill_in_source_commit(self):
+        self.kill_in_commit(f"source-{self._rng.choice(faulty_worker.SOURCE_STEPS)}")
+
+    def freeze_in_source_commit(self):
+        self._thaw(self.workers[self._trap("stop", f"source-{self._rng.choice(faulty_worker.SOURCE_STEPS)}")])
 
     def terminate(self):
         slot = self._any()
@@ -120,7 +131,10 @@ class Fleet:
     def _broker_down(self):
         """A lone broker's restart can cut producers off for good, so they send a burst and then wait."""
         node = self._rng.choice(self._cluster.nodes)
-        with self.traffic.paused_after_burst() if len(self._cluster.nodes) == 1 else nullcontext():
+        with ExitStack() as stack:
+            if len(self._cluster.nodes) == 1:
+                stack.enter_context(self.source_traffic.paused())
+                stack.enter_context(self.traffic.paused_after_burst())
             self._rng.choice([self._cluster.stop, self._cluster.kill])(node)
             yield node
             self._cluster.start(node)
@@ -139,8 +153,10 @@ class Fleet:
 
     def delete_input(self):
         """Waits until all input is handled, since unread input would be lost with the topic."""
-        with self.traffic.paused():
-            topics.delete(topics.admin_of(self._cluster.bootstrap), f"{PREFIX}.input")
+        with self.source_traffic.paused():
+            self.source_traffic.wait_until_read(self.check)
+            with self.traffic.paused():
+                topics.delete(topics.admin_of(self._cluster.bootstrap), f"{PREFIX}.input")
 
     def delete_state(self):
         """Deletes the state while every worker holds its streams, and waits until all are saved again."""
@@ -197,7 +213,7 @@ class Fleet:
 
     def _worker(self, instance_id, slot, number):
         return WorkerProcess(
-            *(self._cluster.bootstrap, PREFIX, "--threads", 1),
+            *(self._cluster.bootstrap, PREFIX, "--threads", 1, *self._config),
             *("-X", f"session.timeout.ms={SESSION_SECONDS * 1000}"),
             instance_id=instance_id,
             program=faulty_worker.program(self._folder / f"trap-{slot}", self._transactions),
@@ -212,6 +228,8 @@ FAULTS = {
     "SIGTERM": Fleet.terminate,
     "SIGSTOP, then SIGCONT": Fleet.freeze,
     "SIGSTOP inside a commit": Fleet.freeze_in_commit,
+    "kill -9 inside a source's commit": Fleet.kill_in_source_commit,
+    "SIGSTOP inside a source's commit": Fleet.freeze_in_source_commit,
     "a join during a restore": Fleet.join_during_restore,
     "a broker restart": Fleet.restart_broker,
     "a slow broker restart": Fleet.restart_broker_slowly,

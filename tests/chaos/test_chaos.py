@@ -10,6 +10,7 @@ def test_every_output_comes_exactly_once_under_every_fault(tmp_path):
     verdict = run([*FAULTS.values(), kill_between_outputs_and_state], tmp_path, seed=1)
     assert verdict.exact, verdict
     assert verdict.expected > 500
+    assert verdict.events > 500
     assert verdict.aborted > 0, "no fault met an open transaction"
 
 

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from driftknn.core.errors import Reason
-from driftknn.service.monitoring.metric_defs import SERVICE_METRICS, STREAM_METRICS
+from driftknn.service.monitoring.metric_defs import SERVICE_METRICS, SOURCE_METRICS, STREAM_METRICS
 from driftknn.service.settings import ServiceSettings
 from tests.deploy.files import DASHBOARDS, ROOT, RULES, compose_services, mounted, panels, run
 from tests.deploy.image import instructions
@@ -15,7 +15,7 @@ from tests.deploy.image import instructions
 MONITORING = (ROOT / "docs/monitoring.md").read_text()
 METRICS = {
     f"driftknn_{name}" + "_total" * (metric.kind == "counter"): metric
-    for name, metric in (STREAM_METRICS | SERVICE_METRICS).items()
+    for name, metric in (STREAM_METRICS | SERVICE_METRICS | SOURCE_METRICS).items()
 }
 
 

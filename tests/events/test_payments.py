@@ -30,7 +30,7 @@ class Run:
         self.workers = [self._start_worker(*self._config, "--threads=1", ready=False) for _ in range(count)]
 
     def send_events(self):
-        events.produce(self.bootstrap, self.events, self.payments.events + self.payments.later_events())
+        events.produce(self.bootstrap, self.events, self.payments.events)
 
     def send_labels(self, labels=None):
         events.produce(self.bootstrap, self.labels, self.payments.chargebacks if labels is None else labels)
@@ -45,6 +45,7 @@ class Run:
         """Returns the outputs."""
         truth, honest = self.payments.truth, len(self.payments.truth) - len(self.payments.chargebacks)
         self.wait_until_read(self.events, self.labels)
+        events.produce(self.bootstrap, self.events, self.payments.later_events())
         self.workers[0].wait_until(lambda: self.total("labels", outcome="defaulted") >= honest, 120)
         topics.wait_until_handled(self.bootstrap, self.prefix)
 

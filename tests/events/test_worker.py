@@ -68,10 +68,8 @@ def test_each_event_gets_one_record_with_its_own_key_from_each_source(shop, boot
     worker = shop.start(shop.source() | shop.source("wide"), streams={"wide": {"k": 100}})
     shop.order(range(100))
     shop.settle("s", "wide")
-    assert shop.outputs()[0] == {
-        **{"version": 1, "stream": "s", "id": 0},
-        **{"prediction": None, "confidence": None, "labelled_rows": 0},
-    }
+    unanswered = {"prediction": None, "confidence": None, "labelled_rows": 0}
+    assert shop.outputs()[0] == {"version": 1, "stream": "s", "id": 0, **unanswered}
 
     shop.label(range(50))
     shop.label(range(50, 100), as_id=str)

@@ -4,7 +4,7 @@ import json
 from contextlib import closing
 
 import orjson
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import NewTopic
 
 from driftknn.kafka.topics import source_group
@@ -62,7 +62,10 @@ def wait_until_read(bootstrap, prefix, source, *names, watermark=0, timeout=120,
     def read():
         meanwhile()
         ends = {(name, number): end for name in names for number, end in topics.ends(admin, name).items()}
-        offsets = consumer.committed([TopicPartition(*place) for place in ends], timeout)
+        try:
+            offsets = consumer.committed([TopicPartition(*place) for place in ends], timeout)
+        except KafkaException:  # a new cluster has no coordinator yet
+            return False
         return all(
             each.offset >= ends[each.topic, each.partition]
             and Progress.decode(each.metadata).watermark >= watermark

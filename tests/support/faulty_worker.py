@@ -16,9 +16,12 @@ from confluent_kafka import KafkaError, KafkaException
 from driftknn.service import worker
 from driftknn.service.commit import Committer
 from driftknn.service.embedded import PlainCommitter
+from driftknn.service.sources.writer import SourceWriter
 from driftknn_cli.main import main
 
 STEPS = ("begin", "outputs", "state", "offsets", "commit", "committed")
+SOURCE_STEPS = ("offsets", "commit", "committed")
+"""A source's commit has these, which the file names as "source-offsets" and so on."""
 
 ACTIONS = {
     "kill": signal.SIGKILL,
@@ -32,8 +35,8 @@ ACTIONS = {
 
 
 class TrappedProducer:
-    def __init__(self, producer, trap):
-        self._producer, self._trap = producer, trap
+    def __init__(self, producer, trap, kind):
+        self._producer, self._trap, self._kind = producer, trap, kind
         self._lock = threading.Lock()  # the offsets are sent by another thread than the state
 
     def __getattr__(self, name):
@@ -69,7 +72,7 @@ class TrappedProducer:
     def _trigger(self, step):
         with self._lock:
             words = self._trap.read_text().split() if self._trap.exists() else []
-            if words[:1] != [step]:
+            if words[:1] != [self._kind + step]:
                 return
             self._producer.flush(2)  # what came before the fault has reached the broker
             self._trap.unlink()
@@ -97,9 +100,15 @@ def program(trap, transactions=True):
     return [sys.executable, "-m", __name__, trap, *["--no-transactions"] * (not transactions)]
 
 
+def _set_trap(writer, trap, kind):
+    real = writer._new_producer
+    writer._new_producer = lambda self, properties: TrappedProducer(real(self, properties), trap, kind)
+
+
 if __name__ == "__main__":
-    trap_file, real = Path(sys.argv.pop(1)), Committer._new_producer
-    Committer._new_producer = lambda self, properties: TrappedProducer(real(self, properties), trap_file)
+    trap_file = Path(sys.argv.pop(1))
+    _set_trap(Committer, trap_file, "")
+    _set_trap(SourceWriter, trap_file, "source-")
     if sys.argv[1] == "--no-transactions":
         del sys.argv[1]
         worker.KAFKA = worker.KAFKA._replace(committer=NoTransactions)

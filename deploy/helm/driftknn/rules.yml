@@ -193,3 +193,42 @@ groups:
         annotations:
           summary: No worker is ready, so nothing is predicted.
           runbook_url: docs/monitoring.md#driftknnnoworkerready
+
+  - name: driftknn-sources
+    rules:
+      - alert: DriftknnSourceWaiting
+        # One worker that waits may hold partitions back, so any is enough.
+        expr: min by (job, source) (driftknn_source_ready{job="driftknn"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: 'The source {{ $labels.source }} is not reading its topics.'
+          runbook_url: docs/monitoring.md#driftknnsourcewaiting
+
+      - alert: DriftknnSourceLagGrowing
+        expr: |
+          avg_over_time(sum by (job, source) (driftknn_source_lag_records{job="driftknn"})[5m:30s])
+            > 1000 + 30 * sum by (job, source) (rate(driftknn_source_events_total{job="driftknn"}[5m]))
+          and deriv(sum by (job, source) (driftknn_source_lag_records{job="driftknn"})[10m:30s]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The source {{ $labels.source }} is {{ printf "%.0f" $value }} records behind, and falling further.'
+          runbook_url: docs/monitoring.md#driftknnsourcelaggrowing
+
+      - alert: DriftknnSourceRefusing
+        expr: |
+          sum by (job, source) (increase(driftknn_source_refusals_total{job="driftknn"}[10m]))
+            > 10 + 0.01 * sum by (job, source) (increase(driftknn_source_events_total{job="driftknn"}[10m]))
+        labels: {severity: warning}
+        annotations:
+          summary: 'The source {{ $labels.source }} refuses more than one record in a hundred.'
+          runbook_url: docs/monitoring.md#driftknnsourcerefusing
+
+      - alert: DriftknnSourceFieldAbsent
+        expr: max by (job, source, field) (driftknn_source_field_absent{job="driftknn"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: 'No record of the source {{ $labels.source }} has had the field {{ $labels.field }}.'
+          runbook_url: docs/monitoring.md#driftknnsourcefieldabsent

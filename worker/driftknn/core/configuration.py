@@ -85,6 +85,10 @@ class Configuration:
         for predictor in self._predictors.values():
             predictor.score_trials(lines, codes)
 
+    def forget_columns(self) -> None:
+        for predictor in self._predictors.values():
+            predictor.forget_columns()
+
     def save(self) -> State:
         return {"pinned": self.pinned, "full": self.full and self.full.save()}
 

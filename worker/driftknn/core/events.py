@@ -23,6 +23,10 @@ class NewBatch:
     ids: list[Name] | None = None
     labels: Sequence[Name | None] | None = None
     time: float | None = None
+    from_source: bool = False
+    """A source's batch does not move the clock, and its columns replace the stream's."""
+    keys: Sequence[bytes | None] = ()
+    """The Kafka keys of a source's events, for its output records. The stream does not use them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +37,15 @@ class NewLabels:
     batch: Name | None = None
     ids: list[Name] | None = None
     time: float | None = None
+    from_source: bool = False
+    """A source's labels do not move the clock."""
+
+
+@dataclass(frozen=True, slots=True)
+class Watermark:
+    """The stream's source has sent every event and every label from before `time`."""
+
+    time: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +69,7 @@ class Reset:
     pass
 
 
-Event: TypeAlias = NewBatch | NewLabels | Tick | Configure | Reset
+Event: TypeAlias = NewBatch | NewLabels | Watermark | Tick | Configure | Reset
 
 
 @dataclass(slots=True)

@@ -108,6 +108,10 @@ class Labelling:
         slots = join.by_ids(table, ids, batch, self._learner.waiting.first())
         if join.all_unlabelled(table, slots):
             return self._use(slots, labels, at_once=False, all_first=True)
+        if event.from_source and (retyped := unused.type_hints(table, _only(ids, slots == join.NO_ROW))):
+            # A user's two topics need not agree on whether an id is a number.
+            ids = [unused.of_other_type(each) if each in retyped else each for each in ids]  # type: ignore[misc]
+            return self._label_by_id(NewLabels(labels, event.batch, ids), batch)
         usable = join.usable(table, slots)
         lost, hints = ~usable, dict[Name, str]()
         if batch is None and (is_early := slots == join.NO_ROW).any():
@@ -217,9 +221,15 @@ class Labelling:
             self._counts["labels_repeated" if label == held.label else "labels_corrected"] += 1
         self.early.hold(row_id, label, self._clock.stamp)
 
-    def use_early(self, batch: Ints, ids: list[Name]) -> Results:
+    def use_early(self, batch: Ints, ids: list[Name], from_source: bool) -> Results:
         """Give the rows of a new batch, once it is predicted, the labels that were held for them."""
         learner, held = self._learner, self.early.by_id
+        if from_source and type(ids[0]) is not type(self.early.oldest().id):
+            own, others = set(ids), map(unused.of_other_type, ids)
+            ids = [
+                other if each not in held and other is not None and other not in own else each
+                for each, other in zip(ids, others, strict=True)
+            ]
         places = [place for place, row_id in enumerate(ids) if row_id in held]
         if not places:
             return []

@@ -65,9 +65,10 @@ class Learner:
 
     # 1. Admit: check the rows, and only then take them in.
 
-    def admit(self, rows: Rows, advice: str) -> Admitted:
+    def admit(self, rows: Rows, advice: str, new_columns: bool = False) -> Admitted:
         """Check a batch against the columns and the limits. `advice` ends an error about the columns."""
-        schema, values = (self.schema or Schema(rows.kinds, rows.columns)).conform(rows, advice)
+        known = None if new_columns else self.schema
+        schema, values = (known or Schema(rows.kinds, rows.columns)).conform(rows, advice)
         self.config.check(schema)
         if (work := self._work(*values.shape)) > self.limits.max_work:
             self.limits.check("max_work", work, "steps of search for a batch")

@@ -76,6 +76,28 @@ class Schema:
         found = [f"{how}: {listed(names)}" for how, names in differences.items() if names]
         return f"the columns changed ({'; '.join(found)})" if found else None
 
+    def fits(self, rows: Rows) -> bool:
+        """Whether `conform` takes these rows."""
+        try:
+            self.conform(rows, "")
+        except Rejected:
+            return False
+        return True
+
+    def select(self, rows: Rows) -> Rows:
+        """The rows in these named columns. One that they lack, or have as another kind, is missing."""
+        values = rows.values
+        if rows.columns != self.columns or rows.kinds != self.kinds:
+            places = {
+                column: place
+                for place, column in enumerate(zip(rows.columns or (), rows.kinds, strict=False))
+            }
+            values = np.full((len(values), len(self.kinds)), np.nan)
+            for place, column in enumerate(zip(self.names, self.kinds, strict=True)):
+                if column in places:
+                    values[:, place] = rows.values[:, places[column]]
+        return Rows(values, self.kinds, self.columns, rows.gaps or values is not rows.values)
+
     def order_of(self, columns: tuple[str, ...] | None) -> list[int] | None:
         """Where each of the stream's columns is among `columns`, or None if they are in place already."""
         if columns is None or self.columns is None or columns == self.columns:

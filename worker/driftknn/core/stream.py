@@ -14,6 +14,7 @@ from driftknn.core.labels.clock import Clock
 from driftknn.core.labels.cold_start import ColdStart
 from driftknn.core.learner import Admitted, Learner
 from driftknn.core.memory import pages
+from driftknn.core.memory.column_change import ColumnChange
 from driftknn.core.memory.records import BYTES, LABELLED, REPLACED, WAITING
 from driftknn.core.memory.table import Unsaved
 from driftknn.core.quality.coverage import Coverage
@@ -63,6 +64,9 @@ class Stream:
             self._labelling.check(event)
             self.reservation.cover(0, self.learner.config.predictor, self.learner.schema)
             results = self._pass_time(event, sent) + self._labelling.on_labels(event)
+        elif isinstance(event, events.Watermark):
+            self._take_back_times(self.clock.follow_source(sent, watermark=event.time))
+            results = self._labelling.end_timeouts()
         elif isinstance(event, events.Tick):
             if (event.messages, event.since) != (self.clock.messages, self.clock.idle_since):
                 return []  # a message came meanwhile, so the stream was not idle
@@ -98,13 +102,18 @@ class Stream:
     # A batch is admitted, predicted, and left to wait. Labels that it has already are then used.
 
     def _on_batch(self, event: events.NewBatch, sent: float) -> Results:
-        learner, labelling = self.learner, self._labelling
-        rows = learner.admit(event.rows, _OTHER_COLUMNS)
+        learner = self.learner
+        new_columns = event.from_source and learner.schema is not None and not learner.schema.fits(event.rows)
+        rows = learner.admit(event.rows, _OTHER_COLUMNS, new_columns)
         if event.labels is not None:
             learner.check_labels(event.labels, len(rows.values))
-        if learner.schema is None:
+        if learner.schema is None or new_columns:
             self.reservation.update(learner.config.predictor, rows.schema, len(rows.values))
         self.reservation.cover(len(rows.values), learner.config.predictor, rows.schema)
+        if new_columns:
+            self._change_columns(rows.schema)
+        labelling = self._labelling
+        self.clock.leave_source_if_gone(sent)
         results = self._pass_time(event, sent)
         slots = join.find_batch(learner.table, event.batch)
         if self._is_repeat(event, rows, slots):
@@ -112,10 +121,12 @@ class Stream:
         else:
             if slots is not None:
                 self._supersede(slots)
-            slots = learner.receive(rows, event.batch, event.ids, self.clock.stamp)
+            # A source's partitions are not in step, and the times of the table's rows must never fall.
+            time = max(self.clock.stamp, learner.table.latest_time)
+            slots = learner.receive(rows, event.batch, event.ids, time)
             results += self._predict(event, rows, slots)
             if event.ids is not None and self.early:
-                results += labelling.use_early(slots, event.ids)
+                results += labelling.use_early(slots, event.ids, event.from_source)
         if event.labels is not None:
             results += labelling.label_batch(events.NewLabels(event.labels, event.batch), slots, at_once=True)
         return results
@@ -130,6 +141,19 @@ class Stream:
         if line is not None and not is_repeat:
             self.digests.remove(line)
         return is_repeat
+
+    def _change_columns(self, schema: Schema) -> None:
+        """The stream is saved, and restored with other columns. An added column is missing in every row."""
+        learner, early = self.learner, self.early
+        assert learner.schema is not None
+        assert learner.first_batch is not None
+        change = ColumnChange(learner.schema, schema)
+        learner.config.forget_columns()
+        profile, head = self.save_profile() | {"schema": schema.save()}, self.save_head()
+        first, rows = change.first_batch(learner.first_batch), change.pages(learner.table)
+        held = [(number, early.save_page(number)) for number in early.pages]
+        digests = [(number, self.digests.save_page(number)) for number in self.digests.pages]
+        self.restore(profile, head | {"drift": DriftMeter().save()}, first, rows, held, digests)
 
     def _supersede(self, batch: Ints) -> None:
         """Another batch has come with this one's id."""
@@ -156,6 +180,18 @@ class Stream:
     # Time passes before a message is used, so that a backlog gives the same labels as live traffic.
 
     def _pass_time(self, event: events.NewBatch | events.NewLabels, sent: float) -> Results:
+        learner = self.learner
+        if event.from_source:
+            self._take_back_times(self.clock.follow_source(sent, stamp=event.time or 0.0))
+        else:
+            self._observe(event, sent)
+        if not (learner.config.timeout or self.early or learner.waiting.labelled):
+            return []
+        results = self._labelling.end_timeouts()
+        self._forget()
+        return results
+
+    def _observe(self, event: events.NewBatch | events.NewLabels, sent: float) -> None:
         learner, clock, time = self.learner, self.clock, event.time
         if isinstance(event, events.NewBatch):
             clock.follows_own_times = time is not None
@@ -168,11 +204,6 @@ class Stream:
             table, first, clock.refuted_from = learner.table, clock.refuted_from, None
             slots = np.arange(table.slot_at("seq", first), table.slot_after("time", clock.now))
             table.update(slots, time=clock.now)
-        if not (learner.config.timeout or self.early or learner.waiting.labelled):
-            return []
-        results = self._labelling.end_timeouts()
-        self._forget()
-        return results
 
     def _take_back_times(self, latest: float | None) -> None:
         if latest is not None:
@@ -185,6 +216,13 @@ class Stream:
 
     def next_deadline(self) -> float | None:
         """When, by the stream's clock, it next has something to do even if no message comes."""
+        deadline = self._next_deadline()
+        needs_watermark = (
+            self.clock.source_sent is not None and deadline is not None and deadline > self.clock.now
+        )
+        return None if needs_watermark else deadline
+
+    def _next_deadline(self) -> float | None:
         learner, deadline = self.learner, self._labelling.next_deadline()
         if not (learner.waiting.unpredicted and learner.can_predict):
             return deadline

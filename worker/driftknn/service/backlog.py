@@ -4,6 +4,7 @@ librdkafka keeps one queue for all partitions, in which a burst on one would hol
 moved here as they come, the partitions get equal time, and one that is far enough ahead is paused.
 """
 
+import time
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -45,6 +46,7 @@ class Backlog:
         """The queues that have records."""
         self._bytes, self._recent_size = 0, float(_MAX_BYTES)
         self._least_used = 0.0
+        self._held_until: dict[int, float] = {}
 
     def __bool__(self) -> bool:
         return bool(self._busy)
@@ -57,7 +59,7 @@ class Backlog:
 
     def add(self, record: InputRecord) -> None:
         queue, size = self._queues.get(record.partition), _size(record)
-        if queue is None or record.offset < queue.next_offset:
+        if queue is None or record.offset < queue.next_offset or record.partition in self._held_until:
             return
         if not queue.records:  # a partition earns no extra time by being idle
             queue.seconds_used = max(queue.seconds_used, self._least_used)
@@ -68,7 +70,7 @@ class Backlog:
         self._recent_size = max(size, self._recent_size / 2)
 
     def mark_end(self, partition: int, offset: int) -> None:
-        if queue := self._queues.get(partition):
+        if (queue := self._queues.get(partition)) and partition not in self._held_until:
             queue.end = offset
 
     def caught_up(self) -> dict[int, int]:
@@ -93,6 +95,22 @@ class Backlog:
             del self._busy[partition]
         if len(self._queues) > 1:
             self._pause_if_ahead(partition, queue)
+
+    def hold(self, partition: int, seconds: float) -> None:
+        """Drop the partition's records, which would take the others' room, and fetch them again later."""
+        queue = self._busy.pop(partition)
+        queue.next_offset, queue.end = queue.records[0].offset, None
+        self._bytes -= sum(map(_size, queue.records))
+        queue.records.clear()
+        self._set_paused(partition, queue, True)
+        self._held_until[partition] = time.monotonic() + seconds
+
+    def end_holds(self) -> None:
+        for partition in [each for each, until in self._held_until.items() if until < time.monotonic()]:
+            del self._held_until[partition]
+            queue = self._queues[partition]
+            self._set_paused(partition, queue, False)
+            self._consumer.seek(TopicPartition(self._topic, partition, queue.next_offset))
 
     def close(self) -> None:
         """Resume every partition, since librdkafka would keep it paused in the next assignment."""

@@ -15,7 +15,6 @@ from driftknn.service.duplicate_id import ProcessIdentity
 from driftknn.service.monitoring.health import Health
 from driftknn.service.stream_store import StreamStore
 from driftknn.service.topic_manager import TopicManager
-from driftknn.service.transactions import CommitFailed as CommitFailed
 from driftknn.service.transactions import TransactionalProducer
 
 _SMALL_COMMIT_BYTES, _SMALL_COMMIT_ROWS = MIB, 10_000

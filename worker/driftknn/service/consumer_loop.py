@@ -15,7 +15,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from driftknn.kafka.connection import CONSUMER, STUCK_SECONDS, Connection
 from driftknn.kafka.timeouts import Call, Steps
-from driftknn.service.commit import CommitFailed, Committer
+from driftknn.service.commit import Committer
 from driftknn.service.faults import FaultTracker, MessageFailed
 from driftknn.service.monitoring.health import STALLED_SECONDS, Health
 from driftknn.service.monitoring.metrics import Metrics
@@ -24,6 +24,7 @@ from driftknn.service.restore import Restorer
 from driftknn.service.scheduler import Scheduler
 from driftknn.service.stream_store import SaveFailed, StreamStore
 from driftknn.service.topic_manager import TopicManager
+from driftknn.service.transactions import CommitFailed
 
 log = logging.getLogger("driftknn.worker")
 
@@ -34,21 +35,23 @@ _DROPPED = (
     "and --max-memory-bytes, or have rows wait less long (label_timeout)"
 )
 
+GROUP_PROPERTIES: Mapping[str, object] = {
+    "group.protocol": "classic",
+    # Round robin spreads the lowest partitions evenly, and those hold the streams; added ones hold none.
+    # Range lets this worker join a group that still has workers of a release which offered only range.
+    "partition.assignment.strategy": "roundrobin,range",
+    "session.timeout.ms": 8000,
+    "heartbeat.interval.ms": 500,
+    # This also limits a rebalance's wait for lost members, which a restarted broker may never expire.
+    "max.poll.interval.ms": STALLED_SECONDS * 1000,
+    "coordinator.query.interval.ms": 1000,
+    # Short, since a partition that is resumed must wait for the current fetch to end.
+    "fetch.wait.max.ms": 100,
+}
+
 
 class ConsumerLoop:
-    _GROUP_PROPERTIES: Mapping[str, object] = {
-        "group.protocol": "classic",
-        # Round robin spreads the lowest partitions evenly, and those hold the streams; added ones hold none.
-        # Range lets this worker join a group that still has workers of a release which offered only range.
-        "partition.assignment.strategy": "roundrobin,range",
-        "session.timeout.ms": 8000,
-        "heartbeat.interval.ms": 500,
-        # This also limits a rebalance's wait for lost members, which a restarted broker may never expire.
-        "max.poll.interval.ms": STALLED_SECONDS * 1000,
-        "coordinator.query.interval.ms": 1000,
-        # Short, since a partition that is resumed must wait for the current fetch to end.
-        "fetch.wait.max.ms": 100,
-    }
+    _GROUP_PROPERTIES = GROUP_PROPERTIES
 
     def __init__(
         self,
@@ -76,11 +79,12 @@ class ConsumerLoop:
         self._consumer = connection.open(Consumer, {**properties, "enable.partition.eof": True})
         self._consumer.subscribe([connection.topics.input], self._on_assign, self._on_revoke, self._on_revoke)
 
-    def run(self, check: Callable[[], None] = lambda: None) -> None:
-        """Returns when the worker is to stop, or needs a new consumer. `check` is called at every step."""
+    def run(self, *checks: Callable[[], None]) -> None:
+        """Returns when the worker is to stop, or needs a new consumer. Each check is called at every step."""
         while not self._health.stopping.is_set() and not self._must_rejoin:
             self._health.mark_alive()
-            check()
+            for check in checks:
+                check()
             self._with_recovery(self._step)
         if self._health.stopping.is_set() and self._scheduler and self._scheduler.store.pending.offsets:
             self._with_recovery(self._commit)

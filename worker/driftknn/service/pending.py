@@ -24,3 +24,9 @@ class Pending:
         self.outputs[input_partition].append(output)
         self.output_bytes += (size := len(output.value or b""))
         self.stats.counts["output_bytes", output.topic] += size
+
+    def add_outputs(self, input_partition: int, topic: str, outputs: list[OutputRecord], size: int) -> None:
+        """Many records for one topic, whose values have `size` bytes in all."""
+        self.outputs[input_partition] += outputs
+        self.output_bytes += size
+        self.stats.counts["output_bytes", topic] += size

@@ -6,9 +6,10 @@ of the time with one-row messages. The outputs are the same as with one record a
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
-from driftknn.core.errors import Rejected
-from driftknn.core.events import Event, Predicted, Result, Unused
+from driftknn.core.errors import Reason, Rejected
+from driftknn.core.events import Event, NewBatch, Predicted, Result, Unused
 from driftknn.kafka.connection import RECORD_OVERHEAD
 from driftknn.service import dead_letters
 from driftknn.service.faults import FaultTracker, MessageFailed
@@ -16,18 +17,23 @@ from driftknn.service.placement import Misplaced, check_partition, forward
 from driftknn.service.records import InputRecord, OutputRecord
 from driftknn.service.stream_store import StreamStore
 from driftknn.wire.messages import decode
-from driftknn.wire.publishing import encode_result
+from driftknn.wire.publishing import encode_answers, encode_result
 
 _DECODE_SECONDS, _APPLY_SECONDS = 0.002, 0.02
 """The time after which a stage takes no more records. This also bounds the memory held between stages."""
 
+ROLLOUT_SECONDS = 600
+"""A batch of a source that this worker lacks is left this long, as a rollout may be adding the source."""
+
 _Decoded = tuple[str, Event] | Rejected | Misplaced
+_WAIT = Rejected(Reason.SETTINGS, "the batch is left for a worker that has its source")
 
 
 def process(store: StreamStore, records: Sequence[InputRecord], faults: FaultTracker) -> int:
     """Process the first record, and as many more as time allows, into the store's pending work.
 
-    Returns how many. After `MessageFailed` or MemoryError, the store must not be used again.
+    Returns how many, which is 0 if the first must wait for a worker that has its source.
+    After `MessageFailed` or MemoryError, the store must not be used again.
     """
     decoded, applied, clock = [], [], time.monotonic
     try:
@@ -35,6 +41,8 @@ def process(store: StreamStore, records: Sequence[InputRecord], faults: FaultTra
         until = now + _DECODE_SECONDS
         for record in records:
             message = faults.refusal(record) or _decode(store, record)
+            if message is _WAIT:
+                break
             began, now = now, clock()
             decoded.append((record, message, now - began))
             if now > until:
@@ -64,13 +72,25 @@ def _decode(store: StreamStore, record: InputRecord) -> _Decoded:
     """This must not read or change any stream, since earlier records may not have been applied yet."""
     limits = store.settings.limits
     try:
-        return check_partition(store, record) or decode(record.key, record.value, record.content_type, limits)
+        if misplaced := check_partition(store, record):
+            return misplaced
+        name, event = decode(record.key, record.value, record.content_type, limits)
     except Rejected as rejection:
         return rejection.with_traceback(None)
+    if not (isinstance(event, NewBatch) and event.from_source):
+        return name, event
+    # In a rollout, workers with two lists of features write batches. The stream takes its owner's list.
+    if source := store.settings.sources.get(name):
+        return name, replace(event, rows=source.columns.select(event.rows))
+    if abs(time.time() - record.time) < ROLLOUT_SECONDS:
+        return _WAIT
+    return Rejected(Reason.SETTINGS, f"the source {name!r} is not in this worker's config file")
 
 
-def _apply(store: StreamStore, record: InputRecord, message: _Decoded) -> tuple[str, list[Result]] | None:
-    """Returns the stream's name and its results, or None if the record was forwarded or refused."""
+def _apply(
+    store: StreamStore, record: InputRecord, message: _Decoded
+) -> tuple[str, Event, list[Result]] | None:
+    """Returns the stream's name, the event and its results, or None if the record was forwarded or refused."""
     pending, size = store.pending, len(record.value or b"")
     store.advance(record.partition, record.offset + 1)
     pending.input_bytes += size
@@ -83,14 +103,16 @@ def _apply(store: StreamStore, record: InputRecord, message: _Decoded) -> tuple[
         dead_letters.add_refused(pending, store.layout, record, message)
         return None
     try:
-        return message[0], store.apply(record, *message)
+        return *message, store.apply(record, *message)
     except Rejected as rejection:
         dead_letters.add_refused(pending, store.layout, record, rejection)
         return None
 
 
-def _encode(store: StreamStore, record: InputRecord, name: str, results: list[Result]) -> None:
+def _encode(store: StreamStore, record: InputRecord, name: str, event: Event, results: list[Result]) -> None:
     layout = store.layout
+    if isinstance(event, NewBatch) and event.from_source:
+        _answer_events(store, record, name, event, results)
     for result in results:
         if isinstance(result, Unused):
             dead_letters.add_unused(store.pending, layout, record, name, result)
@@ -99,3 +121,18 @@ def _encode(store: StreamStore, record: InputRecord, name: str, results: list[Re
             partition = layout.output_partition(topic, record.key, record.partition)
             for value in encode_result(name, result, layout.max_bytes[topic] - RECORD_OVERHEAD):
                 store.pending.add_output(record.partition, OutputRecord(topic, partition, record.key, value))
+
+
+def _answer_events(
+    store: StreamStore, record: InputRecord, name: str, batch: NewBatch, results: list[Result]
+) -> None:
+    """Each event of a source gets its one record now, even if its row is predicted only later."""
+    topic = store.settings.sources[name].output
+    own = (each for each in results if isinstance(each, Predicted) and each.batch == batch.batch)
+    values = encode_answers(name, batch.ids or (), next(own, None))
+    partition_of = store.layout.output_partition
+    outputs = [
+        OutputRecord(topic, partition_of(topic, key, record.partition), key, value)
+        for key, value in zip(batch.keys, values, strict=True)
+    ]
+    store.pending.add_outputs(record.partition, topic, outputs, sum(map(len, values)))

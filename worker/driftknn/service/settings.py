@@ -1,5 +1,6 @@
 """The worker's options."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -73,6 +74,8 @@ class WorkerSettings:
         for name, settings in self.streams.items():
             own = settings.model_dump().items() - defaults.items()
             options |= {f"streams.{name}.{option}": value for option, value in sorted(own)}
+        for name, source in self.sources.items():
+            options[f"sources.{name}"] = zlib.crc32(source.model_dump_json(exclude={"start"}).encode())
         return {
             option: value if isinstance(value, str) else str(value).lower()
             for option, value in options.items()

@@ -24,7 +24,8 @@ def check(
     """Returns the largest record that may be written to each topic. A managed service may hide a setting."""
     topics, wanted, sizes = connection.topics, settings.limits.max_message_bytes + RECORD_OVERHEAD, {}
     tool = f"kafka-configs.sh --bootstrap-server {connection.bootstrap}"
-    resources = [ConfigResource("topic", name) for name in topics]
+    outputs = {source.output for source in settings.sources.values()}
+    resources = [ConfigResource("topic", name) for name in (*topics, *outputs)]
     for resource, future in admin.describe_configs(resources, request_timeout=connection.timeout(5)).items():
         if (error := error_in(future)) is not None:
             raise KafkaException(error)
@@ -37,13 +38,13 @@ def check(
         elif config["cleanup.policy"] != policy and not (
             is_state and may_alter_state and _make_compact(connection, admin, name)
         ):
-            harm = "old state would be deleted" if is_state else "only a stream's last record would stay"
+            harm = "old state would be deleted" if is_state else "only a key's last record would stay"
             raise InputError(
                 f"{name} has cleanup.policy={config['cleanup.policy']}, so {harm}. "
                 f"Run: {command} cleanup.policy={policy}"
             )
         size = int(config.get("max.message.bytes", SMALLEST_TOPIC_LIMIT))
-        needed = SMALLEST_TOPIC_LIMIT if is_state else wanted
+        needed = SMALLEST_TOPIC_LIMIT if is_state or name in outputs else wanted
         advice = (
             f"{name} takes messages of up to {size:,} bytes, not {needed:,}. "
             f"If the cluster allows it, run: {command} max.message.bytes={needed}"

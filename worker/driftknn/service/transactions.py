@@ -121,12 +121,16 @@ class TransactionalProducer:
 
     def _produce(self, producer: Producer, outputs: Iterable[OutputRecord]) -> None:
         """An error here must fail the transaction, which would otherwise commit without the record."""
-        held_back = []
+        held_back: list[OutputRecord] = []
+        asked, confirmed = set[tuple[str, int]](), set[tuple[str, int]]()
         for output in outputs:
             topic, partition, key, value, headers = output
-            if not self._first_writes.may_produce(topic, partition):
-                held_back.append(output)
-                continue
+            if (place := (topic, partition)) not in confirmed:
+                if not self._first_writes.may_produce(topic, partition):
+                    held_back.append(output)
+                    continue
+                # A partition that may have a second record may have any number, so it is not asked again.
+                (confirmed if place in asked else asked).add(place)
             while True:
                 try:
                     producer.produce(topic, value, key, partition, headers=headers)

@@ -22,7 +22,7 @@ from pydantic import (
 )
 
 from driftknn.core.errors import Reason, Rejected
-from driftknn.core.events import Configure, Event, NewBatch, NewLabels, Reset, Tick
+from driftknn.core.events import Configure, Event, NewBatch, NewLabels, Reset, Tick, Watermark
 from driftknn.core.rows import counted
 from driftknn.core.scaling.fixed_statistics import FullStatistics
 from driftknn.core.settings import LONGEST_NAME, Limits, ModelSettings, Scaler, first_fault
@@ -39,6 +39,8 @@ Labels = Annotated[
     list[Name | None], Field(fail_fast=True, description="A class a row; null is never known.")
 ]
 Columns = Annotated[list[Text], Field(fail_fast=True, description="Named columns match in any order.")]
+MAX_KEY_BYTES = 4096
+Key = Annotated[str, StringConstraints(max_length=MAX_KEY_BYTES)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 _LAST_SECOND = 1e11
 """In the year 5138. Any date since 1973 is larger than this if it is given in milliseconds."""
@@ -71,6 +73,7 @@ class _Input(_Strict):
 
 class _Timed(_Input):
     time: Time | None = None
+    source: bool = Field(default=False, description="Set by workers alone, on the messages of a source.")
 
     @field_validator("time")
     @classmethod
@@ -91,11 +94,18 @@ class BatchMessage(_Timed):
     columns: Columns | None = None
     ids: Ids | None = None
     labels: Labels | None = None
+    keys: list[Key | None] | None = Field(
+        default=None, fail_fast=True, description="With `source`: each event's key, a character for a byte."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.ids is not None and len(set(self.ids)) < len(self.ids):
             raise ValueError("ids: a row id is given twice")
+        if self.source != (self.keys is not None) or (
+            self.source and not (self.ids and len(self.ids) == len(self.keys or ()))
+        ):
+            raise ValueError("keys: only a source's batch has them, and it has one for each id")
         return self
 
     def check_lengths(self, rows: int) -> None:
@@ -110,7 +120,13 @@ class BatchMessage(_Timed):
         else:
             rows = from_lists(self.features, self.columns, limits)
         self.check_lengths(len(rows.values))
-        return NewBatch(self.batch, rows, self.ids, self.labels, self.time)
+        if self.keys is None:
+            return NewBatch(self.batch, rows, self.ids, self.labels, self.time)
+        try:
+            keys = [None if key is None else key.encode("latin-1") for key in self.keys]
+        except UnicodeEncodeError:
+            raise Rejected(Reason.INVALID, "keys: each character must stand for a byte") from None
+        return NewBatch(self.batch, rows, self.ids, self.labels, self.time, True, keys)
 
 
 class LabelsMessage(_Timed):
@@ -129,7 +145,7 @@ class LabelsMessage(_Timed):
 
     def to_event(self, limits: Limits) -> NewLabels:
         limits.check("max_rows", len(self.labels), "labels in a message")
-        return NewLabels(self.labels, self.batch, self.ids, self.time)
+        return NewLabels(self.labels, self.batch, self.ids, self.time, self.source)
 
 
 class Statistics(_Strict):
@@ -187,11 +203,21 @@ class TickMessage(_Input):
         return Tick(self.messages, self.since, self.seconds)
 
 
-Message = BatchMessage | LabelsMessage | ConfigureMessage | ResetMessage | TickMessage
+class WatermarkMessage(_Input):
+    """Written by workers alone: the stream's source has sent every event and label from before `time`."""
+
+    type: Literal["watermark"]
+    time: Finite = Field(ge=0, le=_LAST_SECOND)
+
+    def to_event(self, limits: Limits) -> Watermark:
+        return Watermark(self.time)
+
+
+Message = BatchMessage | LabelsMessage | ConfigureMessage | ResetMessage | TickMessage | WatermarkMessage
 INPUT: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])
 
 _TYPES = [get_args(each.model_fields["type"].annotation)[0] for each in get_args(Message)]
-_PUBLIC_TYPES = [each for each in _TYPES if each != "tick"]
+_PUBLIC_TYPES = [each for each in _TYPES if each not in ("tick", "watermark")]
 _MAX_FIELDS = 64
 _REASONS = {
     "labels": Reason.LABELS,

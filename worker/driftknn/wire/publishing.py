@@ -1,10 +1,13 @@
 """From the engine's results to the values of output records."""
 
+from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import orjson
 
 from driftknn.core.events import NewLabels, Predicted, Scored
+from driftknn.core.types import Name
 from driftknn.wire.messages import VERSION
 
 _BY_ROW: tuple[str, ...] = ("ids", "row_numbers", "predictions", "confidence", "labels", "previous_labels")
@@ -46,6 +49,30 @@ def encode_result(stream: str, result: Predicted | Scored, max_bytes: int) -> li
         document["leaks_future"] = result.leaks_future
     value = _dump(document)
     return [value] if len(value) <= max_bytes else _split(document, 0, len(result.predictions), max_bytes)
+
+
+def encode_answers(stream: str, ids: Sequence[Name], result: Predicted | None) -> list[bytes]:
+    """A record value for each event of a source's batch. An event that `result` lacks has no prediction."""
+    answers: list[tuple[Name | None, float | None, int]] = [(None, None, 0)] * len(ids)
+    if result is not None:
+        found = zip(result.predictions, result.confidence.round(3).tolist(), repeat(result.labelled_rows))
+        if len(result.predictions) == len(ids):
+            answers = list(found)
+        else:
+            answers = list(map(dict(zip(result.ids or (), found, strict=True)).get, ids, answers))
+    documents = [
+        {
+            "version": VERSION,
+            "stream": stream,
+            "id": row_id,
+            "prediction": label,
+            "confidence": share,
+            "labelled_rows": rows,
+        }
+        for row_id, (label, share, rows) in zip(ids, answers, strict=True)
+    ]
+    # One call is much faster than one for each. No string can hold the separator, whose quotes are unescaped.
+    return orjson.dumps(documents)[1:-1].replace(b'},{"version"', b'}\n{"version"').split(b"\n")
 
 
 def encode_labels(stream: str, labels: NewLabels, max_bytes: int) -> list[bytes]:

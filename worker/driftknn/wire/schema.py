@@ -144,6 +144,17 @@ class Score(_Output):
     leaks_future: bool = Field(description="Whether any prediction behind the totals was made with `full`.")
 
 
+class Answer(_Open):
+    """One event's record on the output topic of its source."""
+
+    version: Literal[1]
+    stream: str
+    id: Name
+    prediction: Name | None = Field(description="Null while the stream has learned nothing.")
+    confidence: float | None
+    labelled_rows: int = Field(description="How many rows the model had to go on.")
+
+
 OUTPUT: TypeAdapter[Predictions | Score] = TypeAdapter(
     Annotated[Predictions | Score, Field(discriminator="type")]
 )
@@ -155,6 +166,7 @@ _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 def schemas() -> dict[str, str]:
     """The text of each file, by its name."""
     documents = {"input.json": INPUT.json_schema(), "output.json": OUTPUT.json_schema()}
+    documents["source-output.json"] = Answer.model_json_schema()
     return {name: json.dumps(_DIALECT | document, indent=2) + "\n" for name, document in documents.items()}
 
 

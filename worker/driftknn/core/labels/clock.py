@@ -8,6 +8,8 @@ _DAY = 86_400.0
 _SKEW = 60.0
 """How far a message's own time may be ahead of its Kafka timestamp, and not count as the future."""
 _NEVER_BELIEVED = 365 * _DAY
+_SOURCE_GONE = 3600.0
+"""A batch from elsewhere takes the clock over from a source that has sent nothing for this long."""
 
 
 @dataclass(slots=True)
@@ -16,6 +18,8 @@ class Clock:
 
     Until then the doubted message keeps its own time. If it was wrong, the caller must take that back: no
     row and no label may keep a time later than the one that `observe` or `tick` returns.
+
+    On a stream that has a source, only the source's watermarks move it, since labels may still be unread.
     """
 
     now: float = 0.0
@@ -36,15 +40,34 @@ class Clock:
     is_ahead: bool = False
     """Whether `now` rests on times later than their own Kafka timestamps. A sound time then sets it back."""
     second_time: float = 0.0
+    source_sent: float | None = None
+    """The Kafka timestamp of the source's latest message, while the clock follows a source."""
+    source_stamp: float = 0.0
     """The first message's time is believed at once, and checked against those of the next two."""
 
     @property
     def stamp(self) -> float:
         """The time of the rows and labels of the latest message."""
+        if self.source_sent is not None:
+            return max(self.now, self.source_stamp)
         return self.now if self.doubted is None else self.doubted
+
+    def follow_source(self, sent: float, stamp: float = 0.0, watermark: float = 0.0) -> float | None:
+        """Take in a message of the stream's source."""
+        latest, self.doubted = None if self.doubted is None else self.now, None
+        self.messages += 1
+        self.source_sent, self.source_stamp = sent, stamp
+        self.idle_since = self.now = max(self.now, watermark)
+        return latest
+
+    def leave_source_if_gone(self, sent: float) -> None:
+        if self.source_sent is not None and sent - self.source_sent > _SOURCE_GONE:
+            self.source_sent = None
 
     def observe(self, time: float | None, sent: float, timeout: float) -> float | None:
         """Take in a message with this time of its own, if any, and this Kafka timestamp."""
+        if self.source_sent is not None:
+            return self.follow_source(self.source_sent)
         time = sent if time is None else time
         ahead, far = time - sent if sent > 0 else 0.0, max(_DAY, 2 * timeout)
         largest_step = _SKEW if ahead > _SKEW else far
@@ -74,7 +97,8 @@ class Clock:
 
     def tick(self, idle_seconds: float, timeout: float) -> float | None:
         """Move on to so many seconds after the latest message."""
-        self.now = max(self.now, self.idle_since + idle_seconds)
+        if self.source_sent is None:
+            self.now = max(self.now, self.idle_since + idle_seconds)
         if self.doubted is None or self.now < self.idle_since + timeout:
             return None
         self.doubted = None  # its rows have waited long enough, whether its time was right or wrong

@@ -3,6 +3,7 @@
 A row is addressed by its slot. Slots change only when the table is compacted, in `append` and `shrink`.
 """
 
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from typing import Any
@@ -173,6 +174,10 @@ class RowTable:
     def first_and_last(slots: Ints) -> tuple[int, int]:
         """NumPy's `min` and `max` would cost a one-row message several percent of its time."""
         return (slots.item(),) * 2 if len(slots) == 1 else (int(slots.min()), int(slots.max()))
+
+    @property
+    def latest_time(self) -> float:
+        return self.records["time"].item(self.count - 1) if self.count else -math.inf
 
     @property
     def has_forgotten(self) -> bool:

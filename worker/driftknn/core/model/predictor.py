@@ -37,6 +37,9 @@ class Predictor(Protocol):
     def adapt(self, context: PredictionContext) -> None:
         """If `adaptive`, called after each message of labels, once its rows are in the window."""
 
+    def forget_columns(self) -> None:
+        """The stream's columns are about to change, so drop what was learned about each."""
+
     def save(self) -> State:
         """What it has learned beyond the window. This is written with every commit, so keep it small."""
         return {}

@@ -29,9 +29,16 @@ class Health:
         self.phase: str | None = "starting"
         """What the worker is doing instead of serving, or None while it serves."""
         self.connected = True
+        self._parts: dict[str, Health] = {}
         self._alive_at = self.progressed_at = time.monotonic()
         self.statistics: dict[str, tuple[float, str]] = {}
         """The time and the text of librdkafka's latest statistics, by the Kafka client's role."""
+
+    def add_part(self, name: str) -> "Health":
+        """The health of another thread. The worker is alive only while each part is, and ready likewise."""
+        part = self._parts[name] = Health()
+        part.stopping, part.phase = self.stopping, f"starting {name}"
+        return part
 
     def mark_progress(self) -> None:
         """Call this when the worker has committed, or has nothing to do."""
@@ -55,7 +62,10 @@ class Health:
 
     def why_dead(self) -> str | None:
         idle = time.monotonic() - self._alive_at
-        return f"the loop has not turned for {idle:.0f} s" if idle > STALLED_SECONDS else None
+        if idle > STALLED_SECONDS:
+            return f"the loop has not turned for {idle:.0f} s"
+        stalled = (f"{name}: {why}" for name, part in self._parts.copy().items() if (why := part.why_dead()))
+        return next(stalled, None)
 
     def is_ready(self) -> bool:
         return self.why_unready() is None
@@ -63,7 +73,8 @@ class Health:
     def why_unready(self) -> str | None:
         if self.stopping.is_set():
             return "stopping"
-        return self.why_dead() or (self.phase if self.connected else "waiting for Kafka")
+        phases = (each.phase for each in (self, *self._parts.copy().values()) if each.phase)
+        return self.why_dead() or (next(phases, None) if self.connected else "waiting for Kafka")
 
 
 class StatusServer(ThreadingHTTPServer):

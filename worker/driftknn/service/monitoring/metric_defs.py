@@ -6,6 +6,7 @@ To add one, declare it here, and give it a value in one place:
 - a stream's gauge: `_Snapshot.take` (stream_metrics.py)
 - a worker's counter: `pending.stats.count(name)` to count at the commit, or `Metrics.count(name)` at once
 - a worker's gauge: `StreamStore.gauges`
+- a source's counter or gauge: `SourceMetrics.count` or `SourceMetrics.update` (source_metrics.py)
 """
 
 from typing import Literal, NamedTuple
@@ -110,5 +111,24 @@ SERVICE_METRICS = {
     "ready": Metric("gauge", "1 when connected and restored, as /readyz says."),
     "last_progress_timestamp_seconds": Metric(
         "gauge", "When the worker last committed or had nothing to do."
+    ),
+}
+
+SOURCE_METRICS = {
+    "source_events": Metric("counter", "Events read and committed.", ("source",)),
+    "source_labels": Metric("counter", "Labels read and committed.", ("source",)),
+    "source_refusals": Metric("counter", "Records that became dead letters.", ("source", "reason")),
+    "source_aborts": Metric("counter", "Transactions that failed, whose work is done again.", ("source",)),
+    "source_lag_records": Metric(
+        "gauge", "Records not yet read, on each partition owned.", ("source", "topic", "partition")
+    ),
+    "source_watermark_age_seconds": Metric(
+        "gauge", "How far the time that every partition has been read to is behind the present.", ("source",)
+    ),
+    "source_ready": Metric(
+        "gauge", "1 while it reads, and 0 while it waits or joins its group.", ("source",)
+    ),
+    "source_field_absent": Metric(
+        "gauge", "1 for a field in the config file that no record has had.", ("source", "field")
     ),
 }

@@ -13,7 +13,8 @@ from driftknn.kafka.connection import Topics
 from driftknn.service.monitoring.commit_stats import CommitStats
 from driftknn.service.monitoring.health import Health
 from driftknn.service.monitoring.histogram import SecondsHistogram
-from driftknn.service.monitoring.metric_defs import SERVICE_METRICS
+from driftknn.service.monitoring.metric_defs import SERVICE_METRICS, SOURCE_METRICS
+from driftknn.service.monitoring.source_metrics import SourceMetrics
 from driftknn.service.monitoring.stream_metrics import StreamMetrics
 from driftknn.service.settings import WorkerSettings
 
@@ -28,7 +29,7 @@ class Metrics:
         self.registry.register(self._streams)
         ProcessCollector(registry=self.registry)
         self._metrics = metrics = dict[str, Any]()
-        for name, (kind, text, labels, _) in SERVICE_METRICS.items():
+        for name, (kind, text, labels, _) in (SERVICE_METRICS | SOURCE_METRICS).items():
             if kind == "histogram":
                 metrics[name] = SecondsHistogram(f"driftknn_{name}", text)
             else:
@@ -49,6 +50,9 @@ class Metrics:
 
     def count(self, name: str, amount: int = 1, *labels: str) -> None:
         (self._metrics[name].labels(*labels) if labels else self._metrics[name]).inc(amount)
+
+    def of_source(self, name: str) -> SourceMetrics:
+        return SourceMetrics(name, self._metrics)
 
     def committed(self, stats: CommitStats, seconds: float) -> None:
         now = time.time()

@@ -1,5 +1,6 @@
-"""From a source's merged records to its stream's messages: batches, labels, and ticks of the clock."""
+"""From a source's merged records to its stream's messages: batches, labels, and watermarks."""
 
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -12,13 +13,13 @@ from driftknn.core.settings import Limits
 from driftknn.core.types import Name
 from driftknn.service.sources.config import SourceSettings
 from driftknn.service.sources.extraction import Records
+from driftknn.service.sources.progress import FAR_SECONDS
 from driftknn.wire import arrow
 from driftknn.wire.encoding import ARROW_FROM_ROWS, Encoded
 from driftknn.wire.messages import VERSION
 
 BATCH_ROWS = 1000
-_OUTLIER_SECONDS = 3600
-"""The rows of a batch share the time of its latest. So a row this far ahead of its partition goes apart."""
+_PAUSE_SECONDS = 3600
 
 
 class Batcher:
@@ -30,28 +31,32 @@ class Batcher:
         self._positions = [[*numeric, *source.categorical].index(path) for path in source.features]
 
     def messages(self, records: Records, watermark: float, max_bytes: int) -> Iterator[Encoded]:
-        """Each batch is followed by the labels of its time. The caller adds the last tick."""
-        cuts = [0, *np.flatnonzero(records.is_event)[self._rows :: self._rows].tolist(), records.size]
+        """Each batch is followed by the labels of its time. The caller adds the last watermark."""
+        cuts = self._cuts(records)
         for start, stop in pairwise(cuts):
             part = records.select(slice(start, stop)) if len(cuts) > 2 else records
             if start and (reached := min(float(part.order[0]), watermark)):
-                yield self.tick(reached)
-            for events in self._groups(part, of_events=True):
-                yield from self._within(events, max_bytes, of_events=True)
-            for labels in self._groups(part, of_events=False):
-                yield from self._within(labels, max_bytes, of_events=False)
+                yield self.watermark(reached)
+            if part.is_event.any():
+                events = part if part.is_event.all() else part.select(part.is_event)
+                for run in pairwise(runs := _distinct_runs(events.ids.tolist())):
+                    batch = events.select(slice(*run)) if len(runs) > 2 else events
+                    yield from self._within(batch, max_bytes, of_events=True)
+            labels = np.flatnonzero(part.is_label)
+            for first in range(0, len(labels), self._rows):
+                yield from self._within(part.select(labels[first : first + self._rows]), max_bytes, False)
 
-    def tick(self, watermark: float) -> Encoded:
-        return Encoded(self._key, self._dump("tick", time=watermark))
+    def watermark(self, seconds: float) -> Encoded:
+        return Encoded(self._key, self._dump("watermark", time=seconds))
 
-    def _groups(self, records: Records, of_events: bool) -> Iterator[Records]:
-        wanted = records.is_event if of_events else records.is_label
-        outliers = records.times > records.order + _OUTLIER_SECONDS if of_events else np.False_
-        for chosen in (wanted & ~outliers, wanted & outliers):
-            if chosen.any():
-                group = records if chosen.all() else records.select(chosen)
-                cuts = _distinct_runs((group.ids if of_events else group.label_ids).tolist(), self._rows)
-                yield from [group] if len(cuts) == 2 else (group.select(slice(*c)) for c in pairwise(cuts))
+    def _cuts(self, records: Records) -> list[int]:
+        """A batch's rows share the time of its latest, so a batch ends when it is full or at a long pause."""
+        events = np.flatnonzero(records.is_event)
+        cuts = events[self._rows :: self._rows]
+        if len(events) > 1 and records.order[-1] - records.order[0] > _PAUSE_SECONDS:
+            gaps = np.diff(records.order[events])
+            cuts = np.union1d(cuts, events[1:][gaps > max(_PAUSE_SECONDS, 100 * np.median(gaps))])
+        return [0, *cuts.tolist(), records.size]
 
     def _within(self, records: Records, max_bytes: int, of_events: bool) -> Iterator[Encoded]:
         message = self._batch(records) if of_events else self._labels(records)
@@ -63,6 +68,7 @@ class Batcher:
 
     def _batch(self, events: Records) -> Encoded:
         fields = {
+            "source": True,
             "batch": uuid.uuid4().hex,  # offsets would repeat on a topic that was made again
             "time": _time_of(events),
             "ids": events.ids.tolist(),
@@ -79,30 +85,30 @@ class Batcher:
 
     def _labels(self, labels: Records) -> Encoded:
         fields = {
-            "time": _time_of(labels),
+            "time": min(float(labels.times.max()), time.time()),
             "ids": labels.label_ids.tolist(),
             "labels": labels.labels.tolist(),
         }
-        return Encoded(self._key, self._dump("labels", **fields))
+        return Encoded(self._key, self._dump("labels", source=True, **fields))
 
     def _dump(self, kind: str, **fields: object) -> bytes:
-        return orjson.dumps(
-            {"type": kind, "version": VERSION, "stream": self._name, "source": True, **fields}
-        )
+        return orjson.dumps({"type": kind, "version": VERSION, "stream": self._name, **fields})
 
 
-def _time_of(records: Records) -> float:
-    """The latest of their times, so that no row times out early. A late record has its partition's time."""
-    return float(max(records.times.max(), records.order[-1]))
+def _time_of(events: Records) -> float:
+    """The latest of their times, so that no row times out early.
+
+    No later row can have an earlier time than this batch, so a time from the far future is not believed.
+    """
+    believed = np.where(events.times > events.order + FAR_SECONDS, events.order, events.times)
+    return min(float(max(believed.max(), events.order[-1])), time.time())
 
 
-def _distinct_runs(ids: Sequence[Name], longest: int) -> list[int]:
-    """Where to cut the ids, from 0 to their number, so that no run is too long or has an id twice."""
-    if len(set(ids)) == len(ids):
-        return [*range(0, len(ids), longest), len(ids)]
+def _distinct_runs(ids: Sequence[Name]) -> list[int]:
+    """Where to cut the ids, from 0 to their number, so that no run has an id twice."""
     cuts, seen = [0], set[Name]()
-    for index, name in enumerate(ids):
-        if name in seen or len(seen) == longest:
+    for index, name in enumerate(ids) if len(set(ids)) < len(ids) else ():
+        if name in seen:
             cuts.append(index)
             seen.clear()
         seen.add(name)

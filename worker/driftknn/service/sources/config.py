@@ -4,6 +4,7 @@ import difflib
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -19,7 +20,7 @@ from pydantic import (
 )
 
 from driftknn.core.errors import InputError
-from driftknn.core.rows import listed
+from driftknn.core.rows import NUMBER, TEXT, Schema, listed
 from driftknn.core.settings import first_fault
 
 KEY = "@key"
@@ -88,6 +89,11 @@ class SourceSettings(TopicSettings):
     output: TopicName
     start: Literal["earliest", "latest"] = "earliest"
     labels: LabelSettings | None = None
+
+    @cached_property
+    def columns(self) -> Schema:
+        kinds = (TEXT if path in self.categorical else NUMBER for path in self.features)
+        return Schema("".join(kinds), self.features)
 
     @property
     def cells(self) -> int:

@@ -12,17 +12,17 @@ from confluent_kafka import Message
 from numpy.typing import NDArray
 
 from driftknn.core.errors import Reason, Rejected
+from driftknn.core.settings import LONGEST_NAME
 from driftknn.core.types import Flags, Floats, Ints
 from driftknn.service.sources import fields
 from driftknn.service.sources.config import KEY, LabelSettings, SourceSettings, TopicSettings
 from driftknn.service.sources.decoders import Decoder, Document
-from driftknn.wire.tables import LONGEST_NAME
+from driftknn.wire.messages import MAX_KEY_BYTES
 
 Objects = NDArray[np.object_]
 
 MAX_SECONDS_AHEAD = 3600
 """A record whose time is further ahead of the worker's clock than this is refused."""
-MAX_KEY_BYTES = 4096
 _NULL = type(None)
 
 

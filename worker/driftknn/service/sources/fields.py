@@ -13,10 +13,10 @@ from itertools import repeat
 from typing import Any
 from uuid import UUID
 
+from driftknn.core.settings import LONGEST_NAME
 from driftknn.core.types import Name
 from driftknn.service.sources.config import TimeFormat
 from driftknn.service.sources.decoders import Document
-from driftknn.wire.tables import LONGEST_NAME
 
 MILLISECONDS_FROM = 1e11
 """As seconds this is the year 5138, and as milliseconds 1973."""

@@ -13,7 +13,7 @@ import numpy as np
 from driftknn.core.types import Floats
 from driftknn.service.sources.config import SourceSettings
 from driftknn.service.sources.extraction import Records
-from driftknn.service.sources.progress import Place, Progress, partition_times
+from driftknn.service.sources.progress import FAR_SECONDS, Place, Progress, partition_times
 from driftknn.service.sources.survey import Survey
 
 MAX_RECORDS_AHEAD = 50_000
@@ -60,10 +60,17 @@ class Partition:
     def count_until(self, time: float) -> int:
         return int(self._held().order.searchsorted(time, "right")) if self.size else 0
 
-    def allowance(self, slowest: float, most_ahead: int) -> int:
+    def allowance(self, slowest: float, most_ahead: int, leads: bool) -> int:
         """How many records it may release, if no more than `most_ahead` may be later than `slowest`."""
         self._ahead = self._ahead[self._ahead.searchsorted(slowest, "right") :]
-        return min(self.count_until(slowest) + max(most_ahead - len(self._ahead), 0), self.size)
+        due = self.count_until(slowest)
+        count = min(due + max(most_ahead - len(self._ahead), 0), self.size)
+        if count > due and slowest > 0 and not leads:
+            # It stops at a long pause, or the other worker's rows would take the time that comes after it.
+            before = self._ahead[-1] if len(self._ahead) else slowest
+            steps = np.diff(self._held().order[due:count], prepend=before)
+            count = due + int(np.argmax(np.append(steps > FAR_SECONDS, True)))
+        return count
 
     def release(self, count: int, slowest: float, now: float) -> Records:
         released = held = self._held()
@@ -117,7 +124,9 @@ class Merge:
             slowest |= dict.fromkeys(leaders, min([slowest_other, *backlogs]))
         counts, horizon = {}, math.inf
         for place, partition in partitions.items():
-            count = min(partition.allowance(slowest[place], most_ahead), most // len(partitions) + 1)
+            count = min(
+                partition.allowance(slowest[place], most_ahead, place in leaders), most // len(partitions) + 1
+            )
             counts[place] = count
             if count < partition.size or partition.more_to_fetch:
                 horizon = min(horizon, partition.time_after(count))

@@ -13,6 +13,8 @@ import orjson
 
 from driftknn.core.types import Floats
 
+FAR_SECONDS = 86_400
+"""A time is far ahead of another if it is later by more than this."""
 _UNCONFIRMED_SECONDS = 60
 """The furthest that one record moves its partition's time with no second record to confirm it."""
 

@@ -20,7 +20,7 @@ from confluent_kafka import (
 from driftknn.core.settings import MIB
 from driftknn.kafka.connection import CONSUMER, STUCK_SECONDS, Connection
 from driftknn.kafka.timeouts import Call
-from driftknn.service.consumer_loop import ConsumerLoop
+from driftknn.service.consumer_loop import GROUP_PROPERTIES
 from driftknn.service.sources.config import SourceSettings
 from driftknn.service.sources.errors import SourceBlocked
 from driftknn.service.sources.extraction import Extractor
@@ -49,7 +49,7 @@ class Rejoin(Exception):
 
 
 class SourceReader:
-    _GROUP_PROPERTIES: Mapping[str, object] = ConsumerLoop._GROUP_PROPERTIES
+    _GROUP_PROPERTIES: Mapping[str, object] = GROUP_PROPERTIES
 
     def __init__(
         self,

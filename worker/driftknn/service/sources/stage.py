@@ -15,6 +15,7 @@ from driftknn.kafka.connection import RECORD_OVERHEAD, Connection, error_of
 from driftknn.kafka.topics import source_group
 from driftknn.service.dead_letters import dead_letter
 from driftknn.service.monitoring.health import Health, Stopped
+from driftknn.service.monitoring.source_metrics import SourceMetrics
 from driftknn.service.records import MAX_HEADER_BYTES, Headers, OutputRecord, headers_of
 from driftknn.service.settings import WorkerSettings
 from driftknn.service.sources.batching import Batcher
@@ -22,7 +23,6 @@ from driftknn.service.sources.decoders import SCHEMA_ID_HEADER, Decoders
 from driftknn.service.sources.errors import RegistryUnavailable, SourceBlocked
 from driftknn.service.sources.extraction import Extractor, Records, Refusal, commonest_refusal
 from driftknn.service.sources.merge import Merge
-from driftknn.service.sources.metrics import SourceMetrics
 from driftknn.service.sources.reader import Rejoin, SourceReader
 from driftknn.service.sources.sampling import sample
 from driftknn.service.sources.survey import Survey, Surveyor, committed, open_observer, places_of
@@ -35,7 +35,9 @@ log = logging.getLogger("driftknn.worker")
 _GATHER_SECONDS = 0.1
 """The longest that a backlog is decoded before a commit. With nothing more to read, a commit is at once."""
 _TICK_SECONDS = 1.0
-"""How often live traffic moves the stream's clock, and how often an idle source commits its progress."""
+"""How often live traffic moves the stream's clock."""
+_LONGEST_IDLE_SECONDS = 30.0
+"""An idle source moves it after each tenth of its idle time, and at least this often."""
 _RETRY_SECONDS = 2.0
 _SAMPLE_RECORDS, _ENOUGH_TO_JUDGE = 200, 20
 """So many records that are all unusable, or that all lack a field, point to a mistake in the config file."""
@@ -61,6 +63,7 @@ class SourceStage:
         self._batcher = Batcher(name, source, settings.limits)
         self._committed: list[tuple[int, bool, float]] | None = None
         self._committed_at = self._ticked_at = self._ticked = 0.0
+        self._busy_at = time.monotonic()
         self._warned_of: set[str] = set()
 
     def run(
@@ -136,7 +139,7 @@ class SourceStage:
             while more and time.monotonic() - began < _GATHER_SECONDS:
                 more = reader.poll(surveyor.latest, 0)
             if reader.merge is not merge:
-                merge, self._committed = reader.merge, None
+                merge, self._committed, self._committed_at = reader.merge, None, 0.0
                 self._metrics.released()
             wait, survey = 0.1, surveyor.latest
             if merge is not None and survey is not None:
@@ -155,10 +158,13 @@ class SourceStage:
         records, watermark = merge.release(survey, self._writer.max_cells // self._source.cells, time.time())
         now, partitions = time.monotonic(), merge.partitions
         state = [(each.offset, each.behind, each.progress.watermark) for each in partitions.values()]
+        if records is not None:
+            self._busy_at = now
+        interval = min(max((now - self._busy_at) / 10, _TICK_SECONDS), _LONGEST_IDLE_SECONDS)
         in_backlog = any(behind for _, behind, _ in state + (self._committed or []))
-        tick = watermark > self._ticked and (in_backlog or now - self._ticked_at >= _TICK_SECONDS)
+        tick = watermark > self._ticked and (in_backlog or now - self._ticked_at >= interval)
         # In a backlog other workers may be waiting for this one's progress, so it is committed at once.
-        progress_due = state != self._committed and (in_backlog or now - self._committed_at >= _TICK_SECONDS)
+        progress_due = state != self._committed and (in_backlog or now - self._committed_at >= interval)
         if not partitions:
             self._committed, self._health.phase = state, None
             return False
@@ -190,17 +196,17 @@ class SourceStage:
         partition = murmur2(key, min(layout.input.partitions, layout.state.partitions))
         max_bytes = min(layout.max_bytes[topic] - RECORD_OVERHEAD, self._limits.max_message_bytes)
         messages = [] if records is None else list(self._batcher.messages(records, watermark, max_bytes))
-        messages += [self._batcher.tick(watermark)] if tick else []
+        messages += [self._batcher.watermark(watermark)] if tick else []
         outputs = [
             OutputRecord(topic, partition, key, value, [("content-type", kind)] if kind else None)
             for _, value, kind in messages
         ]
         for refusal in _refusals(records):
-            message = refusal.message
+            message, rejection = refusal.message, refusal.rejection
             kept = [(name, value) for name, value in headers_of(message) if name == SCHEMA_ID_HEADER]
             headers: Headers = [("source", key), *(h for h in kept[:1] if len(h[1] or "") < MAX_HEADER_BYTES)]
             refused = OutputRecord(topic, message.partition() or 0, message.key(), message.value(), headers)
-            outputs.append(dead_letter(layout, refused, _origin(refusal), refusal.rejection))
+            outputs.append(dead_letter(layout, refused, _origin(refusal), rejection.reason, str(rejection)))
         return outputs
 
     def _count(self, records: Records) -> None:
@@ -208,7 +214,7 @@ class SourceStage:
         self._metrics.count("labels", int(records.is_label.sum()))
         refusals = _refusals(records)
         for reason, count in Counter(refusal.rejection.reason for refusal in refusals).items():
-            self._metrics.count("refusals", count, reason.value)
+            self._metrics.count_refusals(count, reason)
         for refusal in refusals:
             what = f"dead letter of the source {self.name} ({refusal.rejection.reason})"
             self._connection.warn_throttled(what, f"{_origin(refusal)}: {str(refusal.rejection)!r}")

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from driftknn.kafka.connection import Connection
 from driftknn.service.monitoring.health import Health
+from driftknn.service.monitoring.source_metrics import SourceMetrics
 from driftknn.service.settings import WorkerSettings
 from driftknn.service.sources.config import check_topics
 from driftknn.service.sources.decoders import Decoders
-from driftknn.service.sources.metrics import SourceMetrics
 from driftknn.service.sources.reader import SourceReader
 from driftknn.service.sources.stage import SourceStage
 from driftknn.service.sources.writer import SourceWriter

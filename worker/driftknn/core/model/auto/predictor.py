@@ -82,6 +82,9 @@ class AutoKnn(Predictor):
                     weights[index] = column_weights.step(weights[index], learning, search, answers, before)
         self._column_weights, self._adapted_at = weights.astype(np.float16), window.end
 
+    def forget_columns(self) -> None:
+        self._column_weights, self._adapted_at = self._column_weights[:, :0], 0
+
     def save(self) -> State:
         return {
             "views": self._view_names,

@@ -22,6 +22,10 @@ class SourceMetrics:
     def count(self, name: str, amount: int = 1, *labels: str) -> None:
         self._families[f"source_{name}"].labels(self._name, *labels).inc(amount)
 
+    def count_refusals(self, amount: int, reason: Reason) -> None:
+        self.count("refusals", amount, reason.value)
+        self._families["dead_letters"].labels(reason.value).inc(amount)
+
     def update(self, lags: Mapping[Place, int], watermark: float, absent: Collection[str]) -> None:
         """Call this while the source is reading."""
         gauges: dict[tuple[str, ...], float] = {("ready",): 1}

@@ -1,0 +1,43 @@
+"""Moves what a stream remembers to other columns."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from driftknn.core.memory import pages
+from driftknn.core.memory.table import RowTable
+from driftknn.core.rows import UNKNOWN, Schema
+from driftknn.core.scaling.fixed_statistics import FirstBatch
+from driftknn.core.types import NONE, State
+
+_PAGE_ROWS = 8192
+
+
+class ColumnChange:
+    """Columns are matched by name. One that held numbers and now holds text, or the reverse, is a new one."""
+
+    def __init__(self, old: Schema, new: Schema) -> None:
+        places = {column: place for place, column in enumerate(zip(old.names, old.kinds, strict=True))}
+        columns = zip(new.names, new.kinds, strict=True)
+        self._sources = np.array([places.get(each, places.get((each[0], UNKNOWN), NONE)) for each in columns])
+
+    def pages(self, table: RowTable) -> Iterator[tuple[State, None]]:
+        """The table's rows, as a restore takes them."""
+        slots = pages.remembered(table, 0, table.next_seq)
+        for start in range(0, len(slots), _PAGE_ROWS):
+            page = pages.save_page(table, slots[start : start + _PAGE_ROWS])
+            page["values"] = self._moved(page["values"], np.nan)
+            for name, attachment in page.get("attachments", {}).items():
+                if name != pages.TRIALS:
+                    attachment["arrays"] = self._moved(attachment["arrays"], np.nan)
+            yield page, None
+
+    def first_batch(self, first: FirstBatch) -> FirstBatch:
+        """A new column takes its statistics from the next batch in which it has a value."""
+        scalings = {scaler: self._moved(scaling, np.nan) for scaler, scaling in first.scalings.items()}
+        return FirstBatch(self._moved(first.values, np.nan), scalings, self._moved(first.provisional, True))
+
+    def _moved(self, array: NDArray[Any], added: float) -> NDArray[Any]:
+        return np.ascontiguousarray(np.where(self._sources == NONE, added, array[..., self._sources]))
