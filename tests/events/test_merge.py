@@ -21,12 +21,12 @@ class Worker:
         self.merge = Merge(self.source, self.partitions)
         self.survey = Survey({place: Progress() for place in (FIRST, SECOND, OUTCOMES)}, 0.0, {}, set())
 
-    def fetch(self, place, times, more=False):
+    def fetch(self, place, times, more=False, sent=None):
         partition = self.partitions[place]
         values = ({"id": time, "x": 1, "class": "a", "at": time} for time in times)
         messages = [message(v, at, seconds=v["id"]) for at, v in enumerate(values, partition.fetched_to)]
         if messages:
-            partition.add(extract(self.source, messages, place.topic), NOW)
+            partition.add(extract(self.source, messages, place.topic), NOW, sent or times[-1])
         partition.more_to_fetch = more
 
     def surveyed(self, ends, idle=()):
@@ -91,13 +91,13 @@ def test_a_worker_gets_only_so_far_ahead_of_another_workers_backlog(monkeypatch)
     assert (worker.release(), worker.watermark) == ([60, 70], 35)
 
 
-def test_labels_with_only_a_kafka_timestamp_go_ahead_of_events_with_times_of_their_own():
+def test_labels_with_only_a_kafka_timestamp_go_ahead_of_events_that_were_imported():
     worker = Worker(FIRST, OUTCOMES, time="at")
     worker.survey.progress[SECOND] = Progress(behind=False)
-    worker.fetch(FIRST, [10, 20], more=True)
-    worker.fetch(OUTCOMES, [9000, 9001])
+    worker.fetch(FIRST, [10, 20], more=True, sent=NOW)
+    worker.fetch(OUTCOMES, [NOW, NOW])
 
-    assert worker.release() == [9000, 9001, 10, 20]
+    assert worker.release() == [NOW, NOW, 10, 20]
 
 
 @pytest.mark.parametrize(

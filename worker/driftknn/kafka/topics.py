@@ -63,6 +63,11 @@ class TopicLayout(NamedTuple):
         count = self.found[topic].partitions
         return murmur2(key, count) if key else input_partition % count
 
+    def output_partitions(self, topic: str, keys: Sequence[bytes | None], input_partition: int) -> list[int]:
+        """`output_partition` for many keys."""
+        count = self.found[topic].partitions
+        return [murmur2(key, count) if key else input_partition % count for key in keys]
+
 
 def create_topics(
     connection: Connection,

@@ -14,7 +14,7 @@ from driftknn.kafka.connection import RECORD_OVERHEAD
 from driftknn.service import dead_letters
 from driftknn.service.faults import FaultTracker, MessageFailed
 from driftknn.service.placement import Misplaced, check_partition, forward
-from driftknn.service.records import InputRecord, OutputRecord
+from driftknn.service.records import InputRecord, OutputRecord, output_records
 from driftknn.service.stream_store import StreamStore
 from driftknn.wire.messages import decode
 from driftknn.wire.publishing import encode_answers, encode_result
@@ -130,9 +130,6 @@ def _answer_events(
     topic = store.settings.sources[name].output
     own = (each for each in results if isinstance(each, Predicted) and each.batch == batch.batch)
     values = encode_answers(name, batch.ids or (), next(own, None))
-    partition_of = store.layout.output_partition
-    outputs = [
-        OutputRecord(topic, partition_of(topic, key, record.partition), key, value)
-        for key, value in zip(batch.keys, values, strict=True)
-    ]
+    partitions = store.layout.output_partitions(topic, batch.keys, record.partition)
+    outputs = output_records(topic, partitions, batch.keys, values)
     store.pending.add_outputs(record.partition, topic, outputs, sum(map(len, values)))

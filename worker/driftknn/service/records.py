@@ -1,6 +1,8 @@
 """Kafka records as the worker holds them, and the headers that it reads and writes."""
 
 import re
+from collections.abc import Iterable
+from itertools import repeat
 from typing import NamedTuple
 
 from confluent_kafka import Message
@@ -72,6 +74,14 @@ class OutputRecord(NamedTuple):
     key: bytes | None
     value: bytes | None
     headers: Headers | None = None
+
+
+def output_records(
+    topic: str, partitions: Iterable[int], keys: Iterable[bytes | None], values: Iterable[bytes]
+) -> list[OutputRecord]:
+    """Many records with no headers. A named tuple's own constructor would take several times as long."""
+    fields = zip(repeat(topic), partitions, keys, values, repeat(None))
+    return list(map(tuple.__new__, repeat(OutputRecord), fields))
 
 
 def headers_of(message: Message) -> Headers:

@@ -1,5 +1,6 @@
 """The worker's life: start up, run the consumer loop, and stop cleanly."""
 
+import gc
 import logging
 import socket
 import threading
@@ -89,6 +90,7 @@ class Worker:
             respect_cpu_quota()
             search.set_threads(settings.service.threads)
             backend.load_kernels(settings)
+            gc.freeze()  # the compiler's many objects are never garbage, so collections need not visit them
             threading.Thread(target=watchdog.watch, args=(health,), name="watchdog", daemon=True).start()
             health.phase = "starting transactions"
             committer = stack.enter_context(closing(backend.committer(connection, topics, identity, health)))

@@ -1,6 +1,7 @@
 """From a record's bytes to a document: nested dicts, lists and plain values."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -38,6 +39,11 @@ class Decoder:
 
     def decode_all(self, messages: Sequence[Message]) -> tuple[list[Document], dict[int, Rejected]]:
         """A document for each record, and the refusals by index. A refused record's document is empty."""
+        if type(self) is Decoder:  # sound JSON, the usual case, needs no Python call for each record
+            with suppress(orjson.JSONDecodeError):
+                parsed = list(map(orjson.loads, map(Message.value, messages)))  # type: ignore[arg-type]
+                if set(map(type, parsed)) <= {dict}:
+                    return parsed, {}
         documents, refusals = [], {}
         for index, message in enumerate(messages):
             try:

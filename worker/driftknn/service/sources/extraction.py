@@ -1,10 +1,13 @@
 """From the records of a user's topic to events and labels, a field at a time for many records at once."""
 
+import struct
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import starmap
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,8 +96,7 @@ class Extractor:
             label_ids, labels, is_label = self._read_labels(chunk, self._labels)
             times = chunk.times(self._labels, is_label, now)
         if self._has_events:
-            for index, path in enumerate(self._numeric):
-                numbers[:, index] = chunk.numbers(path)
+            chunk.fill_numbers(numbers, self._numeric)
             for index, path in enumerate(source.categorical):
                 categories[:, index] = chunk.categories(path)
             if is_label.any():  # a label that has none of the features is not an event as well
@@ -138,7 +140,21 @@ class _Chunk:
     def has(self, path: str) -> bool:
         return any(value is not None for value in self._column(path))
 
-    def numbers(self, path: str) -> Floats:
+    def fill_numbers(self, table: Floats, paths: Sequence[str]) -> None:
+        """If every record has a number in every top-level field, they are packed a row at a time."""
+        top_level = [index for index, path in enumerate(paths) if "." not in path and path != KEY]
+        rest = set(range(len(paths)))
+        with suppress(KeyError, struct.error):
+            if len(top_level) > 1:
+                rows = map(itemgetter(*(paths[index] for index in top_level)), self._documents)
+                packed = np.frombuffer(b"".join(starmap(struct.Struct(f"{len(top_level)}d").pack, rows)))
+                if not np.isinf(packed).any():
+                    table[:, top_level] = packed.reshape(-1, len(top_level))
+                    rest -= set(top_level)
+        for index in sorted(rest):
+            table[:, index] = self._numbers(paths[index])
+
+    def _numbers(self, path: str) -> Floats:
         values = self._column(path)
         if set(map(type, values)) <= {float, int, bool, _NULL}:
             with suppress(OverflowError):

@@ -47,10 +47,12 @@ class Partition:
     def next_time(self) -> float:
         return self.time_after(0)
 
-    def add(self, records: Records, now: float) -> None:
+    def add(self, records: Records, now: float, sent: float) -> None:
+        """`sent` is the Kafka timestamp of the last record."""
         order = partition_times(records.times, self._latest, self._last, now)
         self._parts.append(records._replace(order=order))
         self._latest, self._last = float(order[-1]), _last_time(records, self._last)
+        self.progress.imported = sent - self._latest > FAR_SECONDS
         self.fetched_to, self.size = int(records.offsets[-1]) + 1, self.size + records.size
 
     def time_after(self, count: int) -> float:
@@ -99,15 +101,16 @@ class Released(NamedTuple):
 class Merge:
     def __init__(self, source: SourceSettings, partitions: Mapping[Place, Partition]) -> None:
         self._event_topic, self.partitions = source.topic, partitions
-        self._labels_lead = bool(source.time and source.labels and not source.labels.time)
-        """Events with their own times may be much older than the Kafka timestamps of their labels, as after
-        an import. So those labels are read ahead of the events, and the stream holds them."""
+        self._labels_have_time = bool(source.labels and source.labels.time)
 
     def release(self, survey: Survey, most: int, now: float) -> Released:
         """Take up to about `most` records that are next in time, and update each partition's progress."""
         others = [progress for place, progress in survey.progress.items() if place not in self.partitions]
         slowest_other = min((each.watermark for each in others if each.behind), default=math.inf)
-        parts = self._take(slowest_other, MAX_RECORDS_AHEAD // max(len(survey.progress), 1) + 1, most, now)
+        leaders = self._leaders({**survey.progress, **{at: p.progress for at, p in self.partitions.items()}})
+        parts = self._take(
+            leaders, slowest_other, MAX_RECORDS_AHEAD // max(len(survey.progress), 1) + 1, most, now
+        )
         self._advance(survey)
         records = Records.join(parts) if parts else None
         if records is not None and len(parts) > 1:
@@ -115,9 +118,21 @@ class Merge:
         own = [partition.progress for partition in self.partitions.values()]
         return Released(records, min((progress.watermark for progress in own + others), default=0.0))
 
-    def _take(self, slowest_other: float, most_ahead: int, most: int, now: float) -> list[Records]:
+    def _leaders(self, progress: Mapping[Place, Progress]) -> list[Place]:
+        """The label partitions to read ahead of the events, for the stream to hold.
+
+        The Kafka timestamp of a label cannot be set against the time of an event that was imported.
+        """
+        if self._labels_have_time or not any(
+            p.imported for at, p in progress.items() if at.topic == self._event_topic
+        ):
+            return []
+        return [place for place in self.partitions if place.topic != self._event_topic]
+
+    def _take(
+        self, leaders: list[Place], slowest_other: float, most_ahead: int, most: int, now: float
+    ) -> list[Records]:
         partitions = self.partitions
-        leaders = [place for place in partitions if self._labels_lead and place.topic != self._event_topic]
         slowest = dict.fromkeys(partitions, slowest_other)
         if leaders:
             backlogs = [p.next_time for at, p in partitions.items() if at not in leaders and p.behind]

@@ -38,6 +38,8 @@ class Progress:
     """The worker's clock when it wrote that record."""
     behind: bool = True
     """Whether the partition has a backlog."""
+    imported: bool = False
+    """Whether its records' own times are far behind their Kafka timestamps."""
     first_partitions: int = 0
     """How many partitions the topic had at the source's first start."""
 

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import filterfalse, groupby
 from typing import Any
 
 from confluent_kafka import (
@@ -141,20 +142,26 @@ class SourceReader:
 
     def _take_in(self, messages: list[Message]) -> None:
         by_place, ends = defaultdict[Any, list[Message]](list), {}
-        for message in messages:
-            if (error := message.error()) is None:
-                by_place[message.topic(), message.partition()].append(message)
-            elif error.code() == KafkaError._PARTITION_EOF:
-                ends[message.topic(), message.partition()] = message.offset() or 0
-            else:
-                self._on_error(error)
+        for topic, of_topic in groupby(messages, Message.topic):
+            for number, of_partition in groupby(of_topic, Message.partition):
+                run = list(of_partition)
+                by_place[topic, number] += filterfalse(Message.error, run)
+                for notice in filter(Message.error, run):
+                    if (error := notice.error()) and error.code() != KafkaError._PARTITION_EOF:
+                        self._on_error(error)
+                    else:
+                        ends[topic, number] = notice.offset() or 0
         for place, partition in self.merge.partitions.items() if self.merge else ():
             fetched = by_place.get(place, [])
             if fetched and (fetched[0].offset() or 0) < partition.fetched_to:  # fetched again after a pause
                 fetched = [each for each in fetched if (each.offset() or 0) >= partition.fetched_to]
             if fetched:
                 self.undecoded, now = fetched, time.time()
-                partition.add(self._extractors[place.topic].extract(fetched, now), now)
+                partition.add(
+                    self._extractors[place.topic].extract(fetched, now),
+                    now,
+                    fetched[-1].timestamp()[1] / 1000,
+                )
                 self.undecoded = []
                 high = self.consumer.get_watermark_offsets(TopicPartition(*place), cached=True)[1]
                 partition.more_to_fetch = high - partition.fetched_to > _BACKLOG_FROM
