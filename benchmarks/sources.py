@@ -20,7 +20,7 @@ from benchmarks.report import add_selection, argument_parser, print_table
 from tests.support import events, topics
 from tests.support.kafka import Cluster
 from tests.support.parts import real_data
-from tests.support.payments import Payments
+from tests.support.payments import STREAM, Payments
 from tests.support.processes import Process, WorkerProcess
 
 WARM_UP_SHARE, PAUSE_SECONDS, LABEL_DELAY_ROWS = 0.2, 0.02, 1000
@@ -51,8 +51,8 @@ class Topics:
         source, stream = self.payments.source(self.events, self.labels, f"{prefix}.output"), {}
         if every_label:
             source["labels"] = {"topic": self.labels, "id": "payment_id", "label": "class"}
-        else:  # an hour, so that nearly every event is predicted, as on a stream that has run for a week
-            stream = {"label_timeout": "1h", "default_label": "ok"}
+        else:
+            stream = STREAM
         events.create(self.bootstrap, {source["output"]: 3})
         with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
             config = events.config_file(Path(folder, "c.toml"), sources={"s": source}, streams={"s": stream})
@@ -126,6 +126,7 @@ def latency(bootstrap, payments, options):
                 found.append(1000 * (time.perf_counter() - began))
                 assert orjson.loads(answer.value())["prediction"] is not None
                 time.sleep(PAUSE_SECONDS)
+    producer.flush()
     own, bare = (np.percentile(each[int(WARM_UP_SHARE * len(each)) :], [50, 99]) for each in times)
     rows = [
         [name, f"{one:.1f}", f"{other:.1f}", f"{one / other:.2f}"]

@@ -79,7 +79,7 @@ def _decode(store: StreamStore, record: InputRecord) -> _Decoded:
         return rejection.with_traceback(None)
     if not (isinstance(event, NewBatch) and event.from_source):
         return name, event
-    # In a rollout, workers with two lists of features write batches. The stream takes its owner's list.
+    # In a rollout, batches come with two lists of features. The stream follows its own worker's list.
     if source := store.settings.sources.get(name):
         return name, replace(event, rows=source.columns.select(event.rows))
     if abs(time.time() - record.time) < ROLLOUT_SECONDS:
