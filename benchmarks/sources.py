@@ -57,7 +57,7 @@ class Topics:
         with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
             config = events.config_file(Path(folder, "c.toml"), sources={"s": source}, streams={"s": stream})
             for _ in range(count):
-                stack.enter_context(WorkerProcess(self.bootstrap, prefix, *config, "--threads=1"))
+                stack.enter_context(WorkerProcess(self.bootstrap, prefix, *config))
             yield source["output"]
 
     @contextmanager
@@ -70,11 +70,11 @@ class Topics:
 
 
 def events_a_second(bootstrap, server, rows):
-    """By the end offsets of the output, which are read cheaply. The first fifth is left out as a warm-up."""
+    """By the end offsets of the output, which are read cheaply. The time starts with the first of them."""
     admin, first, deadline = topics.admin_of(bootstrap), None, time.monotonic() + 600
     with server as output:
         while (done := sum(topics.ends(admin, output).values())) < rows:
-            if first is None and done >= WARM_UP_SHARE * rows:
+            if first is None and done:
                 first = done, time.perf_counter()
             assert time.monotonic() < deadline, f"only {done:,} of {rows:,} outputs came"
             time.sleep(0.02)

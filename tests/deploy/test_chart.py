@@ -8,6 +8,8 @@ from importlib.metadata import version
 import pytest
 import yaml
 
+from driftknn.kafka.topics import source_group
+from driftknn.service.sources.config import parse_sources
 from driftknn_cli.commands.worker import worker
 from tests.deploy.files import (
     CHART,
@@ -143,6 +145,41 @@ def test_keda_owns_the_replicas_and_logs_in_as_the_workers_do(full):
         "key": ("client", "tls.key"),
     }
     assert ("TriggerAuthentication", NAME) not in render({"keda": {"enabled": True}})
+
+
+def test_the_docs_source_reaches_the_worker_with_its_registry_and_keda_watches_its_topics():
+    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/deploy.md").read_text(), re.DOTALL)
+    values = yaml.safe_load(next(block for block in blocks if "sources:" in block))
+    values["registry"]["filesConfigMap"] = "descriptors"
+    objects = render(values | KEDA | {"kafka": EVERYTHING["kafka"]})
+    config = tomllib.loads(objects["ConfigMap", NAME]["data"]["driftknn.toml"])
+    pod = objects["StatefulSet", NAME]["spec"]["template"]["spec"]
+    triggers = objects["ScaledObject", NAME]["spec"]["triggers"]
+
+    assert (config["sources"], config["registry"]) == (values["sources"], {"url": values["registry"]["url"]})
+    assert parse_sources(config["sources"], ROOT)["payments"].labels.topic == "chargebacks"
+    assert {"configMap": {"name": "descriptors"}} in pod["volumes"][1]["projected"]["sources"]
+    login = {"secretKeyRef": {"name": "registry-login", "key": "user-info"}}
+    assert {"name": "DRIFTKNN_REGISTRY_BASIC_AUTH_USER_INFO", "valueFrom": login} in pod["containers"][0][
+        "env"
+    ]
+    assert [
+        [each["metadata"][key] for key in ("consumerGroup", "topic", "lagThreshold")] for each in triggers
+    ] == [
+        ["fraud", "fraud.input", "200"],
+        [source_group("fraud", "payments"), "payments", "50000"],
+        [source_group("fraud", "payments"), "chargebacks", "50000"],
+    ]
+    assert all(each["authenticationRef"] == {"name": NAME} for each in triggers)
+
+
+@pytest.mark.parametrize(
+    "registry",
+    [{"url": "https://me:hunter2@example.com"}, {"properties": {"basic.auth.user.info": "me:hunter2"}}],
+)
+def test_a_registrys_login_is_kept_out_of_the_config_map(registry):
+    with pytest.raises(RuntimeError, match="registry"):
+        render({"registry": registry})
 
 
 def keda_trigger(objects):

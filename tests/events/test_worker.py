@@ -8,6 +8,7 @@ import pytest
 from confluent_kafka import Producer, TopicPartition, murmur2
 from confluent_kafka.admin import NewPartitions
 
+from driftknn.service.pipeline import ROLLOUT_SECONDS
 from tests.support import events, topics
 from tests.support.processes import run_driftknn
 
@@ -204,3 +205,18 @@ def test_a_worker_that_lacks_the_source_leaves_its_events_for_one_that_has_it(sh
 
     assert Counter(each["id"] for name in names for each in shop.outputs(name)) == dict.fromkeys(range(30), 2)
     assert shop.dead_letters() == []
+
+
+def test_if_no_worker_gets_the_source_its_batch_becomes_a_dead_letter(start_worker, bootstrap, prefix):
+    worker = start_worker("--partitions=1")
+    batch = {"type": "batch", "stream": "s", "batch": 1, "features": [[1]], "ids": [1]}
+    nearly_over = int(1000 * (time.time() - ROLLOUT_SECONDS + 3))
+    records = [batch | {"source": True, "keys": [None]}, batch | {"labels": ["a"]}]
+    events.produce(
+        bootstrap, f"{prefix}.input", [{"key": "s", "value": v, "timestamp": nearly_over} for v in records]
+    )
+    topics.wait_until_handled(bootstrap, prefix)
+
+    (letter,) = topics.read(bootstrap, f"{prefix}.dead-letter")
+    assert dict(letter.headers())["detail"] == b"the source 's' is not in this worker's config file"
+    worker.wait_until(lambda: worker.metric("driftknn_window_rows") == 1)

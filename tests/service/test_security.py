@@ -18,7 +18,7 @@ from confluent_kafka.admin import (
 
 from driftknn import Client, InputError
 from driftknn.wire.encoding import encode_batch
-from tests.support import topics
+from tests.support import events, topics
 from tests.support.kafka import Cluster
 from tests.support.processes import run_driftknn, wait_until
 
@@ -43,11 +43,11 @@ def variables(properties):
 
 def grant(cluster, role, prefix):
     admin = AdminClient(cluster.client_properties("admin"))
-    rows = re.findall(rf"^\| {role} \| (.+) \| `driftknn(.*?)(\*?)` \| (.+) \|$", DOCUMENT.read_text(), re.M)
+    rows = re.findall(rf"^\| {role} \| (.+) \| `(.*?)(\*?)` \| (.+) \|$", DOCUMENT.read_text(), re.M)
     bindings = [
         AclBinding(
             ResourceType[kind.upper().replace(" ", "_")],
-            prefix + name,
+            name.replace("driftknn", prefix) if name.islower() else f"own-{prefix}-{name}",
             ResourcePatternType.PREFIXED if star else ResourcePatternType.LITERAL,
             *("User:user", "*"),
             AclOperation[re.sub(r"(?<=[a-z])(?=[A-Z])", "_", operation).upper()],
@@ -121,6 +121,31 @@ def test_each_role_works_with_its_own_acls_and_no_secret_is_shown(cluster, prefi
     wait_until(lambda: "restored 1 streams" in restarted.log())
     assert "sasl.password" in worker.log()
     assert properties["sasl.password"] not in "".join([worker.log(), *shown])
+
+
+def test_a_source_works_with_its_own_acls_and_names_a_topic_that_it_may_not_read(
+    cluster, prefix, start_worker, tmp_path
+):
+    names = {role: f"own-{prefix}-{role}" for role in ("EVENTS", "LABELS", "OUTPUT")}
+    admin, env = AdminClient(cluster.client_properties("admin")), variables(login(cluster))
+    topics.done(admin.create_topics([NewTopic(names[role], 1) for role in ("EVENTS", "LABELS")]))
+    for role, value in (("EVENTS", {"id": 1, "x": 1}), ("LABELS", {"id": 1, "class": "a"})):
+        events.produce(
+            cluster.bootstrap, names[role], [{"value": value}], **cluster.client_properties("admin")
+        )
+    source = {"topic": names["EVENTS"], "id": "id", "features": ["x"], "output": names["OUTPUT"]}
+    source["labels"] = {"topic": names["LABELS"], "id": "id", "label": "class"}
+    sources = {"s": source, "hidden": source | {"topic": f"own-{prefix}-hidden"}}
+    grant(cluster, "worker", prefix)
+    grant(cluster, "source", prefix)
+    config = events.config_file(tmp_path / "c.toml", sources=sources)
+    worker = start_worker(*config, bootstrap=cluster.bootstrap, env=env)
+
+    worker.wait_for_log(f"this user may not read the topic own-{prefix}-hidden")
+    worker.wait_until(lambda: worker.metric("driftknn_window_rows") == 1)
+    assert worker.metric("driftknn_output_bytes_total", topic=names["OUTPUT"]) > 0
+    attach = run_driftknn("attach", names["EVENTS"], "--bootstrap", cluster.bootstrap, env=env)
+    assert 'features = ["x"]' in attach.stdout, attach.stderr
 
 
 def test_a_wrong_password_is_named_and_not_shown(cluster, prefix, start_worker):

@@ -18,8 +18,8 @@ TOPICS = Topics.under("t")
 SENT = 1_700_000_000.123
 
 
-def layout_of(largest, partitions=1):
-    found = dict.fromkeys(TOPICS, TopicInfo("id", partitions))
+def layout_of(largest, partitions=1, outputs=()):
+    found = dict.fromkeys([*TOPICS, *outputs], TopicInfo("id", partitions))
     return TopicLayout(TOPICS, found, dict.fromkeys(TOPICS, largest))
 
 
@@ -29,10 +29,12 @@ def handle(store, records):
 
 
 class OfflineWorker:
-    def __init__(self, state=None, *, topic_bytes=None, service=None, **limits):
-        self._settings = WorkerSettings(ServiceSettings(**(service or {})), Limits(**limits))
+    def __init__(self, state=None, *, topic_bytes=None, service=None, sources=None, **limits):
+        self._settings = WorkerSettings(
+            ServiceSettings(**(service or {})), Limits(**limits), sources=sources or {}
+        )
         largest = topic_bytes or self._settings.limits.max_message_bytes + RECORD_OVERHEAD
-        self._layout = layout_of(largest)
+        self._layout = layout_of(largest, outputs=[each.output for each in self._settings.sources.values()])
         self.state = dict(state or {})
         self.outputs = defaultdict(list)
         self.dead_letters = []

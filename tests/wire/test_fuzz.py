@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from driftknn.core.errors import Reason
 from driftknn.core.settings import ModelSettings
 from driftknn.wire.schema import OUTPUT
+from tests.events.records import source_of
 from tests.support.bad_messages import PRELUDE, arrow, batch, message, raw
 from tests.support.offline_worker import OfflineWorker
 
@@ -28,6 +29,9 @@ GOOD = [
     message("labels", ids=["r1"], labels=["x"]),
     message("configure", settings={"normalization": "full"}, statistics=STATISTICS),
     message("reset"),
+    message("labels", ids=["r1", 2], labels=["x", "y"], source=True, time=5),
+    message("watermark", time=5),
+    batch([[1, 2]], columns=["b", "c"], ids=[3], keys=["k"], source=True, time=5),
 ]
 GOOD_ARROW = [
     arrow({"a": [1.0, None], "b": [2.0, 3.0]}),
@@ -38,7 +42,7 @@ GOOD_ARROW = [
 
 
 def survives(*records):
-    worker = OfflineWorker()
+    worker = OfflineWorker(sources={"s": source_of(features=["a", "b"], output="out")})
     worker.commit(*PRELUDE, *records)
     worker.restore()
     worker.commit(batch(batch="after", labels=["x"]))

@@ -40,10 +40,11 @@ class Clock:
     is_ahead: bool = False
     """Whether `now` rests on times later than their own Kafka timestamps. A sound time then sets it back."""
     second_time: float = 0.0
+    """The first message's time is believed at once, and checked against those of the next two."""
     source_sent: float | None = None
     """The Kafka timestamp of the source's latest message, while the clock follows a source."""
     source_stamp: float = 0.0
-    """The first message's time is believed at once, and checked against those of the next two."""
+    """The time of its rows or labels."""
 
     @property
     def stamp(self) -> float:
@@ -56,7 +57,7 @@ class Clock:
         """Take in a message of the stream's source."""
         latest, self.doubted = None if self.doubted is None else self.now, None
         self.messages += 1
-        self.source_sent, self.source_stamp = sent, stamp
+        self.source_sent, self.source_stamp, self.is_ahead = sent, stamp, False
         self.idle_since = self.now = max(self.now, watermark)
         return latest
 

@@ -72,7 +72,7 @@ class SourceReader:
         self._fetched_at: dict[Place, float] = {}
         self._heard_at: dict[Place, float] = {}
         """When the consumer last knew as much of a partition as the survey did."""
-        self._closed = False
+        self._closed, self._partition_count = False, 0
         self._steady_at = self._positioned_at = time.monotonic()
         properties = {**CONSUMER, **_FETCHING, **self._GROUP_PROPERTIES, "group.id": group}
         self.consumer = connection.open(Consumer, properties)
@@ -109,6 +109,10 @@ class SourceReader:
                 raise Rejoin("it could not join its group")
             return
         self._steady_at, partitions = now, self.merge.partitions
+        if self._partition_count and len(survey.progress) > self._partition_count:
+            for topic in self._source.topics:  # or added partitions would be assigned only much later
+                self.consumer.list_topics(topic, stuck_seconds)
+        self._partition_count = len(survey.progress)
         # The position passes the markers of transactions, which are not delivered.
         for at in self.consumer.position([TopicPartition(*place) for place in partitions]):
             place = Place(at.topic, at.partition)

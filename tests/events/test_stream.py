@@ -1,0 +1,178 @@
+"""A source's messages at its stream: the clock, the columns and the answers. No broker is needed."""
+
+import json
+
+import numpy as np
+import pytest
+
+from driftknn.core.settings import Limits
+from driftknn.service.sources.batching import Batcher
+from driftknn.wire.encoding import encode_batch, encode_message
+from driftknn.wire.schema import Answer
+from tests.events.records import LABELS, extract, message, source_of
+from tests.support.offline_worker import SENT, OfflineWorker
+
+DAY, START = 86_400, 1_500_000_000
+
+
+class Feed:
+    """Writes what a source would, to a worker that is restored after every message."""
+
+    def __init__(self, settings=None, **table):
+        self.worker = None
+        self.restart(**table)
+        if settings:
+            self.commit(encode_message("configure", "s", settings=settings))
+
+    def restart(self, **table):
+        self.source = source_of(labels=LABELS, **table)
+        self.worker = OfflineWorker(self.worker and self.worker.state, sources={"s": self.source})
+
+    def commit(self, *messages, sent=SENT):
+        for each in messages:
+            self.worker.commit(each, sent=sent)
+            self.worker.restore()
+
+    def messages(self, values, times, topic="events", source=None, max_bytes=1 << 20):
+        source, times = source or self.source, np.broadcast_to(times, len(values)).tolist()
+        records = [
+            message(v, at, key=b"\xfe", seconds=t)
+            for at, (v, t) in enumerate(zip(values, times, strict=True))
+        ]
+        return list(Batcher("s", source, Limits()).messages(extract(source, records, topic), 0, max_bytes))
+
+    def events(self, values, time=START, **options):
+        """Returns their answers."""
+        self.commit(*self.messages(values, time, **options))
+        answers = self.worker.outputs.pop(("s.predictions", b"\xfe"))
+        return [Answer.model_validate_json(each) for each in answers]
+
+    def labels(self, classes, time=START):
+        self.commit(
+            *self.messages([{"id": id, "class": name} for id, name in classes.items()], time, "labels")
+        )
+
+    def watermark(self, time):
+        self.commit(Batcher("s", self.source, Limits()).watermark(time))
+
+    @property
+    def waiting(self):
+        return self.worker.store.streams[0, "s"].stream.learner.waiting.rows
+
+
+def test_only_a_watermark_moves_the_clock():
+    feed = Feed({"label_timeout": "1d", "default_label": "ok"})
+    feed.events([{"id": 1, "x": 1}])
+    for days in (5, 6):
+        feed.events([{"id": days, "x": 1}], START + days * DAY)
+        feed.labels({f"later {days}": "fraud"}, START + days * DAY)
+        feed.commit(encode_message("labels", "s", ids=[f"by hand {days}"], labels=["fraud"]))
+    assert feed.worker.idle(30 * DAY) == []
+    feed.watermark(START + DAY - 1)
+    assert feed.waiting == 3
+
+    feed.watermark(START + DAY)
+    assert (feed.waiting, feed.worker.counts["labels_defaulted"]) == (2, 1)
+
+
+def test_a_batch_from_elsewhere_takes_the_clock_only_from_a_source_that_is_gone():
+    feed = Feed({"label_timeout": "1d"})
+    feed.events([{"id": 1, "x": 1}])
+    feed.commit(*(encode_batch("s", number, [[1]]) for number in (1, 2)), sent=SENT + 60)
+    assert feed.waiting == 3
+
+    feed.commit(*(encode_batch("s", number, [[1]]) for number in (3, 4)), sent=SENT + 7200)
+    assert feed.waiting == 2
+
+
+def test_an_event_from_the_far_future_delays_no_other_rows_timeout():
+    feed = Feed({"label_timeout": "1d"})
+    batcher, values = Batcher("s", feed.source, Limits()), [message({"id": n, "x": 1}, n) for n in range(3)]
+    records = extract(feed.source, values)._replace(times=np.array([0.0, 900 * DAY, 1]) + START)
+    feed.commit(*batcher.messages(records._replace(order=np.array([0.0, 1, 1]) + START), 0, 1 << 20))
+    feed.watermark(START + DAY + 1)
+
+    assert feed.waiting == 0
+
+
+def test_a_batch_ends_when_it_is_full_at_a_repeated_id_at_a_pause_and_at_the_topics_limit():
+    feed = Feed()
+    values, times = [{"id": number, "x": 1} for number in range(2500)], START + np.arange(2500)
+
+    def sizes(messages):
+        return [len(OfflineWorker(sources={"s": feed.source}).commit(each).outputs[0]) for each in messages]
+
+    assert sizes(feed.messages(values, times)) == [1000, 1000, 500]
+    assert sizes(feed.messages(values[:3] + values[1:3], START)) == [3, 2]
+    assert sizes(feed.messages(values[:50], times[:50] + (np.arange(50) >= 40) * DAY)) == [40, 10]
+    assert sizes(feed.messages(values[:1000], START, max_bytes=12_000)) == [500, 500]
+
+
+@pytest.mark.parametrize(("event_id", "label_id"), [(17, "17"), ("17", 17)])
+@pytest.mark.parametrize("early", [False, True])
+def test_an_id_is_the_same_as_a_number_and_as_text(event_id, label_id, early):
+    feed = Feed()
+    steps = [lambda: feed.events([{"id": event_id, "x": 1}]), lambda: feed.labels({label_id: "a"})]
+    for step in reversed(steps) if early else steps:
+        step()
+
+    assert [answer.prediction for answer in feed.events([{"id": 18, "x": 1}])] == ["a"]
+    assert feed.worker.dead_letters == []
+
+
+def test_an_id_or_a_class_that_looks_like_a_record_is_still_one_answer():
+    feed, text = Feed(), '},{"version":1}\n'
+    feed.events([{"id": 0, "x": 1}])
+    feed.labels({0: text})
+
+    answers = feed.events([{"id": text, "x": 1}, {"id": 2, "x": 1}])
+    assert [(each.id, each.prediction) for each in answers] == [(text, text), (2, text)]
+
+
+def rows(start, stop):
+    """`x` gives the class, and so does `y`."""
+    return [
+        {"id": n, "x": n % 2 + 1, "y": 5 - n % 2, "kind": "a", "noise": n % 3} for n in range(start, stop)
+    ]
+
+
+def classes(start, stop):
+    return {number: ["even", "odd"][number % 2] for number in range(start, stop)}
+
+
+def accuracy(answers):
+    return np.mean([each.prediction == ["even", "odd"][each.id % 2] for each in answers])
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"auto": True}, *({"normalization": name} for name in ("first", "previous", "current"))]
+)
+def test_a_changed_list_of_features_keeps_the_model_the_waiting_rows_and_the_held_labels(settings):
+    feed = Feed(settings, features=["noise", "x", "kind"], categorical=["kind"])
+    before = feed.source
+    for start in (0, 150, 300):
+        feed.events(rows(start, start + 150))
+    feed.labels(classes(0, 300) | classes(450, 460))
+
+    feed.restart(features=["x", "y", "noise"], categorical=["noise"])
+    answers = feed.events(rows(450, 600))
+    assert (accuracy(answers), answers[0].labelled_rows) == (1, 300)
+    assert accuracy(feed.events(rows(600, 610), source=before)) == 1, "from a worker with the old list"
+    feed.labels(classes(300, 450) | classes(460, 610))
+
+    stream = feed.worker.store.streams[0, "s"].stream
+    assert (stream.learner.schema.columns, stream.learner.schema.kinds) == (("x", "y", "noise"), "nnt")
+    assert np.isnan(stream.learner.history.window.values).sum(axis=0).tolist() == [0, 460, 460]
+    assert json.loads(feed.worker.outputs["scores", b"s"][-1])["total"]["rows"] >= 310
+    assert (feed.waiting, feed.worker.dead_letters) == (0, [])
+
+
+def test_new_columns_that_do_not_fit_in_memory_change_nothing():
+    feed = Feed()
+    feed.events(rows(0, 10))
+    state, wide = feed.worker.state, source_of(features=[f"f{number}" for number in range(4000)])
+    feed.worker = OfflineWorker(state, service={"max_memory_bytes": 1 << 20}, sources={"s": wide})
+    feed.commit(*feed.messages(rows(10, 11), START, source=wide))
+
+    assert [each["reason"] for each in feed.worker.dead_letters] == ["memory"]
+    assert feed.worker.store.streams[0, "s"].stream.learner.schema.columns == ("x",)
