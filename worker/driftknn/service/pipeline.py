@@ -7,9 +7,11 @@ of the time with one-row messages. The outputs are the same as with one record a
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 from driftknn.core.errors import Reason, Rejected
 from driftknn.core.events import Event, NewBatch, Predicted, Result, Unused
+from driftknn.core.rows import NUMBER, TEXT, Schema
 from driftknn.kafka.connection import RECORD_OVERHEAD
 from driftknn.service import dead_letters
 from driftknn.service.faults import FaultTracker, MessageFailed
@@ -81,16 +83,21 @@ def _decode(store: StreamStore, record: InputRecord) -> _Decoded:
         return name, event
     # In a rollout, batches come with two lists of features. The stream follows its own worker's list.
     if source := store.settings.sources.get(name):
-        return name, replace(event, rows=source.columns.select(event.rows))
+        return name, replace(event, rows=_columns_of(source.features, source.categorical).select(event.rows))
     if abs(time.time() - record.time) < ROLLOUT_SECONDS:
         return _WAIT
     return Rejected(Reason.SETTINGS, f"the source {name!r} is not in this worker's config file")
 
 
+@cache
+def _columns_of(features: tuple[str, ...], categorical: tuple[str, ...]) -> Schema:
+    return Schema("".join(TEXT if path in categorical else NUMBER for path in features), features)
+
+
 def _apply(
     store: StreamStore, record: InputRecord, message: _Decoded
 ) -> tuple[str, Event, list[Result]] | None:
-    """Returns the stream's name, the event and its results, or None if the record was forwarded or refused."""
+    """The stream's name, the event and the results, or None if the record was forwarded or refused."""
     pending, size = store.pending, len(record.value or b"")
     store.advance(record.partition, record.offset + 1)
     pending.input_bytes += size

@@ -1,10 +1,9 @@
-"""The [sources.NAME] tables of the config file."""
+"""The [sources.NAME] tables of the config file. This module loads no NumPy, so that `--help` is fast."""
 
 import difflib
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -20,7 +19,6 @@ from pydantic import (
 )
 
 from driftknn.core.errors import InputError
-from driftknn.core.rows import NUMBER, TEXT, Schema, listed
 from driftknn.core.settings import first_fault
 
 KEY = "@key"
@@ -90,11 +88,6 @@ class SourceSettings(TopicSettings):
     start: Literal["earliest", "latest"] = "earliest"
     labels: LabelSettings | None = None
 
-    @cached_property
-    def columns(self) -> Schema:
-        kinds = (TEXT if path in self.categorical else NUMBER for path in self.features)
-        return Schema("".join(kinds), self.features)
-
     @property
     def cells(self) -> int:
         """About how many 8-byte cells a decoded event takes, with its id, its key and its times."""
@@ -109,9 +102,9 @@ class SourceSettings(TopicSettings):
     @model_validator(mode="after")
     def _check_fields(self) -> Self:
         if twice := [path for path, count in Counter(self.features).items() if count > 1]:
-            raise ValueError(f"features lists {listed(twice)} more than once")
+            raise ValueError(f"features lists {twice[0]!r} more than once")
         if stray := [path for path in self.categorical if path not in self.features]:
-            raise ValueError(f"categorical lists {listed(stray)}, which features does not")
+            raise ValueError(f"categorical lists {stray[0]!r}, which features does not")
         if (labels := self.labels) is None or labels.topic != self.topic:
             return self
         if labels.label in self.features:
