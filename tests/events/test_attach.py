@@ -90,6 +90,13 @@ def test_the_id_is_the_field_that_the_labels_quote():
     assert (source.id, source.labels.id, source.labels.label, stream) == ("trace", "of", "r.outcome", None)
 
 
+def test_a_status_is_the_class_only_if_many_events_have_one():
+    checks = [{"of": f"pay-{n}", "by": "abc"[n % 3], "status": ["pass", "fail"][n % 2]} for n in range(200)]
+
+    assert attach(payments(), checks)[1].labels.label == "status"
+    assert attach(payments(), checks[:20])[1].labels.value == "disputes"
+
+
 def test_labels_of_older_events_than_the_samples_are_matched_by_their_look():
     disputes = [{"dispute_id": f"d-{n}", "payment_id": f"pay-{9000 + n}", "fraud": n % 2} for n in range(30)]
     _, source, _ = attach(payments(), disputes)

@@ -13,6 +13,7 @@ from driftknn_cli.config_file import comment, setting, table
 Fields = Mapping[str, Field]
 
 _LABEL_WORDS = {"label", "class", "target", "outcome", "result", "verdict", "truth", "decision", "actual"}
+_STATUS_WORDS = {"status", "state", "grade", "rating", "category", "type"}
 _EVENT_TIME_WORDS = {"created", "event", "occurred", "timestamp", "time", "ts", "datetime"}
 _MOST_CLASSES = 50
 
@@ -127,7 +128,8 @@ def _labels(
         raise InputError(f"{sample.topic} has no records yet, so there is nothing to learn its fields from")
     label = _chosen(fields, choices.label, "--label", sample)
     if label is None and choices.value is None:
-        label = _label(fields, same_topic)
+        quoted = max(len(field.names & event_id.names) for field in fields.values())
+        label = _label(fields, same_topic, quoted > len(event_id.names) / 5)
     if label is None and choices.value is None and same_topic:
         raise InputError(f"name the field of {sample.topic} that holds the class with --label")
     label_id = _label_id(sample, fields, event_id, label, same_topic)
@@ -163,15 +165,19 @@ def _may_be_class(field: Field) -> bool:
     return few and not field.is_named_as_id and not field.time_format and field.path != KEY
 
 
-def _label(fields: Fields, same_topic: bool) -> Field | None:
-    """A field named as a label is one. So is the only field with few values, unless it gives a reason."""
+def _label(fields: Fields, same_topic: bool, are_common: bool) -> Field | None:
+    """A field named as a label is one. So is the only field with few values, unless it gives a reason.
+
+    If many of the events have a record, a record's mere presence is unlikely to be the class; its status is.
+    """
     named = [f for f in fields.values() if f.named(_LABEL_WORDS) and 0 < len(f.names) <= _MOST_CLASSES]
     named = [field for field in named if not field.is_named_as_id and not field.time_format]
     if named or same_topic:
         return max(named, key=lambda field: len(field.names) > 1, default=None)
     classes = [f for f in fields.values() if _may_be_class(f) and not f.named({"reason", "code", "currency"})]
     flags = [field for field in classes if field.names <= {"true", "false", "0", "1"}]
-    return next((found[0] for found in (flags, classes) if len(found) == 1), None)
+    statuses = [field for field in classes if are_common and field.named(_STATUS_WORDS)]
+    return next((found[0] for found in (flags, statuses, classes) if len(found) == 1), None)
 
 
 def _label_id(

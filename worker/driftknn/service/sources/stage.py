@@ -23,9 +23,10 @@ from driftknn.service.sources.decoders import SCHEMA_ID_HEADER, Decoders
 from driftknn.service.sources.errors import RegistryUnavailable, SourceBlocked
 from driftknn.service.sources.extraction import Extractor, Records, Refusal, commonest_refusal
 from driftknn.service.sources.merge import Merge
+from driftknn.service.sources.pacing import Pacing
 from driftknn.service.sources.reader import Rejoin, SourceReader
 from driftknn.service.sources.sampling import sample
-from driftknn.service.sources.survey import Survey, Surveyor, committed, open_observer, places_of
+from driftknn.service.sources.survey import Survey, Surveyor, open_observer, places_of
 from driftknn.service.sources.writer import SourceWriter
 from driftknn.service.topic_manager import TopicManager
 from driftknn.service.transactions import CommitFailed
@@ -34,10 +35,7 @@ log = logging.getLogger("driftknn.worker")
 
 _GATHER_SECONDS = 0.1
 """The longest that a backlog is decoded before a commit. With nothing more to read, a commit is at once."""
-_TICK_SECONDS = 1.0
-"""How often live traffic moves the stream's clock."""
-_LONGEST_IDLE_SECONDS = 30.0
-"""An idle source moves it after each tenth of its idle time, and at least this often."""
+_CHECK_SECONDS = 1.0
 _RETRY_SECONDS = 2.0
 _SAMPLE_RECORDS, _ENOUGH_TO_JUDGE = 200, 20
 """So many records that are all unusable, or that all lack a field, point to a mistake in the config file."""
@@ -61,9 +59,8 @@ class SourceStage:
             topic: Extractor(source, topic, decoders.for_topic(each)) for topic, each in source.topics.items()
         }
         self._batcher = Batcher(name, source, settings.limits)
-        self._committed: list[tuple[int, bool, float]] | None = None
-        self._committed_at = self._ticked_at = self._ticked = 0.0
-        self._busy_at = time.monotonic()
+        self._tried: set[str] = set()
+        """The topics whose latest records these settings have been found to read."""
         self._warned_of: set[str] = set()
 
     def run(
@@ -99,12 +96,12 @@ class SourceStage:
         self._health.phase = None
 
     def _check_topics(self) -> None:
-        """Before its first record, try the source on each topic's latest, so that a mistake costs none."""
+        """At its start, try the source on each topic's latest records, so that a mistake costs none."""
         connection = self._connection
         with closing(open_observer(connection, self._group)) as observer:
-            offsets = committed(connection, observer, places_of(connection, observer, self._source.topics))
+            places_of(connection, observer, self._source.topics)
         for topic, extractor in self._extractors.items():
-            if any(place.topic == topic for place in offsets):
+            if topic in self._tried:
                 continue
             if len(messages := sample(connection, topic, _SAMPLE_RECORDS, 10)) >= _ENOUGH_TO_JUDGE:
                 records = extractor.extract(messages, time.time())
@@ -113,6 +110,7 @@ class SourceStage:
                         f"none of the latest {records.size} records of {topic} can be used, so check "
                         f"[sources.{self.name}] in the config file: {commonest_refusal(records)}"
                     )
+            self._tried.add(topic)
 
     def _join_and_serve(self, reader_type: type[SourceReader]) -> None:
         connection, group, source = self._connection, self._group, self._source
@@ -131,7 +129,7 @@ class SourceStage:
             self._health.sleep(_RETRY_SECONDS)
 
     def _serve(self, reader: SourceReader, surveyor: Surveyor) -> None:
-        merge, checked_at, wait = None, 0.0, 0.0
+        merge, pacing, checked_at, wait = None, Pacing({}), 0.0, 0.0
         while True:
             self._health.sleep(0)
             began = time.monotonic()
@@ -139,38 +137,31 @@ class SourceStage:
             while more and time.monotonic() - began < _GATHER_SECONDS:
                 more = reader.poll(surveyor.latest, 0)
             if reader.merge is not merge:
-                merge, self._committed, self._committed_at = reader.merge, None, 0.0
+                merge = reader.merge
+                pacing = Pacing(merge.partitions if merge else {})
                 self._metrics.released()
             wait, survey = 0.1, surveyor.latest
             if merge is not None and survey is not None:
                 if not self._writer.has_room():
                     wait = 0.01
-                elif self._commit(reader, merge, survey):
+                elif self._commit(reader, merge, pacing, survey):
                     wait = 0.0
                 if reader.merge is merge:
                     reader.limit_memory()
-            if time.monotonic() - checked_at > _TICK_SECONDS:
+            if time.monotonic() - checked_at > _CHECK_SECONDS:
                 checked_at = time.monotonic()
                 self._periodic_checks(reader, surveyor)
 
-    def _commit(self, reader: SourceReader, merge: Merge, survey: Survey) -> bool:
+    def _commit(self, reader: SourceReader, merge: Merge, pacing: Pacing, survey: Survey) -> bool:
         """Commit the records that are next in time, or progress alone. Returns whether there were records."""
+        if not (partitions := merge.partitions):
+            self._health.phase = None
+            return False
         records, watermark = merge.release(survey, self._writer.max_cells // self._source.cells, time.time())
-        now, partitions = time.monotonic(), merge.partitions
-        state = [(each.offset, each.behind, each.progress.watermark) for each in partitions.values()]
-        if records is not None:
-            self._busy_at = now
-        interval = min(max((now - self._busy_at) / 10, _TICK_SECONDS), _LONGEST_IDLE_SECONDS)
-        in_backlog = any(behind for _, behind, _ in state + (self._committed or []))
-        tick = watermark > self._ticked and (in_backlog or now - self._ticked_at >= interval)
-        # In a backlog other workers may be waiting for this one's progress, so it is committed at once.
-        progress_due = state != self._committed and (in_backlog or now - self._committed_at >= interval)
-        if not partitions:
-            self._committed, self._health.phase = state, None
+        progress_due, watermark_due = pacing.due(survey, watermark)
+        if records is None and not (progress_due or watermark_due):
             return False
-        if records is None and not tick and not progress_due:
-            return False
-        outputs = self._outputs(records, watermark, tick)
+        outputs = self._outputs(records, watermark, watermark_due)
         offsets = [
             TopicPartition(*at, each.offset, each.progress.encode()) for at, each in partitions.items()
         ]
@@ -183,20 +174,19 @@ class SourceStage:
             self._metrics.count("aborts")
             reader.rewind()
             return False
-        self._committed, self._committed_at, self._health.phase = state, now, None
-        if tick:
-            self._ticked, self._ticked_at = watermark, now
+        pacing.committed(watermark if watermark_due else None)
+        self._health.phase = None
         if records is not None:
             self._count(records)
         return records is not None
 
-    def _outputs(self, records: Records | None, watermark: float, tick: bool) -> list[OutputRecord]:
+    def _outputs(self, records: Records | None, watermark: float, watermark_due: bool) -> list[OutputRecord]:
         layout = self._topics.layout
         topic, key = layout.topics.input, self.name.encode()
         partition = murmur2(key, min(layout.input.partitions, layout.state.partitions))
         max_bytes = min(layout.max_bytes[topic] - RECORD_OVERHEAD, self._limits.max_message_bytes)
         messages = [] if records is None else list(self._batcher.messages(records, watermark, max_bytes))
-        messages += [self._batcher.watermark(watermark)] if tick else []
+        messages += [self._batcher.watermark(watermark)] if watermark_due else []
         outputs = [
             OutputRecord(topic, partition, key, value, [("content-type", kind)] if kind else None)
             for _, value, kind in messages
@@ -234,7 +224,7 @@ class SourceStage:
                         "none of the first %d records of %s has %s, so check [sources.%s] in the config file",
                         *(extractor.usable, topic, listed(new), self.name),
                     )
-        if reader.merge is not None and survey is not None and self._committed is not None:
+        if reader.merge is not None and survey is not None:
             owned = reader.merge.partitions.items()
             lags = {place: max(survey.ends.get(place, 0) - each.offset, 0) for place, each in owned}
             self._metrics.update(lags, min(each.watermark for each in survey.progress.values()), unseen)
