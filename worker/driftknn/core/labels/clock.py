@@ -56,7 +56,7 @@ class Clock:
     def follow_source(self, sent: float, stamp: float = 0.0, watermark: float = 0.0) -> float | None:
         """Take in a message of the stream's source."""
         latest, self.doubted = None if self.doubted is None else self.now, None
-        self.messages += 1
+        self.messages, self.idle_at = self.messages + 1, None
         self.source_sent, self.source_stamp, self.is_ahead = sent, stamp, False
         self.idle_since = self.now = max(self.now, watermark)
         return latest
