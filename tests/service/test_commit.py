@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from driftknn.service.commit import TRANSACTION_TIMEOUT_MS
+from driftknn.service.transactions import TRANSACTION_TIMEOUT_MS
 from tests.support import faulty_worker, topics
 from tests.support.workload import traffic, undisturbed
 
