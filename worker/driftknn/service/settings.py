@@ -75,7 +75,10 @@ class WorkerSettings:
             own = settings.model_dump().items() - defaults.items()
             options |= {f"streams.{name}.{option}": value for option, value in sorted(own)}
         for name, source in self.sources.items():
-            options[f"sources.{name}"] = zlib.crc32(source.model_dump_json(exclude={"start"}).encode())
+            digest = zlib.crc32(source.model_dump_json(exclude={"start"}).encode())
+            options[f"sources.{name}"] = (
+                f"{len(source.features)} features of {source.topic}, checksum {digest:08x}"
+            )
         return {
             option: value if isinstance(value, str) else str(value).lower()
             for option, value in options.items()

@@ -5,16 +5,18 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, cast
 
 from pydantic import (
     AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
+    StrictBool,
     StrictInt,
     StrictStr,
     ValidationError,
+    field_validator,
     model_validator,
 )
 
@@ -26,7 +28,7 @@ KEY = "@key"
 NAME_PATTERN = r"^[A-Za-z0-9._-]{1,200}$"
 
 Format = Literal["json", "avro", "json-schema", "protobuf"]
-TimeFormat = Literal["iso", "s", "ms"]
+TimeFormat = Literal["iso", "s", "ms", "us", "ns"]
 
 
 def _check_path(path: str) -> str:
@@ -52,6 +54,24 @@ class TopicSettings(BaseModel):
     id: FieldPath
     time: FieldPath | None = None
     time_format: TimeFormat | None = None
+    when: dict[FieldPath, Annotated[list[StrictStr | StrictInt | StrictBool], Field(min_length=1)]] = {}
+    """Only records in which each of these fields has one of its values are read."""
+
+    @field_validator("when", mode="before")
+    @classmethod
+    def _list_values(cls, given: object) -> object:
+        """TOML reads an unquoted dotted path as nested tables."""
+        if not isinstance(given, dict):
+            return given
+        flat: dict[str, object] = {}
+        for path, value in given.items():
+            if isinstance(value, dict):
+                flat |= cast(
+                    dict[str, object], cls._list_values({f"{path}.{k}": v for k, v in value.items()})
+                )
+            else:
+                flat[path] = value if isinstance(value, list) else [value]
+        return flat
 
     @model_validator(mode="after")
     def _check_format(self) -> Self:
@@ -109,10 +129,10 @@ class SourceSettings(TopicSettings):
             return self
         if labels.label in self.features:
             raise ValueError(f"{labels.label!r} is the label, so it cannot be one of the features")
-        if labels.value is not None and labels.id in (self.id, KEY):
+        if labels.value is not None and labels.id in (self.id, KEY) and not labels.when:
             raise ValueError(
                 f"every event would be labelled {labels.value!r}: on the events' own topic, labels.id must "
-                "be a field that only label records have"
+                "be a field that only label records have, or labels.when must pick them out"
             )
         if (labels.format, labels.message) != (self.format, self.message):
             raise ValueError("labels on the events' own topic must have the events' format and message")
@@ -175,6 +195,8 @@ def _explain(error: ValidationError) -> str:
         return f"{place} is missing"
     if faults[0]["type"] == "tuple_type":
         return f'{place} must be a list, such as ["amount", "merchant.mcc"]'
+    if "when" in faults[0]["loc"][:2]:
+        return 'when must give each field a value or a list of them, such as when = { kind = "cancel" }'
     if place.startswith("labels.value"):
         return "labels.value must be an integer, or a string of at most 256 characters"
     is_choice = faults[0]["type"] in ("literal_error", "string_pattern_mismatch")

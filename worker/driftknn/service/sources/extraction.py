@@ -2,7 +2,7 @@
 
 import struct
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -26,6 +26,8 @@ Objects = NDArray[np.object_]
 
 MAX_SECONDS_AHEAD = 3600
 """A record whose time is further ahead of the worker's clock than this is refused."""
+ENOUGH_TO_JUDGE, _REFUSED_FOR_EACH_USABLE = 20, 50
+"""So many records that are nearly all unusable, or that all lack a field, point to a mistake in the file."""
 _NULL = type(None)
 
 
@@ -36,7 +38,7 @@ class Refusal:
 
 
 class Records(NamedTuple):
-    """Columns with an entry for each record. A record is an event, a label, both, or a refusal."""
+    """Columns with an entry for each record. A record is an event, a label, both or neither."""
 
     offsets: Ints
     times: Floats
@@ -72,6 +74,7 @@ class Extractor:
 
     def __init__(self, source: SourceSettings, topic: str, decoder: Decoder) -> None:
         self.decoder, self._source = decoder, source
+        self._settings = source.topics[topic]
         self._has_events = topic == source.topic
         self._labels = source.labels if source.labels and source.labels.topic == topic else None
         self._numeric = [path for path in source.features if path not in source.categorical]
@@ -84,46 +87,52 @@ class Extractor:
 
     def extract(self, messages: Sequence[Message], now: float) -> Records:
         """Raises `RegistryUnavailable`. Any fault of a record makes that record a refusal."""
-        chunk = _Chunk(messages, *self.decoder.decode_all(messages))
+        whole = chunk = _Chunk(messages, *self.decoder.decode_all(messages))
         source, size = self._source, len(messages)
         nothing = np.full(size, None, object)
         label_ids = labels = ids = keys = nothing
-        is_event, is_label = np.full(size, self._has_events), np.zeros(size, np.bool_)
+        is_event, is_label = np.zeros((2, size), np.bool_)
         numbers = np.zeros((size, len(self._numeric)))
         categories = np.empty((size, len(source.categorical)), object)
         times = np.zeros(size)
         if self._labels:
-            label_ids, labels, is_label = self._read_labels(chunk, self._labels)
-            times = chunk.times(self._labels, is_label, now)
+            label_ids, labels, is_label = self._read_labels(whole, self._labels)
+            times = whole.times(self._labels, is_label, now)
         if self._has_events:
+            is_event = whole.matches(source.when)
+            if self._labels and self._labels.when:
+                is_event &= ~is_label
+            chunk = whole.only(is_event)
             chunk.fill_numbers(numbers, self._numeric)
             for index, path in enumerate(source.categorical):
                 categories[:, index] = chunk.categories(path)
             if is_label.any():  # a label that has none of the features is not an event as well
-                is_event = ~is_label | ~np.isnan(numbers).all(axis=1) | _present(categories).any(axis=1)
+                is_event &= ~is_label | ~np.isnan(numbers).all(axis=1) | _present(categories).any(axis=1)
             ids, keys = chunk.names(source.id), chunk.keys(is_event)
             chunk.require(ids, is_event, "id", source.id)
             times = np.where(is_event, chunk.times(source, is_event, now), times)
+        if (passed_over := ~(is_event | is_label)).any():
+            times = np.where(passed_over, whole.times_in_passing(self._settings, now), times)
         refusals = nothing.copy()
         for index, rejection in chunk.refusals.items():
             refusals[index] = Refusal(messages[index], rejection)
             is_event[index] = is_label[index] = False
             times[index] = -np.inf
-        self.usable += size - len(chunk.refusals)
-        for path in [path for path in self.unseen if chunk.has(path)]:
+        self.usable += int(np.count_nonzero(is_event | is_label))
+        for path in [path for path in self.unseen if whole.has(path)]:
             del self.unseen[path]
         offsets = np.fromiter(map(Message.offset, messages), np.int64, size)
         events = is_event, ids, keys, numbers, categories
         return Records(offsets, times, times, *events, is_label, label_ids, labels, refusals)
 
     def _read_labels(self, chunk: "_Chunk", settings: LabelSettings) -> tuple[Objects, Objects, Flags]:
-        """On a topic of labels every record must be one. Among events, one is known by its fields."""
+        """Without `when`, every record of a labels topic is one. Among events, its fields tell."""
+        is_label = chunk.matches(settings.when)
+        chunk = chunk.only(is_label)
         ids = chunk.names(settings.id)
         labels = chunk.names(settings.label) if settings.label else np.full(len(ids), settings.value, object)
-        if self._has_events:
+        if self._has_events and not settings.when:
             is_label = _present(labels if settings.label else ids)
-        else:
-            is_label = np.ones(len(ids), np.bool_)
         chunk.require(ids, is_label, "id", settings.id)
         chunk.require(labels, is_label, "label", settings.label or "")
         return ids, labels, is_label
@@ -133,12 +142,46 @@ class _Chunk:
     """Decoded records. Each method converts a whole column at once if its types allow, or else by cell."""
 
     def __init__(
-        self, messages: Sequence[Message], documents: list[Document], refusals: dict[int, Rejected]
+        self,
+        messages: Sequence[Message],
+        documents: list[Document],
+        refusals: dict[int, Rejected],
+        wanted: Flags | None = None,
     ) -> None:
         self._messages, self._documents, self.refusals = messages, documents, refusals
+        self._wanted = wanted
 
     def has(self, path: str) -> bool:
         return any(value is not None for value in self._column(path))
+
+    def matches(self, when: Mapping[str, Sequence[object]]) -> Flags:
+        """Values are compared as categories are, so 1 matches "1"."""
+        found = np.ones(len(self._messages), np.bool_)
+        for path, values in when.items():
+            wanted = set(map(fields.to_category, values))
+            found &= [
+                not (cell is None or isinstance(cell, dict | list)) and fields.to_category(cell) in wanted
+                for cell in self._column(path)
+            ]
+        return found
+
+    def only(self, wanted: Flags) -> "_Chunk":
+        """With the other records emptied, so that no fault of theirs is found."""
+        if wanted.all():
+            return self
+        documents = [
+            each if keep else {} for each, keep in zip(self._documents, wanted.tolist(), strict=True)
+        ]
+        return _Chunk(self._messages, documents, self.refusals, wanted)
+
+    def times_in_passing(self, settings: TopicSettings, now: float) -> Floats:
+        """The times of records that are not used, which still show how far their partition has been read."""
+        lenient = _Chunk(self._messages, self._documents, {})
+        times = lenient.times(settings, np.ones(len(self._messages), np.bool_), now)
+        times[list(lenient.refusals)] = -np.inf
+        if settings.time:  # a Kafka timestamp may be far ahead of the times that the other records give
+            times[[cell is None for cell in self._column(settings.time)]] = -np.inf
+        return times
 
     def fill_numbers(self, table: Floats, paths: Sequence[str]) -> None:
         """If every record has a number in every top-level field, they are packed a row at a time."""
@@ -193,8 +236,8 @@ class _Chunk:
             values = self._column(settings.time)
             if not wanted.all():
                 values = [value if keep else None for value, keep in zip(values, wanted, strict=True)]
-            if settings.time_format in ("s", "ms") and set(map(type, values)) == {int} and _fit(values):
-                times = np.array(values, np.float64) / (1000 if settings.time_format == "ms" else 1)
+            if settings.time_format in fields.PER_SECOND and set(map(type, values)) == {int} and _fit(values):
+                times = np.array(values, np.float64) / fields.PER_SECOND[settings.time_format]
             else:
                 convert = partial(fields.to_seconds, time_format=settings.time_format)
                 times = np.array(self._convert(settings.time, values, convert), np.float64)
@@ -203,7 +246,10 @@ class _Chunk:
             times = np.where(absent, np.where(stamps < 0, now, stamps), times)
         for index in np.flatnonzero(wanted & (times > now + MAX_SECONDS_AHEAD)).tolist():
             what = "the record's timestamp" if absent[index] else f"the time in {settings.time!r}"
-            self._refuse(index, Reason.INVALID, f"{what} is {(times[index] - now) / 86400:,.2f} days ahead")
+            hint = "; is time_format right?" if settings.time_format and times[index] > 100 * now else ""
+            self._refuse(
+                index, Reason.INVALID, f"{what} is {(times[index] - now) / 86400:,.2f} days ahead{hint}"
+            )
         return np.maximum(times, 0)
 
     def require(self, values: Objects, wanted: Flags, role: str, path: str) -> None:
@@ -228,7 +274,20 @@ class _Chunk:
         return converted
 
     def _refuse(self, index: int, reason: Reason, detail: str) -> None:
-        self.refusals.setdefault(index, Rejected(reason, detail))
+        if self._wanted is None or self._wanted[index]:
+            self.refusals.setdefault(index, Rejected(reason, detail))
+
+
+def sign_of_a_mistake(records: Records, source: SourceSettings) -> str | None:
+    """What a topic's latest records show to be wrong in the source's settings, if anything."""
+    refused, usable = int(_present(records.refusals).sum()), int((records.is_event | records.is_label).sum())
+    if refused >= ENOUGH_TO_JUDGE and usable <= refused // _REFUSED_FOR_EACH_USABLE:
+        count = f"only {usable}" if usable else "none"
+        return f"{count} of the latest {records.size} records can be used: {commonest_refusal(records)}"
+    by_presence = source.labels and source.labels.value is not None
+    if by_presence and records.is_event.sum() >= ENOUGH_TO_JUDGE and records.is_label[records.is_event].all():
+        return "each of the latest events would be its own label; pick the labels out with labels.when"
+    return None
 
 
 def commonest_refusal(records: Records) -> str:

@@ -20,6 +20,7 @@ from driftknn.service.sources.decoders import Document
 
 MILLISECONDS_FROM = 1e11
 """As seconds this is the year 5138, and as milliseconds 1973."""
+PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def column(documents: Sequence[Document], path: str) -> list[Any]:
@@ -49,7 +50,7 @@ def to_number(value: object) -> float:
     if not isinstance(value, int | float | Decimal | str):
         raise ValueError(f"is {_kind(value)}, not a number")
     try:
-        number = float(value)
+        number = math.nan if isinstance(value, str) and not value.strip() else float(value)
     except ValueError:
         raise ValueError("is text, not a number; if it holds categories, list it in `categorical`") from None
     except OverflowError:
@@ -97,8 +98,9 @@ def to_seconds(value: object, time_format: TimeFormat | None) -> float:
         number = math.nan
     if math.isnan(number):
         raise ValueError("is not a time" + (f' of the time_format "{time_format}"' if time_format else ""))
-    in_milliseconds = time_format == "ms" or (time_format is None and number >= MILLISECONDS_FROM)
-    return number / 1000 if in_milliseconds else number
+    if time_format:
+        return number / PER_SECOND[time_format]
+    return next((number / unit for unit in PER_SECOND.values() if number / unit < MILLISECONDS_FROM), number)
 
 
 def _plain(value: object) -> object:

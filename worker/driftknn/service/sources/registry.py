@@ -28,6 +28,7 @@ _SECRET = re.compile(r"password|secret|token$|user\.info")
 _LOGIN_IN_URL = re.compile(r"://([^/]*)@")
 _NOT_FOUND = {40401, 40402, 40403}
 """The registry's codes for an unknown subject, version and schema. A wrong URL gives a 404 without them."""
+_BAD_REQUESTS = {400, 404, 422}
 
 
 class Registry(SchemaRegistryClient):
@@ -70,12 +71,22 @@ class Registry(SchemaRegistryClient):
         try:
             return request(schema, *args, **options)
         except Exception as error:  # noqa: BLE001 - HTTP, TLS and each kind of login have errors of their own
-            if isinstance(error, SchemaRegistryError) and error.error_code in _NOT_FOUND:
+            if isinstance(error, SchemaRegistryError) and self._is_unknown_schema(error):
                 raise Rejected(
                     Reason.MALFORMED, f"the registry does not have the schema {schema!r}"
                 ) from None
             cause = self._redact(f"{type(error).__name__}: {error}")[:300]
             raise RegistryUnavailable(f"the schema registry at {self.url} gave no schema ({cause})") from None
+
+    def _is_unknown_schema(self, error: SchemaRegistryError) -> bool:
+        """Junk can spell an id that a registry refuses with none of its codes. A wrong URL is refused so too."""
+        if error.error_code in _NOT_FOUND or error.http_status_code not in _BAD_REQUESTS:
+            return error.error_code in _NOT_FOUND
+        try:
+            self.get_subjects(limit=1)
+        except Exception:  # noqa: BLE001 - as in `_look_up`
+            return False
+        return True
 
     def _redact(self, text: object) -> str:
         shown = str(text)

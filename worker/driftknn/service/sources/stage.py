@@ -21,7 +21,13 @@ from driftknn.service.settings import WorkerSettings
 from driftknn.service.sources.batching import Batcher
 from driftknn.service.sources.decoders import SCHEMA_ID_HEADER, Decoders
 from driftknn.service.sources.errors import RegistryUnavailable, SourceBlocked
-from driftknn.service.sources.extraction import Extractor, Records, Refusal, commonest_refusal
+from driftknn.service.sources.extraction import (
+    ENOUGH_TO_JUDGE,
+    Extractor,
+    Records,
+    Refusal,
+    sign_of_a_mistake,
+)
 from driftknn.service.sources.merge import Merge
 from driftknn.service.sources.pacing import Pacing
 from driftknn.service.sources.reader import Rejoin, SourceReader
@@ -37,8 +43,7 @@ _GATHER_SECONDS = 0.1
 """The longest that a backlog is decoded before a commit. With nothing more to read, a commit is at once."""
 _CHECK_SECONDS = 1.0
 _RETRY_SECONDS = 2.0
-_SAMPLE_RECORDS, _ENOUGH_TO_JUDGE = 200, 20
-"""So many records that are all unusable, or that all lack a field, point to a mistake in the config file."""
+_SAMPLE_RECORDS = 200
 
 
 class SourceStage:
@@ -103,13 +108,13 @@ class SourceStage:
         for topic, extractor in self._extractors.items():
             if topic in self._tried:
                 continue
-            if len(messages := sample(connection, topic, _SAMPLE_RECORDS, 10)) >= _ENOUGH_TO_JUDGE:
-                records = extractor.extract(messages, time.time())
-                if not (records.is_event | records.is_label).any():
-                    raise SourceBlocked(
-                        f"none of the latest {records.size} records of {topic} can be used, so check "
-                        f"[sources.{self.name}] in the config file: {commonest_refusal(records)}"
-                    )
+            messages = sample(connection, topic, _SAMPLE_RECORDS, 10)
+            if messages and (
+                sign := sign_of_a_mistake(extractor.extract(messages, time.time()), self._source)
+            ):
+                raise SourceBlocked(
+                    f"check [sources.{self.name}] in the config file, since on {topic} {sign}"
+                )
             self._tried.add(topic)
 
     def _join_and_serve(self, reader_type: type[SourceReader]) -> None:
@@ -216,12 +221,13 @@ class SourceStage:
         reader.check(survey := surveyor.latest)
         unseen: list[str] = []
         for topic, extractor in self._extractors.items():
-            if extractor.usable >= _ENOUGH_TO_JUDGE:
+            if extractor.usable >= ENOUGH_TO_JUDGE:
                 unseen += extractor.unseen
                 if new := [path for path in extractor.unseen if path not in self._warned_of]:
                     self._warned_of.update(new)
                     log.warning(
-                        "none of the first %d records of %s has %s, so check [sources.%s] in the config file",
+                        "none of the %d records of %s that this worker has seen has %s, so check [sources.%s] "
+                        "in the config file",
                         *(extractor.usable, topic, listed(new), self.name),
                     )
         if reader.merge is not None and survey is not None:
@@ -231,7 +237,7 @@ class SourceStage:
 
 
 def _refusals(records: Records | None) -> list[Refusal]:
-    return [] if records is None else records.refusals[~(records.is_event | records.is_label)].tolist()
+    return [] if records is None else list(filter(None, records.refusals.tolist()))
 
 
 def _origin(refusal: Refusal) -> str:
