@@ -1,9 +1,10 @@
 """What each field of a sample holds: numbers, categories, an id, a time or free text."""
 
+import math
 import re
 import time
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -12,7 +13,7 @@ from itertools import pairwise
 from typing import Any
 
 from driftknn.service.sources import fields
-from driftknn.service.sources.config import TimeFormat
+from driftknn.service.sources.config import KEY, TimeFormat
 from driftknn.service.sources.decoders import Document
 
 _ID_WORDS = {"id", "uuid", "guid", "key", "ref", "reference", "token", "hash", "serial"}
@@ -21,10 +22,23 @@ _CODE_WORDS = {"mcc", "code", "category", "type", "kind", "status", "zip", "zipc
 _CODE_WORDS |= {"country", "region", "currency", "channel", "class", "port", "protocol", "sic", "naics"}
 _QUANTITY_WORDS = {"amount", "price", "cents", "count", "total", "size", "bytes", "qty", "quantity", "num"}
 _QUANTITY_WORDS |= {"n", "nb", "days", "seconds", "minutes", "hours", "age", "year", "limit", "score"}
+_NUMBERED_WORDS = {"account", "acct", "customer", "cust", "client", "user", "member", "subscriber", "patient"}
+_NUMBERED_WORDS |= {"employee", "merchant", "vendor", "supplier", "store", "shop", "device", "card", "phone"}
+_NUMBERED_WORDS |= {"invoice", "ticket", "contract", "policy", "product", "sku"}
+_NUMBER_WORDS = {"no", "nr", "num", "nbr", "number"}
+_UNITS_A_SECOND: dict[TimeFormat, float] = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _EARLIEST_TIME = 946_684_800
 """The year 2000. A number is taken for a time only from here until a few years from now."""
 _ENOUGH = 20
 """With fewer values than this, their being distinct shows nothing."""
+
+
+def is_nearly_all(count: int, total: int) -> bool:
+    return count >= 0.95 * total > 0
+
+
+def is_very_rare(count: int, total: int) -> bool:
+    return count <= total / 100
 
 
 @dataclass
@@ -35,69 +49,88 @@ class Field:
 
     @cached_property
     def words(self) -> list[str]:
-        """The words of the field's own name, which may be in snake case or camel case."""
-        return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", self.path.split(".")[-1]).lower())
+        """The words of the field's own name."""
+        return _words(self.path.split(".")[-1])
 
     @cached_property
     def distinct(self) -> int:
         return len(set(map(repr, self.values)))
 
     @cached_property
+    def counts(self) -> Counter[str]:
+        """How often each value comes, as text, if nearly all could be ids or classes."""
+        return Counter(map(str, self._converted(fields.to_name)))
+
+    @cached_property
     def names(self) -> set[str]:
-        """The values as text, if all could be ids or classes."""
-        try:
-            return {str(fields.to_name(value)) for value in self.values}
-        except ValueError:
-            return set()
+        return set(self.counts)
 
     @cached_property
     def numbers(self) -> list[float]:
         """The values as numbers, or none if more than a stray few are not."""
-        numbers = []
-        for value in self.values:
-            try:
-                numbers.append(fields.to_number(value))
-            except ValueError:
-                continue
-        return numbers if len(numbers) >= 0.95 * len(self.values) else []
+        return [number for number in self._converted(fields.to_number) if not math.isnan(number)]
 
     @cached_property
     def time_format(self) -> TimeFormat | None:
-        if sum(map(_is_moment, self.values)) >= 0.95 * len(self.values):
+        if self._nearly_all(_is_moment):
             return "iso"
-        if self.numbers and not self.named(_QUANTITY_WORDS - {"seconds"}) and not self.is_named_as_id:
-            middle, latest = sorted(self.numbers)[len(self.numbers) // 2], time.time() + 1e8
-            if self.named(_TIME_WORDS) or max(self.numbers) < 1.1 * min(self.numbers):
-                if _EARLIEST_TIME < middle < latest:
-                    return "s"
-                if _EARLIEST_TIME < middle / 1000 < latest:
-                    return "ms"
+        if not self.numbers or self.named(_QUANTITY_WORDS - {"seconds"}) or self.is_reference:
+            return None
+        middle, latest = sorted(self.numbers)[len(self.numbers) // 2], time.time() + 1e8
+        near = sum(abs(number - middle) < middle / 10 for number in self.numbers)
+        if self.named(_TIME_WORDS) or is_nearly_all(near, len(self.numbers)):
+            for unit, per_second in _UNITS_A_SECOND.items():
+                if _EARLIEST_TIME < middle / per_second < latest:
+                    return unit
         return None
 
     @property
     def is_named_as_id(self) -> bool:
         return bool(self.words) and self.words[-1] in _ID_WORDS
 
+    @cached_property
+    def is_reference(self) -> bool:
+        """Named as an id, or the number of something, as `acct`, `customerNo` and `account.number` are."""
+        if self.is_named_as_id:
+            return True
+        words = self.words
+        if words and words[-1] in _NUMBER_WORDS:
+            words = words[:-1] or _words(self.path)[-2:-1]
+        is_quantity = not (_QUANTITY_WORDS | {"per", "is", "has"}).isdisjoint(words)
+        return bool(words) and words[-1] in _NUMBERED_WORDS and not is_quantity and self._is_whole
+
+    @cached_property
+    def may_be_id(self) -> bool:
+        if not self.names or self.time_format:
+            return False
+        is_word = not self.numbers and self._nearly_all(lambda value: " " not in str(value))
+        return self.is_reference or self.path == KEY or is_word
+
+    @property
+    def is_flag(self) -> bool:
+        return is_nearly_all(sum(self.counts[name] for name in ("true", "false", "0", "1")), len(self.values))
+
     @property
     def is_unique(self) -> bool:
         """A topic may hold a few records twice."""
-        return len(self.names) >= 0.95 * len(self.values) > 0
+        return is_nearly_all(len(self.names), len(self.values))
 
     @property
     def is_categorical(self) -> bool:
         """Text, or whole numbers that are codes: their order and their differences mean nothing."""
         if not self.numbers:
             return True
-        if any(isinstance(value, bool | float | Decimal) for value in self.values):
+        if not self._is_whole or (self.named(_QUANTITY_WORDS) and not self.is_reference):
             return False
-        if not all(number.is_integer() for number in self.numbers) or self.named(_QUANTITY_WORDS):
-            return False
-        if self.is_named_as_id or (self.words and self.words[-1] in _CODE_WORDS):
+        if self.is_reference or (self.words and self.words[-1] in _CODE_WORDS):
             return True
-        if any(isinstance(value, str) and re.match(r"0\d", value) for value in self.values):
+        if self._more_than_a_few(lambda value: isinstance(value, str) and bool(re.match(r"0\d", value))):
             return True
         # A few values of one length, far apart and not round, such as 5411, 5812 and 7995.
-        codes = sorted(set(self.numbers))
+        counts = Counter(self.numbers)
+        usual = [code for code, count in counts.items() if count > 1]
+        has_strays = is_very_rare(len(counts) - len(usual), len(self.numbers))
+        codes = sorted(usual if has_strays else counts)
         few = 2 < len(codes) <= len(self.values) / 10
         one_length = codes[0] >= 100 and len({len(str(int(code))) for code in codes}) == 1
         sparse = codes[-1] - codes[0] > 10 * len(codes)
@@ -106,51 +139,87 @@ class Field:
     def named(self, words: set[str]) -> bool:
         return not words.isdisjoint(self.words)
 
-    def why_left_out(self) -> str | None:
-        """Why the field would make a poor feature, or None if it would not."""
+    def why_left_out(self, records: int) -> str | None:
+        """Why the field would make a poor feature of this many records, or None if it would not."""
         count, distinct = len(self.values), self.distinct
         if not count:
             return "always null in the sample"
-        if any(isinstance(value, list) for value in self.values):
+        if is_very_rare(count, records):
+            return f"very rare: in {count:,} of {records:,} sampled events"
+        if not self._nearly_all(lambda value: not isinstance(value, list)):
             return f"a list; its first item is {self.path}.0"
-        if any(isinstance(value, bytes) for value in self.values):
+        if not self._nearly_all(lambda value: not isinstance(value, bytes)):
             return "binary data"
         if self.time_format or (self.numbers and self.words[-1:] == ["timestamp"]):
             return "a time"
-        if self.is_named_as_id and distinct > min(count / 10, 20):
+        if self.is_reference and distinct > min(count / 10, 20):
             return "an id"
         if not self.numbers:
-            if sum(str(value).count(" ") for value in self.values) >= 2 * count and distinct > min(
-                count / 4, 20
-            ):
+            sentences = sum(str(value).count(" ") >= 2 for value in self.values)
+            if sentences >= count / 3 and distinct > min(count / 4, 20):
                 return "free text"
             if distinct > count / 2 and count >= _ENOUGH:
                 return "an id or free text: most of its values are different"
-        elif count >= _ENOUGH and self.is_unique and self._counts_up():
+        elif count >= _ENOUGH and self.is_unique and self.counts_up:
             return "a counter"
-        return "the same in every record of the sample" if distinct == 1 and count >= _ENOUGH else None
+        is_constant = (len(set(self.numbers)) or len(self.names) or distinct) == 1
+        return "the same in every record of the sample" if is_constant and count >= _ENOUGH else None
 
-    def _counts_up(self) -> bool:
+    @property
+    def counts_up(self) -> bool:
         """The sample has one partition after another, so a counter falls back only between them."""
-        return sum(after > before for before, after in pairwise(self.numbers)) >= 0.9 * len(self.numbers)
+        rises = sum(after > before for before, after in pairwise(self.numbers))
+        return rises >= 0.9 * len(self.numbers) > 0
+
+    @cached_property
+    def _is_whole(self) -> bool:
+        fractions = sum(not number.is_integer() for number in self.numbers)
+        if not self.numbers or not is_very_rare(fractions, len(self.numbers)):
+            return False
+        return not self._more_than_a_few(lambda value: isinstance(value, bool | float | Decimal))
+
+    def _nearly_all(self, test: Callable[[Any], bool]) -> bool:
+        return is_nearly_all(sum(map(test, self.values)), len(self.values))
+
+    def _more_than_a_few(self, test: Callable[[Any], bool]) -> bool:
+        return not is_very_rare(sum(map(test, self.values)), len(self.values))
+
+    def _converted(self, convert: Callable[[object], Any]) -> list[Any]:
+        """The values that can be converted, or none if more than a stray few cannot."""
+        converted = []
+        for value in self.values:
+            try:
+                converted.append(convert(value))
+            except ValueError:
+                continue
+        return converted if is_nearly_all(len(converted), len(self.values)) else []
+
+
+Fields = Mapping[str, Field]
 
 
 def profile(documents: Sequence[Document]) -> dict[str, Field]:
     """Every field that is not an object, by its path, in order of appearance."""
     values = defaultdict[str, list[Any]](list)
     for document in documents:
-        for path, value in _leaves(document):
+        for path, value in leaves(document):
             values[path] += [] if value is None else [value]
     parents = {path.rsplit(".", depth)[0] for path in values for depth in range(1, path.count(".") + 1)}
     return {path: Field(path, found) for path, found in values.items() if found or path not in parents}
 
 
-def _leaves(document: Document, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def leaves(document: Document, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The path and the value of every field that is not an object."""
     for name, value in document.items():
         if isinstance(value, dict) and len(prefix) < 256:
-            yield from _leaves(value, f"{prefix}{name}.")
+            yield from leaves(value, f"{prefix}{name}.")
         elif 0 < len(prefix + name) <= 256:
             yield prefix + name, value
+
+
+def _words(name: str) -> list[str]:
+    """The name may be in snake case or camel case."""
+    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
 
 
 def _is_moment(value: object) -> bool:

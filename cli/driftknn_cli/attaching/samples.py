@@ -1,18 +1,22 @@
 """Samples a topic, and finds its format."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from confluent_kafka import KafkaException, Message
 
 from driftknn.core.errors import DeliveryError, InputError, Rejected
+from driftknn.core.rows import listed
 from driftknn.kafka.connection import Connection, error_of
 from driftknn.service.sources.config import KEY, Format, TopicSettings
 from driftknn.service.sources.decoders import Decoders, Document, has_schema_id
 from driftknn.service.sources.errors import RegistryUnavailable, SourceBlocked
 from driftknn.service.sources.sampling import sample
-from driftknn_cli.attaching.profile import Field, profile
+from driftknn_cli.attaching.profile import Field, Fields, is_nearly_all, leaves, profile
 
 
 @dataclass
@@ -24,11 +28,37 @@ class Sample:
     keys: list[bytes | None]
     unreadable: int = 0
 
-    def fields(self) -> dict[str, Field]:
-        """With the record's key as one more field, if every key is text."""
-        keys = [key.decode(errors="replace") for key in self.keys if key]
-        usable = len(keys) == len(self.keys) > 0 and all(key.isprintable() for key in keys)
+    def __len__(self) -> int:
+        return len(self.documents)
+
+    @cached_property
+    def fields(self) -> Fields:
+        """With the record's key as one more field, if nearly every key is text."""
+        texts = (key.decode(errors="replace") for key in self.keys if key)
+        keys = [text for text in texts if text.isprintable()]
+        usable = is_nearly_all(len(keys), len(self.keys))
         return profile(self.documents) | ({KEY: Field(KEY, keys)} if usable else {})
+
+    def field(self, path: str, flag: str) -> Field:
+        """The field that the user named with the flag."""
+        if path not in self.fields:
+            raise InputError(f"{flag}: {self.topic} has no field {path!r}; it has {listed(self.fields, 30)}")
+        return self.fields[path]
+
+    def column(self, path: str) -> list[Any]:
+        """The field's value in each record, or None where it is absent."""
+        return [record.get(path) for record in self._flat]
+
+    def only(self, positions: Collection[int]) -> "Sample":
+        kept = sorted(positions)
+        return replace(self, documents=[self.documents[n] for n in kept], keys=[self.keys[n] for n in kept])
+
+    def without(self, positions: Collection[int]) -> "Sample":
+        return self.only(set(range(len(self))).difference(positions))
+
+    @cached_property
+    def _flat(self) -> list[dict[str, Any]]:
+        return [dict(leaves(document)) for document in self.documents]
 
 
 @dataclass
@@ -38,6 +68,7 @@ class Sampler:
     count: int
     seconds: float
     descriptor_set: Path | None
+    has_registry: bool
 
     def read(self, topic: str, message: str | None) -> Sample:
         try:
@@ -67,15 +98,23 @@ class Sampler:
             return "protobuf"
         if len(framed) <= len(records) / 2:
             return "json"
-        for record in reversed(framed[-20:]):
+        if not self.has_registry:
+            raise InputError(
+                f"the records of {topic} have a schema, so they need a registry: give --registry-url, "
+                "DRIFTKNN_REGISTRY_URL, or a url in the config file's [registry] table"
+            )
+        kinds = Counter[str | None]()
+        for record in framed[-20:]:
             try:
-                kind = self.decoders.registry.schema_type_of(record)
+                kinds[self.decoders.registry.schema_type_of(record)] += 1
             except Rejected:
                 continue
-            if kind == "PROTOBUF":
-                raise InputError(
-                    f"{topic} holds Protobuf: give --descriptor-set, a file from `protoc --include_imports "
-                    "--descriptor_set_out`, and the message's full name as --message or --labels-message"
-                )
-            return "json-schema" if kind == "JSON" else "avro"
-        raise InputError(f"the registry has none of the schemas of the latest records of {topic}")
+        if not kinds:
+            raise InputError(f"the registry has none of the schemas of the latest records of {topic}")
+        kind = kinds.most_common(1)[0][0]
+        if kind == "PROTOBUF":
+            raise InputError(
+                f"{topic} holds Protobuf: give --descriptor-set, a file from `protoc --include_imports "
+                "--descriptor_set_out`, and the message's full name as --message or --labels-message"
+            )
+        return "json-schema" if kind == "JSON" else "avro"

@@ -64,7 +64,12 @@ def attach(topic: str, labels: str | None, **values: Any) -> None:
     with connection.open(AdminClient) as admin:
         connection.wait_for_metadata(admin, values["timeout"])
     sampler = Sampler(
-        connection, Decoders(registry), values["sample"], values["timeout"], values["descriptor_set"]
+        connection,
+        Decoders(registry),
+        values["sample"],
+        values["timeout"],
+        values["descriptor_set"],
+        "url" in registry,
     )
     events = sampler.read(topic, values["message"])
     if not events.documents:
@@ -74,14 +79,15 @@ def attach(topic: str, labels: str | None, **values: Any) -> None:
     )
     lines = [setting("bootstrap", connection.bootstrap)]
     lines += [setting("prefix", connection.prefix)] * bool(values["prefix"])
-    lines += [
-        "",
-        *propose(events, outcomes, Choices(name, values["id_path"], values["label"], values["value"])),
-    ]
-    if any(each and each.reading["format"] in ("avro", "json-schema") for each in (events, outcomes)):
+    proposal = propose(events, outcomes, Choices(name, values["id_path"], values["label"], values["value"]))
+    lines += ["", *proposal.lines]
+    if any(
+        each is not None and each.reading["format"] in ("avro", "json-schema") for each in (events, outcomes)
+    ):
         lines += ["", table("registry"), setting("url", re.sub(r"://[^/]*@", "://", registry["url"]))]
         lines += [comment("Give a login as DRIFTKNN_REGISTRY_BASIC_AUTH_USER_INFO.")]
     click.echo(document(lines), nl=False)
+    note(*(f"warning: {warning}" for warning in proposal.warnings))
     note("Save this file, read its comments, and run `driftknn worker --config FILE`.")
     if client_properties("kafka") or values["kafka"] or values["token_provider"]:
         note("The file has none of your Kafka properties or logins, so give the worker those as well.")
