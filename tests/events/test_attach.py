@@ -158,7 +158,9 @@ def conditions(text):
 @pytest.mark.parametrize("repeat", [(), ("plan",), ("plan", "usage", "seats")])
 @pytest.mark.parametrize("kind", ["cancel", 7, 'a"\n}\x1b'])
 def test_labels_by_presence_on_the_events_topic_are_selected_by_their_kind(kind, repeat):
-    text, source, _ = attach(subscriptions(kind, repeat=repeat), same_topic=True, value="gone")
+    records = subscriptions(kind, repeat=repeat)
+    keys = [record["sub"].encode() for record in records]
+    text, source, _ = attach(records, keys=keys, same_topic=True, value="gone")
 
     assert conditions(text) == (None, {"kind": kind})
     assert (source.id, source.labels.id, source.features) == ("sub", "sub", ("plan", "usage", "seats"))
@@ -173,11 +175,19 @@ def test_labels_by_presence_that_nothing_marks_are_refused(records):
 
 
 def test_labels_by_presence_may_be_marked_by_an_id_field_of_their_own():
-    records = without("kind", subscriptions()) + [{"ends": f"s{n}", "plan": "a"} for n in range(50)]
+    records = without("kind", subscriptions()) + [
+        {"ends": f"s{n}", "plan": "a", "why": "xy"[n % 2]} for n in range(50)
+    ]
     text, source, _ = attach(records, same_topic=True, value="gone")
 
     assert conditions(text) == (None, None)
     assert (source.id, source.labels.id, source.features) == ("sub", "ends", ("usage", "seats"))
+
+
+def test_labels_by_presence_may_be_marked_by_a_flag_that_events_lack():
+    records = without("kind", subscriptions()) + [{"sub": f"s{n}", "cancelled": True} for n in range(50)]
+
+    assert conditions(attach(records, same_topic=True, value="gone")[0]) == (None, {"cancelled": True})
 
 
 def test_of_several_later_kinds_the_user_picks_the_labels():

@@ -180,7 +180,7 @@ def _guess_lines(label: Field, label_id: Field, event_id: Field) -> list[str]:
         return []
     lines = [comment(f"Check this: {label.path!r} is a guess, made because it has few values.")]
     labelled, events = len(label_id.names & event_id.names), len(event_id.names)
-    if len(label.names) > 1 and not is_nearly_all(labelled, events):
+    if len(label.names) > 1 and labelled and not is_nearly_all(labelled, events):
         lines += [
             comment(f"Only {labelled:,} of {events:,} sampled events have a label."),
             comment(
@@ -211,6 +211,6 @@ def _warnings(label_id: Field, event_id: Field) -> list[str]:
     if _matches(label_id, event_id):
         return []
     return [
-        f"no sampled label's {label_id.path!r} is a sampled event's {event_id.path!r}. Check the labels' topic "
-        "and both ids. If the labels are for older events, try a larger --sample."
+        f"no sampled label's {label_id.path!r} is a sampled event's {event_id.path!r}. Check the "
+        "labels' topic and both ids. If the labels are for older events, try a larger --sample."
     ]

@@ -33,6 +33,9 @@ def event_id(events: Sample, labels: Sample | None) -> Field:
         return quoted, field.is_named_as_id, field.path != KEY, presence, -field.path.count(".")
 
     candidates = unique_ids(events)
+    # A key that only repeats a field gives way to it.
+    in_fields = [field.names for field in candidates if field.path != KEY]
+    candidates = [field for field in candidates if field.path != KEY or field.names not in in_fields]
     most = max((len(field.values) for field in candidates), default=0)
     if most < len(events) / 3:
         # An event may come twice, the second time with its label.

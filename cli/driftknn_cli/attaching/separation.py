@@ -47,7 +47,7 @@ def class_field(sample: Sample) -> Field:
         positions = _having(sample, field.path)
         labels, events = sample.only(positions), sample.without(positions)
         is_smaller = len(_features(labels) - {field.path}) < len(_features(events))
-        if is_smaller and _are_follow_ups(labels, events):
+        if is_smaller and len(labels) < 1.5 * len(events) and _are_follow_ups(labels, events):
             later.append(field)
     if guess := roles.guessed_class(later, are_common=True):
         return guess
@@ -73,10 +73,15 @@ def by_field(sample: Sample, label: str) -> Separation:
 
 def by_presence(sample: Sample, value: str) -> Separation:
     """Every label means the class `value`, so only its kind or an id field of its own can mark it."""
+    fields = dict(_kind_fields(sample))
+    everywhere = {path: groups for path, groups in fields.items() if _is_everywhere(sample, path)}
+    # A field that only some records have is a mark if it has one value, as "cancelled": true has.
+    marks = {path: groups for path, groups in fields.items() if path not in everywhere and len(groups) == 2}
     separation = (
-        _by_follow_ups(sample, value, quoting=True)
+        _by_follow_ups(sample, everywhere, value, quoting=True)
         or _by_own_id(sample)
-        or _by_follow_ups(sample, value, quoting=False)
+        or _by_follow_ups(sample, marks, value, quoting=True)
+        or _by_follow_ups(sample, everywhere, value, quoting=False)
     )
     if separation is None:
         raise InputError(
@@ -98,9 +103,9 @@ def _apart(sample: Sample, positions: set[int], marker: str) -> Separation | Non
         selected = {position for kind in kinds for position in groups[kind]}
         misplaced = len(selected ^ positions)
         events_have_it = len(groups.get(None, ())) < len(events) / 2
-        if kinds and path != marker and events_have_it and is_very_rare(misplaced, len(sample)):
-            if is_nearly_all(len(selected & positions), len(positions)):
-                return _by_kind(sample, When(path, kinds), groups)
+        covers = is_nearly_all(len(selected & positions), len(positions))
+        if path != marker and events_have_it and covers and is_very_rare(misplaced, len(sample)):
+            return _by_kind(sample, When(path, kinds), groups)
     return Separation(events, labels)
 
 
@@ -114,8 +119,8 @@ def _by_own_id(sample: Sample) -> Separation | None:
     return None
 
 
-def _by_follow_ups(sample: Sample, value: str, quoting: bool) -> Separation | None:
-    for path, groups in _kind_fields(sample):
+def _by_follow_ups(sample: Sample, fields: dict[str, Groups], value: str, quoting: bool) -> Separation | None:
+    for path, groups in fields.items():
         kinds = _follow_ups(sample, groups, quoting)
         if len(kinds) > 1:
             exact = [kind for kind in kinds if str(kind).lower() == value.lower()]
@@ -151,8 +156,7 @@ def _kind_fields(sample: Sample) -> Iterator[tuple[str, Groups]]:
     """The fields with few values, the likeliest to name a record's kind first."""
 
     def rank(field: Field) -> tuple[bool, bool, int]:
-        everywhere = is_nearly_all(len(field.values), len(sample))
-        return not everywhere, not field.named(_KIND_WORDS), len(field.names)
+        return not _is_everywhere(sample, field.path), not field.named(_KIND_WORDS), len(field.names)
 
     for field in sorted(sample.fields.values(), key=rank):
         if field.path != KEY and len(groups := _groups(sample, field.path)) > 1:
@@ -207,6 +211,10 @@ def _quoting_share(records: Sample, events: Sample) -> float:
         if field.may_be_id or field.path == own.path
     )
     return max(shares, default=0.0)
+
+
+def _is_everywhere(sample: Sample, path: str) -> bool:
+    return is_nearly_all(len(sample.fields[path].values), len(sample))
 
 
 def _having(sample: Sample, path: str) -> set[int]:
