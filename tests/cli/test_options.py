@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from driftknn_cli.main import COMMANDS
-from tests.support.processes import run_driftknn
+from tests.support.processes import free_port, run_driftknn, start_driftknn
 
 
 def test_help_loads_nothing_heavy():
@@ -19,6 +19,18 @@ print(sorted({{"numba", "numpy", "pyarrow", "matplotlib", "confluent_kafka"}} & 
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert output.count("Usage:") == len(COMMANDS) + 1
     assert output.splitlines()[-1] == "[]"
+
+
+def test_a_source_whose_labels_have_one_class_and_no_default_is_pointed_out(tmp_path):
+    source = 'topic = "t"\nid = "id"\nfeatures = ["x"]\nlabels = {topic = "l", id = "id", value = "fraud"}'
+    config = tmp_path / "c.toml"
+    config.write_text(
+        f'[sources.payments]\n{source}\n[streams.payment]\nlabel_timeout = "1d"\ndefault_label = 0'
+    )
+    options = ("--bootstrap", f"127.0.0.1:{free_port()}", "--metrics-port", 0, "--config", config)
+    with start_driftknn("worker", *options) as worker:
+        worker.wait_for_log("'payment' do not apply to the source payments")
+        assert "Set label_timeout and default_label under [streams.payments]" in worker.log()
 
 
 def test_a_flag_wins_over_a_variable_and_that_over_the_file(tmp_path):

@@ -151,6 +151,8 @@ def test_the_docs_source_reaches_the_worker_with_its_registry_and_keda_watches_i
     blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/deploy.md").read_text(), re.DOTALL)
     values = yaml.safe_load(next(block for block in blocks if "sources:" in block))
     values["registry"]["filesConfigMap"] = "descriptors"
+    values["sources"]["payments"]["when"] = {"meta.kind": ["card", 7]}
+    values["sources"]["payments"]["labels"]["when"] = {"is_final": True}
     objects = render(values | KEDA | {"kafka": EVERYTHING["kafka"]})
     config = tomllib.loads(objects["ConfigMap", NAME]["data"]["driftknn.toml"])
     pod = objects["StatefulSet", NAME]["spec"]["template"]["spec"]

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from driftknn.service.sources.extraction import sign_of_a_mistake
 from tests.events.records import LABELS, NOW, extract, message, refusals, source_of
 
 SOURCE = source_of(features=["x", "shop.mcc", "items.0.price"], categorical=["shop.mcc"], time="at")
@@ -128,3 +129,40 @@ def test_a_record_gives_the_same_among_others_as_alone(values):
             np.testing.assert_array_equal(together.numbers[at], alone.numbers[0])
             for name in ("ids", "categories", "times"):
                 assert getattr(together, name)[at : at + 1].tolist() == getattr(alone, name).tolist()
+
+
+def test_when_picks_out_the_events_and_the_labels_of_one_topic():
+    labels = {"topic": "events", "id": "id", "value": "gone", "when": {"meta": {"kind": "cancel"}}}
+    source = source_of(when={"meta.kind": ["signup", 7]}, labels=labels, time="at")
+    kinds = ["signup", "cancel", "login", "7", None, ["signup"]]
+    values = [{"id": "a", "x": 1, "at": 100 + at, "meta": {"kind": kind}} for at, kind in enumerate(kinds)]
+    records = extract(source, [*values, {"x": "no number, and no id"}, values[1] | {"x": "text"}, b"junk"])
+
+    assert np.flatnonzero(records.is_event).tolist() == [0, 3]
+    assert np.flatnonzero(records.is_label).tolist() == [1, 7]
+    assert list(refusals(records)) == [8]
+    assert records.times.tolist() == [100, 101, 102, 103, 104, 105, -math.inf, 101, -math.inf]
+
+
+def test_when_passes_over_the_other_records_of_a_labels_topic():
+    source = source_of(labels=LABELS | {"when": {"final": True}})
+    values = [{"id": 1, "class": "a", "final": True}, {"final": False}, {"id": 2, "final": True}]
+    records = extract(source, values, "labels")
+    assert (records.is_label.tolist(), list(refusals(records))) == ([True, False, False], [2])
+
+
+@pytest.mark.parametrize("unit", [1, 10**3, 10**6, 10**9])
+def test_an_epoch_time_shows_its_unit_and_blank_text_is_a_missing_number(unit):
+    records = extract(source_of(time="at"), [{"id": 1, "x": " ", "at": 1_700_000_000 * unit}])
+    assert (records.times.tolist(), np.isnan(records.numbers).all()) == ([1_700_000_000], True)
+
+
+def test_a_mistake_in_the_file_is_told_from_some_junk():
+    def sign(values, **table):
+        return sign_of_a_mistake(extract(source := source_of(**table), values), source)
+
+    good, junk = {"id": 1, "x": 1, "user": 1}, b"\0\0\0\0\1\2avro"
+    assert sign([good] * 5 + [junk] * 60) is sign([junk] * 19) is None
+    assert "only 1 of the latest 200 records" in sign([good] + [junk] * 199)
+    labels = {"topic": "events", "id": "user", "value": "gone"}
+    assert "its own label" in sign([good] * 30 + [{"user": 1}], labels=labels)

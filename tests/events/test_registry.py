@@ -72,6 +72,8 @@ def test_an_unknown_schema_is_a_refusal_and_a_registry_that_is_not_there_is_none
     assert refusals(read(source, [value, unknown], registry.url)) == {
         1: "the registry does not have the schema 999999"
     }
+    junk = [b"\0\x80\0\0\0junk", b"\0\xff\xff\xff\xffjunk", b"\0" * 9, b"\1" + b"sixteen bytes of junk"]
+    assert list(refusals(read(source, [value, *junk], registry.url))) == [1, 2, 3, 4]
 
     for url in (f"http://me:hunter2@{HOST}:{free_port()}", f"http://me:hunter2@{HOST}:{registry.port}/wrong"):
         with pytest.raises(RegistryUnavailable, match=r"registry at http://\*\*\*@") as caught:

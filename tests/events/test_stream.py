@@ -176,3 +176,11 @@ def test_new_columns_that_do_not_fit_in_memory_change_nothing():
 
     assert [each["reason"] for each in feed.worker.dead_letters] == ["memory"]
     assert feed.worker.store.streams[0, "s"].stream.learner.schema.columns == ("x",)
+
+
+def test_a_label_is_for_every_waiting_event_with_its_id():
+    feed = Feed()
+    feed.events([{"id": "a", "x": 1}, {"id": "b", "x": 1}])
+    feed.events([{"id": "a", "x": 2}])
+    feed.labels({"a": "fraud", "b": "ok"})
+    assert (feed.waiting, feed.worker.counts["labels_used"], feed.worker.dead_letters) == (0, 3, [])

@@ -1,3 +1,4 @@
+import difflib
 import faulthandler
 import gc
 import os
@@ -52,6 +53,7 @@ def worker(log_level: str, **values: Any) -> None:
     start_log(log_level, timestamps=True)
     models = [model, *streams.values()]
     note(*unused_option_notes(values, models), *[LEAK_WARNING] * any(each.leaks_future for each in models))
+    note(*_source_notes(settings))
     on_signal(None)  # exit at once on a signal, since there is no work to commit yet
     # A crash in native code prints every thread's stack, and so does SIGUSR1.
     faulthandler.enable()
@@ -69,3 +71,19 @@ def worker(log_level: str, **values: Any) -> None:
     service = Worker(connection, settings)
     on_signal(service.stop)
     service.run()
+
+
+def _source_notes(settings: WorkerSettings) -> list[str]:
+    """Settings that are allowed, and are most likely a mistake."""
+    notes = []
+    for name, source in settings.sources.items():
+        model = settings.streams.get(name, settings.model)
+        if source.labels and source.labels.value is not None and model.default_label is None:
+            notes.append(
+                f"Every label of the source {name} is {source.labels.value!r}, so it would predict nothing "
+                f"else. Set label_timeout and default_label under [streams.{name}]."
+            )
+        others = settings.streams.keys() - settings.sources.keys()
+        for close in () if name in settings.streams else difflib.get_close_matches(name, others, 1):
+            notes.append(f"The options of the stream {close!r} do not apply to the source {name}.")
+    return notes

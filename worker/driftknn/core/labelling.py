@@ -112,6 +112,10 @@ class Labelling:
             # A user's two topics need not agree on whether an id is a number.
             ids = [unused.of_other_type(each) if each in retyped else each for each in ids]  # type: ignore[misc]
             return self._label_by_id(NewLabels(labels, event.batch, ids), batch)
+        if event.from_source and (slots == join.AMBIGUOUS).any():
+            # A source's labels cannot name a batch, so one is for every waiting event that has its id.
+            places, slots = join.with_namesakes(table, ids, slots)
+            ids, labels = [ids[place] for place in places], [labels[place] for place in places]
         usable = join.usable(table, slots)
         lost, hints = ~usable, dict[Name, str]()
         if batch is None and (is_early := slots == join.NO_ROW).any():

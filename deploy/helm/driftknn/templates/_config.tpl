@@ -62,11 +62,21 @@
 {{- range $name, $source := .Values.sources }}
 
 [sources.{{ toJson $name }}]
-{{- include "driftknn.toml" (omit $source "labels") }}
+{{- include "driftknn.toml" (omit $source "labels" "when") }}
+{{- with $source.when }}
+
+[sources.{{ toJson $name }}.when]
+{{- include "driftknn.toml" . }}
+{{- end }}
 {{- with $source.labels }}
 
 [sources.{{ toJson $name }}.labels]
+{{- include "driftknn.toml" (omit . "when") }}
+{{- with .when }}
+
+[sources.{{ toJson $name }}.labels.when]
 {{- include "driftknn.toml" . }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- if or $registry.url $registry.properties }}

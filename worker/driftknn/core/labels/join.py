@@ -33,6 +33,18 @@ def by_ids(table: RowTable, ids: Sequence[Name], within: Ints | None, first_wait
     return slots if within is None else for_copies(table, slots)
 
 
+def with_namesakes(table: RowTable, ids: Sequence[Name], slots: Ints) -> tuple[list[int], Ints]:
+    """`slots` with all its waiting rows in place of each AMBIGUOUS, and the place of each one's id."""
+    pairs = []
+    for place, slot in enumerate(slots.tolist()):
+        found = [slot]
+        if slot == AMBIGUOUS:
+            records = table.records[named := table.ids.slots_named(ids[place])]
+            found = named[(records["status"] == WAITING) & ~records["is_copy"]].tolist()
+        pairs += [(place, each) for each in found]
+    return [place for place, _ in pairs], np.array([slot for _, slot in pairs])
+
+
 def by_place(table: RowTable, batch: Ints) -> Ints:
     """The slot for each row that the batch came with."""
     if (size := table.records["size"].item(batch.item(0))) > len(batch):

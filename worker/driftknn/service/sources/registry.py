@@ -79,7 +79,7 @@ class Registry(SchemaRegistryClient):
             raise RegistryUnavailable(f"the schema registry at {self.url} gave no schema ({cause})") from None
 
     def _is_unknown_schema(self, error: SchemaRegistryError) -> bool:
-        """Junk can spell an id that a registry refuses with none of its codes. A wrong URL is refused so too."""
+        """Junk can spell an id that is refused with none of those codes, just as a wrong URL is."""
         if error.error_code in _NOT_FOUND or error.http_status_code not in _BAD_REQUESTS:
             return error.error_code in _NOT_FOUND
         try:

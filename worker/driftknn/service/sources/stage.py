@@ -226,8 +226,8 @@ class SourceStage:
                 if new := [path for path in extractor.unseen if path not in self._warned_of]:
                     self._warned_of.update(new)
                     log.warning(
-                        "none of the %d records of %s that this worker has seen has %s, so check [sources.%s] "
-                        "in the config file",
+                        "none of the %d records of %s that this worker has seen has %s, so check "
+                        "[sources.%s] in the config file",
                         *(extractor.usable, topic, listed(new), self.name),
                     )
         if reader.merge is not None and survey is not None:
