@@ -2,7 +2,6 @@ import faulthandler
 import gc
 import os
 import signal
-import sys
 from typing import Any
 
 import click
@@ -64,8 +63,6 @@ def worker(log_level: str, **values: Any) -> None:
 
     # Parsed JSON and uncommitted work are many small objects in no cycle, so collect garbage less often.
     gc.set_threshold(20_000)
-    if sources:  # after each search or Kafka call, the model waits this long for a source's thread to yield
-        sys.setswitchinterval(0.001)
     service = Worker(connection, settings)
     on_signal(service.stop)
     service.run()
