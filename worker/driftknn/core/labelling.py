@@ -1,4 +1,4 @@
-"""The rules for labels: early, late, repeated, corrected and missing. docs/labels.md has them as a table."""
+"""The rules for labels: early, late, repeated and corrected. docs/labels.md has them as a table."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -11,9 +11,9 @@ from driftknn.core.events import NewLabels, Result, Unused
 from driftknn.core.labels import join
 from driftknn.core.labels.clock import Clock
 from driftknn.core.labels.digests import LEAST_ROWS, Digests
-from driftknn.core.labels.early import HOLD_SECONDS, EarlyLabels, Held
-from driftknn.core.learner import STEP_BATCHES, STEP_ROWS, Labels, Learner
-from driftknn.core.memory.records import CORRECTED, TIMED_OUT, WAITING
+from driftknn.core.labels.early import EarlyLabels, Held
+from driftknn.core.learner import Labels, Learner
+from driftknn.core.memory.records import CORRECTED, WAITING
 from driftknn.core.reporting import Reporter
 from driftknn.core.types import NONE, Flags, Ints, Name
 
@@ -30,10 +30,6 @@ class Labelling:
         self._learner, self._reporter, self._clock = learner, reporter, clock
         self._counts = learner.counts
         self.early, self.digests = EarlyLabels(), Digests()
-
-    @property
-    def hold_seconds(self) -> float:
-        return self._learner.config.timeout or HOLD_SECONDS
 
     # A message of labels: check it, find its rows, and use what can be used.
 
@@ -154,7 +150,7 @@ class Labelling:
         codes, has_default = learner.classes.encode(labels), learner.config.settings.default_label is not None
         if all_first and not has_default:
             counts["labels_used"] += int(np.count_nonzero(codes != NONE))
-            return self._settle(slots, codes)
+            return self.settle(slots, codes)
         old, waits = learner.table.records["label"][slots], learner.table.records["status"][slots] == WAITING
         known = codes != NONE
         if at_once:  # a batch that is sent again must not undo a correction that came since
@@ -177,9 +173,9 @@ class Labelling:
         results: Results = []
         if (corrected := changed & ~waits).any():
             results += self._reporter.correct(slots[corrected], codes[corrected])
-        return results + (self._settle(slots[settled], codes[settled]) if settled.any() else [])
+        return results + (self.settle(slots[settled], codes[settled]) if settled.any() else [])
 
-    def _settle(self, slots: Ints, codes: Ints, defaulted: int = 0) -> Results:
+    def settle(self, slots: Ints, codes: Ints, defaulted: int = 0) -> Results:
         """Score these rows, and then learn them."""
         learner, reporter = self._learner, self._reporter
         results: Results = []
@@ -246,69 +242,14 @@ class Labelling:
         return self._use(join.for_copies(learner.table, batch[places]), labels, at_once=False)
 
     def give_up_early(self, count: int, cause: str) -> list[Unused]:
-        return self._refuse_early(self.early.take_oldest(count), cause)
+        return self.refuse_early(self.early.take_oldest(count), cause)
 
-    def _refuse_early(self, taken: list[Held], cause: str) -> list[Unused]:
+    def refuse_early(self, taken: list[Held], cause: str) -> list[Unused]:
         if not taken:
             return []
         message = _as_message(taken)
         detail = unused.for_early(self._learner.table, [each.id for each in taken], cause, self._has_lost)
         return [self._refuse(Reason.UNKNOWN_ID, detail, message)]
-
-    # Timeouts.
-
-    def next_deadline(self) -> float | None:
-        """When, by the stream's clock, a row's or a held label's wait next ends."""
-        learner, since = self._learner, self._clock.idle_since
-        if learner.waiting.labelled and learner.config.settings.default_label is None:
-            return self._clock.now
-        times = [self.early.oldest().time] if self.early else []
-        if learner.config.timeout and learner.waiting.rows:
-            times.append(learner.table.records["time"].item(learner.waiting.first()))
-        return min(*times, since) + self.hold_seconds if times else None
-
-    def end_timeouts(self) -> Results:
-        learner, now, results = self._learner, self._clock.now, Results()
-        waiting, timeout = learner.waiting, learner.config.timeout
-        if self.early:
-            wait = learner.config.settings.label_timeout or "an hour"
-            overdue = self.early.take_overdue(self.hold_seconds, now)
-            results += self._refuse_early(overdue, f"no such row came within {wait}")
-        if (default := learner.config.settings.default_label) is not None:
-            return results + self._settle_overdue(default, now - timeout)
-        if waiting.labelled:  # the default label has been taken away, so these rows need wait no longer
-            slots = waiting.among(waiting.first(), learner.table.count)
-            slots = slots[learner.table.records["label"][slots] != NONE]
-            starts = np.flatnonzero(np.diff(learner.table.records["batch"][slots])) + 1
-            for each in np.split(slots, starts[:STEP_BATCHES])[:STEP_BATCHES]:
-                results += self._settle(each, learner.table.records["label"][each].astype(np.int64))
-        if timeout and waiting.rows:
-            first, table = waiting.first(), learner.table
-            if table.records["time"].item(first) <= now - timeout:
-                slots = waiting.among(first, table.slot_after("time", now - timeout))
-                slots = slots[(table.records["label"][slots] == NONE) & ~table.records["is_copy"][slots]]
-                self._counts["rows_expired"] += waiting.give_up(slots, TIMED_OUT)
-        return results
-
-    def _settle_overdue(self, default: Name, latest: float) -> Results:
-        """Each batch gets a score of its own, so the records do not depend on how the clock was moved."""
-        learner, results, rows = self._learner, Results(), 0
-        for _ in range(STEP_BATCHES):
-            records, waiting = learner.table.records, learner.waiting
-            if (
-                not waiting.rows
-                or rows >= STEP_ROWS
-                or records["time"].item(first := waiting.first()) > latest
-            ):
-                break
-            slots = waiting.in_batch_of(first)
-            codes = records["label"][slots].astype(np.int64)
-            if defaulted := int(np.count_nonzero(codes == NONE)):
-                codes[codes == NONE] = learner.classes.encode([learner.classes.spelt_like(default)])[0]
-                self._counts["labels_defaulted"] += defaulted
-            results += self._settle(slots, codes, defaulted)
-            rows += len(slots)
-        return results
 
 
 def _as_message(held: list[Held]) -> NewLabels:

@@ -15,16 +15,18 @@ from driftknn.core.labels.cold_start import ColdStart
 from driftknn.core.learner import Admitted, Learner
 from driftknn.core.memory import pages
 from driftknn.core.memory.column_change import ColumnChange
-from driftknn.core.memory.records import BYTES, LABELLED, REPLACED, WAITING
+from driftknn.core.memory.records import LABELLED, REPLACED, WAITING
 from driftknn.core.memory.table import Unsaved
 from driftknn.core.quality.coverage import Coverage
 from driftknn.core.quality.drift import DriftMeter
 from driftknn.core.quality.scoring import Scoreboard
 from driftknn.core.reporting import Reporter
 from driftknn.core.reservation import Reservation
+from driftknn.core.retention import Retention
 from driftknn.core.rows import Schema
 from driftknn.core.scaling.fixed_statistics import FirstBatch
 from driftknn.core.settings import Limits, ModelSettings
+from driftknn.core.timeouts import Timeouts
 from driftknn.core.types import NONE, Ints, State
 
 _OTHER_COLUMNS = (
@@ -46,6 +48,8 @@ class Stream:
         self.reservation = Reservation(self._check_growth)
         self._reporter = Reporter(learner, clock)
         self._labelling = Labelling(learner, self._reporter, clock)
+        self._timeouts = Timeouts(learner, self._labelling, clock)
+        self._retention = Retention(learner, self._labelling, clock, self.reservation)
         self.early, self.digests = self._labelling.early, self._labelling.digests
 
     @property
@@ -64,14 +68,12 @@ class Stream:
             self._labelling.check(event)
             self.reservation.cover(0, self.learner.config.predictor, self.learner.schema)
             results = self._pass_time(event, sent) + self._labelling.on_labels(event)
-        elif isinstance(event, events.Watermark):
-            self._take_back_times(self.clock.follow_source(sent, watermark=event.time))
-            results = self._labelling.end_timeouts()
-        elif isinstance(event, events.Tick):
-            if (event.messages, event.since) != (self.clock.messages, self.clock.idle_since):
+        elif isinstance(event, events.Watermark | events.Tick):
+            latest = self.clock.messages, self.clock.idle_since
+            if isinstance(event, events.Tick) and (event.messages, event.since) != latest:
                 return []  # a message came meanwhile, so the stream was not idle
-            self._take_back_times(self.clock.tick(event.seconds, self._labelling.hold_seconds))
-            results = self._labelling.end_timeouts()
+            self._timeouts.move_clock(event, sent)
+            results = self._timeouts.end()
         elif isinstance(event, events.Configure):
             results = self._on_configure(event)
         elif isinstance(event, events.Reset):
@@ -177,58 +179,14 @@ class Stream:
         result = self._reporter.predict_with_copies(slots, originals) if learner.can_predict else None
         return [result] if result else []
 
-    # Time passes before a message is used, so that a backlog gives the same labels as live traffic.
-
     def _pass_time(self, event: events.NewBatch | events.NewLabels, sent: float) -> Results:
-        learner = self.learner
-        if event.from_source:
-            self._take_back_times(self.clock.follow_source(sent, stamp=event.time or 0.0))
-        else:
-            self._observe(event, sent)
-        if not (learner.config.timeout or self.early or learner.waiting.labelled):
+        """Time passes before a message is used, so that a backlog gives the same labels as live traffic."""
+        self._timeouts.move_clock(event, sent)
+        if not (self.learner.config.timeout or self.early or self.learner.waiting.labelled):
             return []
-        results = self._labelling.end_timeouts()
-        self._forget()
+        results = self._timeouts.end()
+        self._retention.forget()
         return results
-
-    def _observe(self, event: events.NewBatch | events.NewLabels, sent: float) -> None:
-        learner, clock, time = self.learner, self.clock, event.time
-        if isinstance(event, events.NewBatch):
-            clock.follows_own_times = time is not None
-        elif time is None and clock.follows_own_times:
-            time = clock.now  # its timestamp may be years after the rows' times, as when history is loaded
-        jumps = clock.jumps
-        self._take_back_times(clock.observe(time, sent, learner.config.timeout))
-        if clock.jumps > jumps and clock.refuted_from is not None:
-            # The rows whose jump was not believed may have been right after all, so their waits start anew.
-            table, first, clock.refuted_from = learner.table, clock.refuted_from, None
-            slots = np.arange(table.slot_at("seq", first), table.slot_after("time", clock.now))
-            table.update(slots, time=clock.now)
-
-    def _take_back_times(self, latest: float | None) -> None:
-        if latest is not None:
-            table = self.learner.table
-            if len(slots := np.arange(table.slot_after("time", latest), table.count)):
-                table.update(slots, time=latest)
-                if self.clock.refuted_from is None and latest == self.clock.now:
-                    self.clock.refuted_from = table.records["seq"].item(slots.item(0))
-            self.early.lower_times(latest)
-
-    def next_deadline(self) -> float | None:
-        """When, by the stream's clock, it next has something to do even if no message comes."""
-        deadline = self._next_deadline()
-        needs_watermark = (
-            self.clock.source_sent is not None and deadline is not None and deadline > self.clock.now
-        )
-        return None if needs_watermark else deadline
-
-    def _next_deadline(self) -> float | None:
-        learner, deadline = self.learner, self._labelling.next_deadline()
-        if not (learner.waiting.unpredicted and learner.can_predict):
-            return deadline
-        is_due = learner.next_of_backlog(self.clock.now) is not None
-        release = self.clock.now if is_due else learner.cold_start.patient_until
-        return release if deadline is None else min(deadline, release)
 
     # After each event, a step of any backlog is predicted, and memory is brought within its limit.
 
@@ -236,63 +194,21 @@ class Stream:
         learner = self.learner
         if learner.waiting.unpredicted:
             results += [self._reporter.predict(slots) for slots in learner.release_backlog(self.clock.now)]
-        if learner.schema is None:
-            return results
-        self._forget()
-        if learner.config.timeout:
-            while self.memory_bytes()[1] > self._limits.max_waiting_bytes and self._forget_early():
-                pass
-        while (excess := learner.waiting.bytes - self._limits.max_waiting_bytes) > 0:
-            if (letters := self._labelling.thin(excess)) is None:
-                break
-            results += letters
-            self._forget_early(share=1)
+        if learner.schema is not None:
+            results += self._retention.keep_within_limit()
         return results
 
-    def _forget(self) -> None:
-        """Rows are remembered for one more timeout, and those of a backlog with the batch before them."""
-        learner, table = self.learner, self.learner.table
-        keep_from = learner.history.received
-        timeout = learner.config.timeout
-        if timeout and (slot := table.slot_after("time", self.clock.now - 2 * timeout)) < table.count:
-            keep_from = table.records["batch"].item(slot)
-        if learner.waiting.unpredicted and learner.config.settings.normalization == "previous":
-            keep_from = min(keep_from, table.records["batch"].item(learner.waiting.first_unpredicted()) - 1)
-        learner.history.forget_unneeded(keep_from)
-
-    def _forget_early(self, share: int = 8) -> bool:
-        """Stop remembering the oldest part of what is kept only to recognize repeats and corrections."""
-        history = self.learner.history
-        spare = max(history.recent_from() - history.keep_from, 0)
-        history.forget_unneeded(history.keep_from - -spare // share, urgent=True)
-        return spare > 0
+    def next_deadline(self) -> float | None:
+        """When, by the stream's clock, it next has something to do even if no message comes."""
+        return self._timeouts.next_deadline()
 
     def memory_bytes(self) -> tuple[int, int]:
         """The memory that the stream uses or is promised, and the part of it that `shed` can give back."""
-        learner, reserved = self.learner, self.reservation
-        waiting = learner.waiting.bytes
-        flexible, beyond = waiting + self.early.bytes, 0
-        if learner.first_batch is not None:
-            # The rows that do not wait may need more than is reserved, such as for their ids.
-            beyond = learner.table.counts.item(BYTES) - waiting + learner.first_batch.values.nbytes
-            beyond = max(beyond + reserved.largest_batch * learner.table.row_bytes - reserved.for_rows, 0)
-        total = reserved.bytes + beyond + flexible
-        if waiting:  # the newest batch is never given up
-            newest = learner.table.records[learner.table.count - 1]
-            flexible -= min(waiting, int(newest["size"]) * int(newest["bytes"]))
-        if learner.config.timeout and learner.history.keep_from < learner.history.recent_from():
-            flexible += beyond
-        return total, flexible
+        return self._retention.memory_bytes()
 
     def shed(self) -> list[events.Unused]:
-        """Give back some memory, for a caller that is short of it. What matters least goes first."""
-        if self._forget_early():
-            return []
-        if self.early.bytes <= self.learner.waiting.bytes and (letters := self._labelling.thin()) is not None:
-            self._forget_early(share=1)
-            return letters
-        cause = "the worker ran short of memory before such a row came (--max-memory-bytes)"
-        return self._labelling.give_up_early(-(-len(self.early) // 8), cause)
+        """Give back some memory, for a caller that is short of it."""
+        return self._retention.shed()
 
     # Saving. The rows, the held labels and the first batch are saved apart, as each changes at its own pace.
 

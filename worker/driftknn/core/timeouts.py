@@ -1,0 +1,125 @@
+"""What happens as a stream's clock moves: rows and held labels reach the end of their wait."""
+
+import numpy as np
+
+from driftknn.core import events
+from driftknn.core.labelling import Labelling, Results
+from driftknn.core.labels.clock import Clock
+from driftknn.core.labels.early import HOLD_SECONDS
+from driftknn.core.learner import STEP_BATCHES, STEP_ROWS, Learner
+from driftknn.core.memory.records import TIMED_OUT
+from driftknn.core.types import NONE, Name
+
+
+class Timeouts:
+    def __init__(self, learner: Learner, labelling: Labelling, clock: Clock) -> None:
+        self._learner, self._labelling, self._clock, self._early = learner, labelling, clock, labelling.early
+
+    @property
+    def _hold_seconds(self) -> float:
+        return self._learner.config.timeout or HOLD_SECONDS
+
+    def move_clock(
+        self, event: events.NewBatch | events.NewLabels | events.Watermark | events.Tick, sent: float
+    ) -> None:
+        clock = self._clock
+        if isinstance(event, events.Tick):
+            self._take_back_times(clock.tick(event.seconds, self._hold_seconds))
+        elif isinstance(event, events.Watermark):
+            self._take_back_times(clock.follow_source(sent, watermark=event.time))
+        elif event.from_source:
+            self._take_back_times(clock.follow_source(sent, stamp=event.time or 0.0))
+        else:
+            self._observe(event, sent)
+
+    def _observe(self, event: events.NewBatch | events.NewLabels, sent: float) -> None:
+        learner, clock, time = self._learner, self._clock, event.time
+        if isinstance(event, events.NewBatch):
+            clock.follows_own_times = time is not None
+        elif time is None and clock.follows_own_times:
+            time = clock.now  # its timestamp may be years after the rows' times, as when history is loaded
+        jumps = clock.jumps
+        self._take_back_times(clock.observe(time, sent, learner.config.timeout))
+        if clock.jumps > jumps and clock.refuted_from is not None:
+            # The rows whose jump was not believed may have been right after all, so their waits start anew.
+            table, first, clock.refuted_from = learner.table, clock.refuted_from, None
+            slots = np.arange(table.slot_at("seq", first), table.slot_after("time", clock.now))
+            table.update(slots, time=clock.now)
+
+    def _take_back_times(self, latest: float | None) -> None:
+        if latest is not None:
+            table = self._learner.table
+            if len(slots := np.arange(table.slot_after("time", latest), table.count)):
+                table.update(slots, time=latest)
+                if self._clock.refuted_from is None and latest == self._clock.now:
+                    self._clock.refuted_from = table.records["seq"].item(slots.item(0))
+            self._early.lower_times(latest)
+
+    def next_deadline(self) -> float | None:
+        """None if only a message can bring the stream anything to do."""
+        deadline = self._next_deadline()
+        needs_watermark = (
+            self._clock.source_sent is not None and deadline is not None and deadline > self._clock.now
+        )
+        return None if needs_watermark else deadline
+
+    def _next_deadline(self) -> float | None:
+        learner, deadline = self._learner, self._end_of_next_wait()
+        if not (learner.waiting.unpredicted and learner.can_predict):
+            return deadline
+        is_due = learner.next_of_backlog(self._clock.now) is not None
+        release = self._clock.now if is_due else learner.cold_start.patient_until
+        return release if deadline is None else min(deadline, release)
+
+    def _end_of_next_wait(self) -> float | None:
+        """When, by the stream's clock, a row's or a held label's wait next ends."""
+        learner, since = self._learner, self._clock.idle_since
+        if learner.waiting.labelled and learner.config.settings.default_label is None:
+            return self._clock.now
+        times = [self._early.oldest().time] if self._early else []
+        if learner.config.timeout and learner.waiting.rows:
+            times.append(learner.table.records["time"].item(learner.waiting.first()))
+        return min(*times, since) + self._hold_seconds if times else None
+
+    def end(self) -> Results:
+        learner, now, results = self._learner, self._clock.now, Results()
+        waiting, timeout = learner.waiting, learner.config.timeout
+        if self._early:
+            wait = learner.config.settings.label_timeout or "an hour"
+            overdue = self._early.take_overdue(self._hold_seconds, now)
+            results += self._labelling.refuse_early(overdue, f"no such row came within {wait}")
+        if (default := learner.config.settings.default_label) is not None:
+            return results + self._settle_overdue(default, now - timeout)
+        if waiting.labelled:  # the default label has been taken away, so these rows need wait no longer
+            slots = waiting.among(waiting.first(), learner.table.count)
+            slots = slots[learner.table.records["label"][slots] != NONE]
+            starts = np.flatnonzero(np.diff(learner.table.records["batch"][slots])) + 1
+            for each in np.split(slots, starts[:STEP_BATCHES])[:STEP_BATCHES]:
+                results += self._labelling.settle(each, learner.table.records["label"][each].astype(np.int64))
+        if timeout and waiting.rows:
+            first, table = waiting.first(), learner.table
+            if table.records["time"].item(first) <= now - timeout:
+                slots = waiting.among(first, table.slot_after("time", now - timeout))
+                slots = slots[(table.records["label"][slots] == NONE) & ~table.records["is_copy"][slots]]
+                learner.counts["rows_expired"] += waiting.give_up(slots, TIMED_OUT)
+        return results
+
+    def _settle_overdue(self, default: Name, latest: float) -> Results:
+        """Each batch gets a score of its own, so the records do not depend on how the clock was moved."""
+        learner, results, rows = self._learner, Results(), 0
+        for _ in range(STEP_BATCHES):
+            records, waiting = learner.table.records, learner.waiting
+            if (
+                not waiting.rows
+                or rows >= STEP_ROWS
+                or records["time"].item(first := waiting.first()) > latest
+            ):
+                break
+            slots = waiting.in_batch_of(first)
+            codes = records["label"][slots].astype(np.int64)
+            if defaulted := int(np.count_nonzero(codes == NONE)):
+                codes[codes == NONE] = learner.classes.encode([learner.classes.spelt_like(default)])[0]
+                learner.counts["labels_defaulted"] += defaulted
+            results += self._labelling.settle(slots, codes, defaulted)
+            rows += len(slots)
+        return results
