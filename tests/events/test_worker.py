@@ -124,7 +124,8 @@ def test_a_mistake_in_the_file_is_named_and_costs_no_event(shop):
     wrong = shop.source("topic", topic=shop.orders[:-1]) | shop.source("path", id="order_id")
     worker = shop.start(wrong | shop.source("feature", features=["x", "shop.knid"], categorical=[]))
     worker.wait_for_log(f"the topic {shop.orders[:-1]} does not exist; is it {shop.orders}?")
-    worker.wait_for_log("check [sources.path] in the config file: the record has no id at 'order_id'")
+    worker.wait_for_log("check [sources.path] in the config file")
+    assert "can be used: the record has no id at 'order_id'" in worker.log()
     worker.wait_for_log(f"of {shop.orders} has 'shop.knid', so check [sources.feature]")
     worker.wait_until(lambda: worker.metric("driftknn_source_field_absent", field="shop.knid") == 1)
     assert worker.metric("driftknn_source_ready") == 1

@@ -7,7 +7,7 @@ from confluent_kafka.admin import NewPartitions, NewTopic
 
 from tests.support import topics
 from tests.support.topics import done
-from tests.support.workload import mixed_traffic, undisturbed
+from tests.support.workload import STREAMS, mixed_traffic, undisturbed
 
 RECORDS = list(itertools.islice(mixed_traffic(2), 360))
 BEFORE, DURING, AFTER = RECORDS[:120], RECORDS[120:300], RECORDS[300:]
@@ -135,7 +135,7 @@ def test_a_worker_with_the_only_copy_of_its_models_says_so_and_names_what_a_stop
     worker.resume()
     worker.wait_for_log("do not restart this worker")
     assert worker.terminate() == 0
-    assert "the models of 12 streams are lost" in worker.log()
+    assert f"the models of {len(STREAMS)} streams are lost" in worker.log()
 
 
 def test_added_partitions_change_no_output(admin, bootstrap, prefix, service):
