@@ -33,10 +33,12 @@ class Labelling:
 
     # A message of labels: check it, find its rows, and use what can be used.
 
-    def check(self, event: NewLabels) -> None:
+    def batch_of(self, event: NewLabels) -> Ints | None:
+        return None if event.batch is None else join.find_batch(self._learner.table, event.batch)
+
+    def check(self, event: NewLabels, batch: Ints | None) -> None:
         """Refuse a message of which no label can be used. This changes nothing but a count."""
         learner = self._learner
-        batch = None if event.batch is None else join.find_batch(learner.table, event.batch)
         if event.batch is not None and batch is None and not self._repeats_labels(event):
             self._counts["labels_unknown"] += len(event.labels)
             raise Rejected(Reason.UNKNOWN_BATCH, unused.no_batch(learner.table, event.batch, self._has_lost))
@@ -45,8 +47,7 @@ class Labelling:
         elif batch is not None:
             learner.check_labels(event.labels, learner.table.records["size"].item(batch.item(0)))
 
-    def on_labels(self, event: NewLabels) -> Results:
-        batch = None if event.batch is None else join.find_batch(self._learner.table, event.batch)
+    def on_labels(self, event: NewLabels, batch: Ints | None) -> Results:
         if event.ids is not None and (event.batch is None or batch is not None):
             return self._label_by_id(event, batch)
         return self.label_batch(event, batch, at_once=False)

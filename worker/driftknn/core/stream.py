@@ -65,9 +65,7 @@ class Stream:
         if isinstance(event, events.NewBatch):
             results = self._on_batch(event, sent)
         elif isinstance(event, events.NewLabels):
-            self._labelling.check(event)
-            self.reservation.cover(0, self.learner.config.predictor, self.learner.schema)
-            results = self._pass_time(event, sent) + self._labelling.on_labels(event)
+            results = self._on_labels(event, sent)
         elif isinstance(event, events.Watermark | events.Tick):
             latest = self.clock.messages, self.clock.idle_since
             if isinstance(event, events.Tick) and (event.messages, event.since) != latest:
@@ -179,10 +177,23 @@ class Stream:
         result = self._reporter.predict_with_copies(slots, originals) if learner.can_predict else None
         return [result] if result else []
 
+    def _on_labels(self, event: events.NewLabels, sent: float) -> Results:
+        labelling, waits_may_end = self._labelling, self._waits_may_end
+        labelling.check(event, batch := labelling.batch_of(event))
+        self.reservation.cover(0, self.learner.config.predictor, self.learner.schema)
+        results = self._pass_time(event, sent)
+        if waits_may_end:  # rows may have been forgotten, which changes their slots
+            batch = labelling.batch_of(event)
+        return results + labelling.on_labels(event, batch)
+
+    @property
+    def _waits_may_end(self) -> bool:
+        return bool(self.learner.config.timeout or self.early.by_id or self.learner.waiting.labelled)
+
     def _pass_time(self, event: events.NewBatch | events.NewLabels, sent: float) -> Results:
         """Time passes before a message is used, so that a backlog gives the same labels as live traffic."""
         self._timeouts.move_clock(event, sent)
-        if not (self.learner.config.timeout or self.early or self.learner.waiting.labelled):
+        if not self._waits_may_end:
             return []
         results = self._timeouts.end()
         self._retention.forget()

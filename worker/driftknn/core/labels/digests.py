@@ -23,6 +23,7 @@ class Digests:
 
     def __init__(self) -> None:
         self._lines: Ints = np.zeros((0, 3), np.int64)
+        self._by_id: dict[int, int] = {}
         self.added = 0
         self.unsaved: set[int] = set()
 
@@ -32,10 +33,7 @@ class Digests:
 
     def find(self, batch_id: Name) -> int | None:
         """The batch's line."""
-        if not self.added:
-            return None
-        lines = np.flatnonzero(self._lines[:, _ID] == _of_names([batch_id]))
-        return lines.item(0) if len(lines) else None
+        return self._by_id.get(_of_names([batch_id])) if self._by_id else None
 
     def has_rows(self, line: int, values: Floats, ids: Sequence[Name] | None) -> bool:
         return bool(self._lines[line, _ROWS] == _of_rows(values, ids))
@@ -47,7 +45,9 @@ class Digests:
         if not self.added:
             self._lines = np.zeros((_PAGES * _PER_PAGE, 3), np.int64)
         line, self.added = self.added % len(self._lines), self.added + 1
+        self.remove(line)
         self._lines[line] = _of_names([batch_id]), _of_rows(values, ids), 0
+        self._by_id[self._lines.item(line, _ID)] = line
         return line
 
     def set_labels(self, line: int, labels: Sequence[Name | None]) -> None:
@@ -55,6 +55,7 @@ class Digests:
         self.unsaved.add(line // _PER_PAGE)
 
     def remove(self, line: int) -> None:
+        self._by_id.pop(self._lines.item(line, _ID), None)
         self._lines[line] = 0
         self.unsaved.add(line // _PER_PAGE)
 
@@ -69,6 +70,7 @@ class Digests:
         self._lines = np.zeros((_PAGES * _PER_PAGE if added else 0, 3), np.int64)
         for page, each in saved.items():
             self._lines[page * _PER_PAGE :][: len(each["lines"])] = each["lines"]
+        self._by_id = {digest: line for line, digest in enumerate(self._lines[:, _ID].tolist()) if digest}
 
 
 def _of_names(names: Sequence[Name | None] | None) -> int:
@@ -85,7 +87,8 @@ def _of_rows(values: Floats, ids: Sequence[Name] | None) -> int:
 def _mix(words: Ints) -> int:
     """A sum of terms that do not depend on each other, so that it vectorizes. Products wrap around."""
     total = 0
-    for place, word in enumerate(words):
+    for place in range(len(words)):
+        word = words[place]
         term = (word ^ (word >> 32) ^ place * 0x2545F4914F6CDD1D) * 0x5851F42D4C957F2D
         total += term ^ (term >> 29)
     return total

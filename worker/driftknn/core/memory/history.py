@@ -16,6 +16,7 @@ from driftknn.core.memory.records import (
     LABELLED,
     ROWS,
     WAITING,
+    WAITING_ROWS,
     Records,
     first_slot,
     tally,
@@ -108,15 +109,14 @@ class History:
         self._check_batches(self.table.records["batch"][slots])
 
     def recent_from(self) -> int:
-        """The first batch that the statistics of the next one, or of the latest while it waits, may need."""
+        """The first batch that the statistics of the next one, or of the latest while rows wait, may need."""
         records, count = self.table.records, self.table.count
         if count < RECENT_ROWS:
             return 0
         batch: int = records["batch"].item(count - RECENT_ROWS)
-        if batch < self.received - 1:
+        if batch < self.received - 1 or not self.table.counts.item(WAITING_ROWS):
             return batch
-        statuses = records["status"][count - records["size"].item(count - 1) : count]
-        return batch - bool((statuses == WAITING).any())  # the policy `previous` needs the batch before
+        return batch - 1  # the policy `previous` needs the batch before the latest
 
     def forget_unneeded(self, keep_from: int, urgent: bool = False) -> None:
         """Also keep the batches from `keep_from` on, as far as they are still held. Slots may change."""
@@ -167,9 +167,19 @@ class History:
 
     def _check_batches(self, batches: Ints) -> None:
         if len(batches) > 1:
-            self._to_check.update(np.unique(batches[batches < self.keep_from]).tolist())
+            self._to_check.update(_runs_below(np.ascontiguousarray(batches), self.keep_from).tolist())
         elif batches.item() < self.keep_from:
             self._to_check.add(batches.item())
+
+
+@compiled
+def _runs_below(batches: Ints, limit: int) -> Ints:
+    """The numbers below `limit`, with each run of equal ones given once."""
+    found, count = np.empty(len(batches), np.int64), 0
+    for batch in batches:
+        if batch < limit and (not count or batch != found[count - 1]):
+            found[count], count = batch, count + 1
+    return found[:count]
 
 
 @compiled

@@ -141,16 +141,17 @@ def _bucket(name: Bytes, buckets: int) -> int:
 @compiled
 def _link(index: Index, slot: int) -> None:
     text, starts, links, buckets = index
-    if starts[slot + 1] > starts[slot]:
-        bucket = _bucket(text[starts[slot] : starts[slot + 1]], len(buckets))
-        links[slot], buckets[bucket] = buckets[bucket], slot
+    bucket = _bucket(text[starts[slot] : starts[slot + 1]], len(buckets))
+    links[slot], buckets[bucket] = buckets[bucket], slot
 
 
 @compiled
 def _link_all(index: Index, count: int) -> None:
+    starts = index[1]
     index[3][:] = NONE
     for slot in range(count):
-        _link(index, slot)
+        if starts[slot + 1] > starts[slot]:  # a call for each slot would cost more than all the rest
+            _link(index, slot)
 
 
 @compiled
@@ -161,7 +162,8 @@ def append_json(index: Index, start: int, stop: int, json: bytes) -> None:
         end = int(np.int64(starts[slot]))
         if at < len(json) - 1:
             at, starts[slot + 1] = _pack(json, at, text, end)
-            _link(index, slot)
+            if starts[slot + 1] > end:
+                _link(index, slot)
         else:
             starts[slot + 1] = end
 

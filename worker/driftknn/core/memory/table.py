@@ -172,8 +172,7 @@ class RowTable:
 
     @staticmethod
     def first_and_last(slots: Ints) -> tuple[int, int]:
-        """NumPy's `min` and `max` would cost a one-row message several percent of its time."""
-        return (slots.item(),) * 2 if len(slots) == 1 else (int(slots.min()), int(slots.max()))
+        return _extremes(slots)
 
     @property
     def latest_time(self) -> float:
@@ -225,6 +224,15 @@ class RowTable:
         self.batch_ids.resize(capacity, self.count)
         for attachment in self.attachments.values():
             resize(attachment, "handles", capacity)
+
+
+@compiled
+def _extremes(slots: Ints) -> tuple[int, int]:
+    """NumPy's `min` and `max` would cost a message several percent of its time."""
+    least = most = slots[0]
+    for slot in slots:
+        least, most = min(least, slot), max(most, slot)
+    return least, most
 
 
 @compiled
