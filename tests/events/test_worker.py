@@ -126,7 +126,7 @@ def test_a_mistake_in_the_file_is_named_and_costs_no_event(shop):
     worker.wait_for_log(f"the topic {shop.orders[:-1]} does not exist; is it {shop.orders}?")
     worker.wait_for_log("check [sources.path] in the config file")
     assert "can be used: the record has no id at 'order_id'" in worker.log()
-    worker.wait_for_log(f"of {shop.orders} has 'shop.knid', so check [sources.feature]")
+    worker.wait_for_log("that this worker has seen has 'shop.knid', so check [sources.feature]")
     worker.wait_until(lambda: worker.metric("driftknn_source_field_absent", field="shop.knid") == 1)
     assert worker.metric("driftknn_source_ready") == 1
     assert worker.terminate() == 0
