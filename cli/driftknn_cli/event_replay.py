@@ -43,7 +43,7 @@ def replay_as_events(
     name = _topic_safe(options.stream or dataset.name)
     streams = {_topic_safe(stream): settings for stream, settings in streams.items()}
     group, config = source_group(connection.prefix, next(iter(streams))), _config(dataset, name, streams)
-    note(*dataset.notes)
+    note(f"Target {dataset.describe_target()}", *dataset.notes)
     stop, progress = threading.Event(), progress_bar(MofNCompleteColumn())
     with closing(PlainSender(connection, topics_of(name), group, options.timeout, stop)) as sender:
         # The file comes first, so that a worker can be started with it while the records are being sent.

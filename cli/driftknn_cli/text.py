@@ -1,11 +1,17 @@
 """What the commands print. Standard output carries results, and standard error everything else."""
 
 import sys
+import textwrap
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import click
 import orjson
 
+if TYPE_CHECKING:
+    from driftknn_producers.sources import Source
+
+WIDTH = 80
 LEAK_WARNING = "`full` scales by statistics of the whole stream: it leaks the future and cannot be deployed."
 
 
@@ -19,6 +25,15 @@ def print_json(record: Mapping[str, object]) -> None:
         orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY)
     )
     sys.stdout.buffer.flush()
+
+
+def print_wrapped(text: str) -> None:
+    click.echo(textwrap.fill(printable(text), WIDTH, break_on_hyphens=False))
+
+
+def source_fields(source: "Source") -> dict[str, object]:
+    """What a command's JSON says of the source that it read."""
+    return {"target": source.target, "classes": source.classes, "batch_size": source.batch_size}
 
 
 def note(*lines: str) -> None:

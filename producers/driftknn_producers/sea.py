@@ -15,7 +15,7 @@ DRIFTING_FEATURE = {"sea": None, "sea-f1": "f1", "sea-f3": "f3"}
 
 _TARGET = "class"
 _THRESHOLD = 8.0
-_STAGE_ROWS = 10_000
+STAGE_ROWS = 10_000
 # A longer stream repeats these factors: an ever larger one would overflow, and a fixed one would not drift.
 _STAGE_FACTORS = (1.0, 10.0, 100.0, 1000.0)
 
@@ -34,12 +34,12 @@ def generate(name: str, options: SourceOptions) -> Table:
 
     def blocks() -> Iterator[pa.RecordBatch]:
         random = np.random.default_rng(options.seed)
-        for stage, start in enumerate(range(0, rows, _STAGE_ROWS)):
-            drawn = random.uniform(0, 10, (min(_STAGE_ROWS, rows - start), len(FEATURES)))
+        for stage, start in enumerate(range(0, rows, STAGE_ROWS)):
+            drawn = random.uniform(0, 10, (min(STAGE_ROWS, rows - start), len(FEATURES)))
             columns = dict(zip(FEATURES, drawn.T, strict=True))
             labels = (columns["f1"] + columns["f2"] <= _THRESHOLD).astype(np.int64)
             if drifting := DRIFTING_FEATURE[name]:
                 columns[drifting] *= _STAGE_FACTORS[stage % len(_STAGE_FACTORS)]
             yield pa.record_batch({**{feature: columns[feature] for feature in kept}, _TARGET: labels})
 
-    return Table(kept, rows, (), blocks)
+    return Table(kept, _TARGET, (0, 1), rows, (), blocks)

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -15,6 +15,9 @@ from driftknn_producers.options import SourceOptions
 from driftknn_producers.table import Table
 
 T = TypeVar("T")
+
+_MIN_SCORED_ROWS = 100
+_BATCHES_OF_SHORT_SOURCE = 10
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,31 @@ class Source(Table):
 def open_source(source: str, options: SourceOptions) -> Source:
     """Open a catalogue name, a path, or "-" for standard input. Bad data or options raise InputError."""
     name, table = _load(source, options)
-    return Source(table.columns, table.rows, table.notes, table.blocks, name, options.batch_size)
+    return Source(**vars(table), name=name, batch_size=options.batch_size)
+
+
+def batched_for_scoring(source: Source, options: SourceOptions) -> Source:
+    """The source with a batch size that leaves rows to score, since the first batch is only learned from.
+
+    The default size shrinks to fit a short source. A size that the user gave is kept, or refused.
+    """
+    size, rows = source.batch_size, source.rows
+    smaller = max(rows // _BATCHES_OF_SHORT_SOURCE, 1)
+    if "batch_size" not in options.model_fields_set and 1 < rows < size + _MIN_SCORED_ROWS:
+        note = (
+            f"{rows:,} rows are too few for batches of {size:,}, so the batch size is {smaller:,}. "
+            "--batch-size sets another."
+        )
+        return replace(source, batch_size=smaller, notes=(*source.notes, note))
+    if rows == 1:
+        raise InputError("nothing to score: there is one row, and the first batch is only learned from.")
+    if rows <= size:
+        limited = ", or raise --limit" * (rows == options.limit)
+        raise InputError(
+            f"nothing to score: the first batch is only learned from, and with --batch-size {size} it holds "
+            f"all {rows:,} rows. Try --batch-size {smaller}{limited}."
+        )
+    return source
 
 
 def _load(source: str, options: SourceOptions) -> tuple[str, Table]:

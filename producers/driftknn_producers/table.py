@@ -8,9 +8,11 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from driftknn.core.errors import InputError
+from driftknn.core.types import Name
 
 TARGET_NAMES = {"class", "label", "target"}
 """The usual names of a target column."""
+_MAX_CLASSES = 8
 
 
 @dataclass(frozen=True)
@@ -19,10 +21,20 @@ class Table:
 
     columns: tuple[str, ...]
     """The features' names; the target is not among them."""
+    target: str
+    classes: tuple[Name, ...]
+    """The commonest first."""
     rows: int
     notes: tuple[str, ...]
     """One line for each guess made in reading the file, to be shown to the user."""
     blocks: Callable[[], Iterator[pa.RecordBatch]]
+
+    def describe_target(self) -> str:
+        """The target and its classes, as in: 'plan', with 2 classes: 'basic', 'gold'."""
+        count = len(self.classes)
+        shown = [quoted(name) if isinstance(name, str) else str(name) for name in self.classes[:_MAX_CLASSES]]
+        more = f" and {count - len(shown):,} more" * (count > len(shown))
+        return f"{quoted(self.target)}, with {count:,} class{'es' * (count != 1)}: {', '.join(shown)}{more}"
 
 
 def quoted(text: str) -> str:

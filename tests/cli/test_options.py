@@ -70,7 +70,7 @@ def test_a_default_label_keeps_its_type_and_fills_a_files_missing_labels(
     [
         (["demo", "no-such-file.csv"], "", "no-such-file.csv"),
         (["demo", "--distance", "far"], "", "canberra"),
-        (["demo", "--limit", 500], "", "--batch-size"),
+        (["demo", "--limit", 500, "--batch-size", 500], "", "--batch-size"),
         (["worker", "--k", 0], "", "--k"),
         (["worker", "--label-timeout", 90], "", "--label-timeout: must be a duration"),
         (["worker", "--label-timeout", "6M"], "", "such as 90s, 10m or 7d"),

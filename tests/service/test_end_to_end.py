@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 
 import numpy as np
 import pytest
@@ -25,6 +26,16 @@ def test_the_demo_scores_every_row(data_dir, args, rows, accuracy):
     (line,) = lines("demo", *args, "--data-dir", data_dir, "--metrics-port", 0)
     assert line["rows"] == rows
     assert line["accuracy"] == line["correct"] / rows == pytest.approx(accuracy, abs=0.0015)
+
+
+def test_the_demo_explains_its_dips_and_gives_the_next_command():
+    out = run_driftknn("demo", "--metrics-port", 0, "--seed", 1).stdout
+    assert out.startswith("Target 'class', with 2 classes: 0, 1")
+    assert "At rows 10,000, 20,000 and 30,000, the range of f1 grew tenfold." in out
+    changes = re.findall(r"(0\.\d\d) to (0\.\d\d)", out.partition("before and after")[2])
+    assert [float(before) > 0.9 > 0.8 > float(after) for before, after in changes] == [True] * 3
+    assert "Those are the dips" in out
+    assert "  driftknn demo sea-f1 --seed=1 --auto\n" in out
 
 
 def test_wide_batches_lose_nothing_on_the_embedded_broker(tmp_path):

@@ -2,7 +2,7 @@
 
 import csv
 import gzip
-import shlex
+import tomllib
 
 import numpy as np
 import pytest
@@ -10,8 +10,8 @@ from sklearn import metrics
 from sklearn.neighbors import KNeighborsClassifier
 
 from driftknn.core.settings import ModelSettings
-from driftknn_cli.commands.worker import worker
-from driftknn_cli.options import build, unused_option_notes
+from driftknn_cli.grid import effective
+from driftknn_cli.options import unused_option_notes
 from tests.support.processes import run_driftknn
 
 SMALL = ("sea-f1", "--limit", 3000, "--batch-size", 500)
@@ -26,6 +26,10 @@ def save(path, header, rows):
 def load(path):
     with path.open(newline="", encoding="utf-8") as file:
         return list(csv.reader(file))
+
+
+def deployed(out):
+    return tomllib.loads(out[out.index("[streams.") :])["streams"]
 
 
 def test_predictions_and_figures_are_those_of_scikit_learn(driftknn, tmp_path):
@@ -74,7 +78,7 @@ def test_full_is_marked_and_not_recommended_even_when_it_is_best(driftknn):
     assert lines[top].split()[:5] == ["-", "euclidean", "/", "full", "(leaks)"]
     assert [line.split()[0] for line in lines[top + 1 : top + 5]] == ["1", "2", "majority", "no-change"]
     assert "leaks the future" in ran.out
-    assert lines[-1].endswith(f"--distance euclidean --normalization {lines[top + 1].split()[3]}")
+    assert deployed(ran.out)["sea-f3"]["normalization"] == lines[top + 1].split()[3]
     assert max(map(len, lines)) <= 80
 
 
@@ -98,12 +102,31 @@ def test_nothing_is_recommended_if_everything_leaks(driftknn, page, tmp_path):
     ],
     ids=str,
 )
-def test_the_worker_takes_the_command_that_is_printed(driftknn, settings):
+def test_the_printed_table_gives_its_stream_the_winner_whatever_the_workers_options(driftknn, settings):
     flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in settings.items()]
-    words = shlex.split(driftknn("evaluate", *SMALL, *flags).out.splitlines()[-1])
-    assert words[:2] == ["driftknn", "worker"]
-    with worker.make_context("worker", words[2:]) as parsed:
-        assert build(ModelSettings, parsed.params) == ModelSettings(**settings)
+    table = deployed(driftknn("evaluate", *SMALL, *flags).out)["sea-f1"]
+    for worker in (ModelSettings(), ModelSettings(auto=True, k=9, window=5, training="frozen")):
+        assert effective(worker.updated(table)) == effective(ModelSettings(**settings))
+
+
+def test_the_target_and_its_classes_are_named_everywhere(driftknn, page, tmp_path):
+    rows = [["yes", 910.5, "gold"], ["no", 12.5, "<b>asic"], ["no", 15, "<b>asic"]] * 3
+    save(tmp_path / "my plans.csv", ["fraud", "amount", "plan"], rows)
+    ran = driftknn("evaluate", "my plans.csv", "--report", "r.html")
+    named = "Target 'plan', with 2 classes: '<b>asic', 'gold'"
+    assert ran.out.splitlines()[0] == named
+    assert named in page(tmp_path / "r.html").text
+    assert list(deployed(ran.out)) == ["my plans"]
+    (record,) = driftknn("evaluate", "my plans.csv", "--target", "Fraud", "--json").records
+    assert (record["target"], record["classes"]) == ("fraud", ["no", "yes"])
+
+
+@pytest.mark.parametrize(("rows", "size"), [(2, 1), (300, 30), (1000, 100), (1099, 109), (1100, 1000)])
+def test_a_short_source_gets_a_smaller_batch(driftknn, tmp_path, rows, size):
+    ran = driftknn("evaluate", "sea", "--limit", rows, "--json", "--predictions", "p.csv")
+    assert [(record["batch_size"], record["rows"]) for record in ran.records] == [(size, rows - size)]
+    assert [int(row[0]) for row in load(tmp_path / "p.csv")[1:]] == list(range(size, rows))
+    assert (f"so the batch size is {size}." in ran.err) == (size < 1000)
 
 
 def test_a_winner_below_a_baseline_comes_with_a_warning(driftknn, tmp_path):
@@ -122,7 +145,7 @@ def test_labels_that_a_spreadsheet_would_run_stay_text(driftknn, tmp_path):
 @pytest.mark.parametrize(
     ("args", "message"),
     [
-        (("sea", "--limit", 800), "Try --batch-size 80"),
+        (("sea", "--limit", 800, "--batch-size", 1000), "Try --batch-size 80"),
         (("sea", "--k", "1,3", "--predictions", "old.txt"), "--predictions takes one configuration"),
         (("old.txt", "--report", "./old.txt"), "are the same file"),
         (("absent.csv", "--report", "old.txt"), "neither a file nor a dataset"),

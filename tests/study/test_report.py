@@ -61,7 +61,7 @@ def test_names_from_the_data_stay_text(driftknn, page, tmp_path):
         rows = [[row % 4, row % 3, row % 5, row % 7, names[row % 4] + "!"] for row in range(200)]
         csv.writer(file).writerows([[*names, "class"], *rows])
     ran = driftknn("evaluate", path, "--batch-size", 50, "--report", "r.html")
-    assert ran.out.startswith("<u>[bold]\\x1b[31m: 150 rows scored")
+    assert ran.out.splitlines()[1] == "<u>[bold]\\x1b[31m: 150 rows scored"
     report, shown = page(tmp_path / "r.html"), [name.replace("\x1b", "\\x1b") for name in names]
     assert "u" not in report.tags
     assert "\x1b" not in report.text + ran.out + ran.err

@@ -32,11 +32,13 @@ def demo(source: str, keep_running: bool, as_json: bool, **values: Any) -> None:
     settings = WorkerSettings(build(ServiceSettings, values), build(Limits, values))
 
     from driftknn_cli.demonstration.run import Demonstration
-    from driftknn_producers.sources import open_source
+    from driftknn_producers.sources import batched_for_scoring, open_source
 
     start_log("error")
     opened = open_source(source, source_options)
+    if not options.loop:
+        opened = batched_for_scoring(opened, source_options)
     streams = named_streams(options.stream or opened.name, values)
     leaks = any(ModelSettings().updated(each).leaks_future for each in streams.values())
     note(*opened.notes, *unused_option_notes(values), *[LEAK_WARNING] * leaks)
-    Demonstration(opened, streams, options, source_options, settings).run(keep_running, as_json)
+    Demonstration(source, opened, streams, options, source_options, settings).run(keep_running, as_json)

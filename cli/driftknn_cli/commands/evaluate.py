@@ -9,7 +9,7 @@ from driftknn.core.errors import InputError
 from driftknn.core.settings import Limits, ModelSettings
 from driftknn_cli.grid import configurations
 from driftknn_cli.options import build, config_option, json_option, option, options_of, unused_option_notes
-from driftknn_cli.text import LEAK_WARNING, note, print_json
+from driftknn_cli.text import LEAK_WARNING, note, print_json, source_fields
 from driftknn_producers.options import SourceOptions
 
 _FILE = click.Path(path_type=Path, readable=False)
@@ -39,21 +39,18 @@ def evaluate(
 
     from driftknn_cli.evaluation.ranking import Ranking
     from driftknn_cli.evaluation.recording import PredictionWriter, Recording
-    from driftknn_cli.evaluation.run import Watcher, check_length, run
+    from driftknn_cli.evaluation.run import Watcher, run
     from driftknn_cli.evaluation.terminal import print_ranking
     from driftknn_cli.outputs import atomic_write, interrupt_on_sigterm, progress_bar
-    from driftknn_producers.sources import open_source
+    from driftknn_producers.sources import batched_for_scoring, open_source
 
     interrupt_on_sigterm()
     with ExitStack() as files:
-        watchers: list[Watcher] = []
-        if predictions:
-            file = files.enter_context(atomic_write("--predictions", predictions))
-            watchers.append(PredictionWriter(file, options.batch_size))
+        file = files.enter_context(atomic_write("--predictions", predictions)) if predictions else None
         page = files.enter_context(atomic_write("--report", report)) if report else None
-        opened = open_source(source, options)
+        opened = batched_for_scoring(open_source(source, options), options)
         note(*opened.notes, *unused_option_notes(values, grid, has_clock=False))
-        check_length(opened, options)
+        watchers: list[Watcher] = [PredictionWriter(file, opened.batch_size)] if file else []
         if recording := Recording(opened, len(grid)) if page else None:
             watchers.append(recording)
         with progress_bar() as progress:
@@ -61,13 +58,13 @@ def evaluate(
             ranking = Ranking(run(opened, grid, options.label_delay, limits.max_classes, watchers, advance))
         if as_json:
             for outcome in ranking.outcomes:
-                print_json({"source": opened.name} | outcome.describe())
+                print_json({"source": opened.name} | source_fields(opened) | outcome.describe())
             if any(each.leaks_future for each in grid):
                 note(LEAK_WARNING)
             if warning := ranking.warning():
                 note(warning)
         else:
-            print_ranking(opened.name, ranking)
+            print_ranking(opened, ranking)
         if page and recording:
             from driftknn_cli.evaluation.report import render
 

@@ -10,7 +10,7 @@ from driftknn.core.settings import Limits, ModelSettings
 from driftknn_cli.connecting import connect, kafka_options, on_signal, start_log
 from driftknn_cli.grid import named_streams
 from driftknn_cli.options import build, config_option, json_option, option, options_of, unused_option_notes
-from driftknn_cli.text import LEAK_WARNING, note, print_json, printable
+from driftknn_cli.text import LEAK_WARNING, note, print_json, printable, source_fields
 from driftknn_producers.options import ReplayOptions, SourceOptions
 
 _SENDERS_LIMITS = {"max_message_bytes", "max_decoded_bytes", "max_rows", "max_columns"}
@@ -54,7 +54,8 @@ def replay(source: str, as_events: bool, as_json: bool, **values: Any) -> None:
         replay_as_events(opened, connection, streams, options, source_options.label_delay, as_json)
         return
     leaking = {name for name, pinned in streams.items() if ModelSettings().updated(pinned).leaks_future}
-    note(*opened.notes, *unused_option_notes(values), *[LEAK_WARNING] * bool(leaking))
+    note(f"Target {opened.describe_target()}", *opened.notes)
+    note(*unused_option_notes(values), *[LEAK_WARNING] * bool(leaking))
     limits.check_shape(min(source_options.batch_size, opened.rows), len(opened.columns))
     stop, progress = threading.Event(), progress_bar(MofNCompleteColumn())
     with closing(Sender(connection, options.timeout, limits.max_message_bytes)) as sender, progress:
@@ -65,9 +66,8 @@ def replay(source: str, as_events: bool, as_json: bool, **values: Any) -> None:
     rows, seconds = int(progress.tasks[0].completed), time.monotonic() - began
     for name in streams:
         if as_json:
-            print_json(
-                {"stream": name, "rows": rows, "seconds": round(seconds, 3), "leaks_future": name in leaking}
-            )
+            sent = {"rows": rows, "seconds": round(seconds, 3), "leaks_future": name in leaking}
+            print_json({"stream": name} | source_fields(opened) | sent)
         else:
             click.echo(
                 f"Kafka confirmed {rows:,} rows and their labels for {printable(name)} in {seconds:.1f} s."

@@ -19,8 +19,8 @@ from driftknn.kafka.settings import KafkaSettings
 from driftknn.service.settings import WorkerSettings
 from driftknn.service.worker import Worker
 from driftknn_cli.connecting import on_signal
+from driftknn_cli.demonstration.commentary import Commentary
 from driftknn_cli.demonstration.view import View
-from driftknn_cli.evaluation.run import check_length
 from driftknn_cli.text import note
 from driftknn_producers.options import ReplayOptions, SourceOptions
 from driftknn_producers.replay import replay
@@ -32,6 +32,8 @@ _TIMEOUT_SECONDS = 600
 
 @dataclass
 class Demonstration:
+    argument: str
+    """SOURCE, as the user typed it."""
     source: Source
     streams: Mapping[str, Mapping[str, object]]
     options: ReplayOptions
@@ -40,8 +42,6 @@ class Demonstration:
     _stop: Event = field(default_factory=Event)
 
     def run(self, keep_running: bool, as_json: bool) -> None:
-        if not self.options.loop:
-            check_length(self.source, self.source_options)
         self.settings.limits.check_shape(self.source.batch_size, len(self.source.columns))
         models = {name: ModelSettings().updated(pinned) for name, pinned in self.streams.items()}
         note(LOADING)
@@ -57,11 +57,14 @@ class Demonstration:
             while not worker.health.is_ready() and not self._stop.wait(0.02):
                 _check_alive(thread)
             note(f"Embedded broker at {broker.bootstrap}; metrics at {metrics}")
-            self._feed(connection, thread, models).summarize(as_json)
+            commentary = Commentary(self.argument, self.source, self.source_options, models)
+            self._feed(connection, thread, models, commentary).summarize(as_json)
             if self._stop.is_set() and not self.options.loop:
                 raise click.ClickException(
                     "stopped before the end of the source, so those figures are partial"
                 )
+            if not as_json:
+                commentary.print()
             if keep_running and not self._stop.is_set():
                 note(f"Still serving {metrics}. Ctrl-C stops it.")
                 while not self._stop.wait(0.2):
@@ -70,13 +73,16 @@ class Demonstration:
             worker.stop()
             thread.join()
 
-    def _feed(self, connection: Connection, thread: Thread, models: dict[str, ModelSettings]) -> View:
+    def _feed(
+        self, connection: Connection, thread: Thread, models: dict[str, ModelSettings], commentary: Commentary
+    ) -> View:
         total_rows = None if self.options.loop else self.source.rows
         reader = partial(Reader, connection, idle_seconds=0, timeout=_TIMEOUT_SECONDS)
 
         def show(new_scores: Iterable[Record], dead_letters: Iterable[Record]) -> None:
             for score in new_scores:
                 view.add(score)
+                commentary.add(score)
             for letter in dead_letters:
                 raise InputError(f"the worker refused a message: {letter['detail']}")
 
@@ -88,7 +94,7 @@ class Demonstration:
         with reader("scores") as scores, reader("dead-letter") as refused:
             sender = Sender(connection, _TIMEOUT_SECONDS, self.settings.limits.max_message_bytes)
             sender.while_waiting = refresh
-            view = View(models, total_rows, paced=self.options.rate is not None)
+            view = View(self.source, models, total_rows, paced=self.options.rate is not None)
             with closing(sender), view.live:
                 delay = self.source_options.label_delay
                 replay(self.source, sender, self.streams, self.options, delay, self._stop, refresh)

@@ -11,7 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from driftknn.core.settings import ModelSettings
-from driftknn_cli.text import format_metric, note, print_json, printable
+from driftknn_cli.text import format_metric, note, print_json, printable, source_fields
+from driftknn_producers.sources import Source
 
 _BARS, _ASCII_BARS = "▁▂▃▄▅▆▇█", "_.-:=+*#"
 _MAX_BARS = 48
@@ -47,7 +48,10 @@ class _Progress:
 class View:
     """The demo's progress: redrawn in place on a terminal, and otherwise logged every two seconds."""
 
-    def __init__(self, models: Mapping[str, ModelSettings], total_rows: int | None, *, paced: bool) -> None:
+    def __init__(
+        self, source: Source, models: Mapping[str, ModelSettings], total_rows: int | None, *, paced: bool
+    ) -> None:
+        self._source = source
         self._models, self._total, self._paced = models, total_rows, paced
         self._streams = {name: _Progress() for name in models}
         self._sent = 0
@@ -90,6 +94,7 @@ class View:
         rows, correct = (last["total"]["rows"], last["total"]["correct"]) if last else (0, 0)
         return {
             "stream": name,
+            **source_fields(self._source),
             **self._models[name].describe(),
             "rows": rows,
             "correct": correct,
@@ -105,7 +110,10 @@ class View:
         return f"{sent} rows sent, {scored:,} scored, {self._rate(scored):,} rows/s{pace}"
 
     def _render(self, console: Console) -> RenderableType:
-        parts: list[RenderableType] = [Text(self._headline(), "bold")]
+        parts: list[RenderableType] = [
+            Text(f"Target {self._source.describe_target()}"),
+            Text(self._headline(), "bold"),
+        ]
         for name, progress in self._streams.items():
             stats = self._stats(name)
             model = (

@@ -1,10 +1,9 @@
 """The configurations ranked by accuracy, and the recommendation. The terminal and the report share it."""
 
-import json
-import shlex
 from collections.abc import Sequence
+from itertools import starmap
 
-from driftknn.core.settings import ModelSettings
+from driftknn_cli.config_file import document, setting, table
 from driftknn_cli.evaluation.run import Outcome
 from driftknn_cli.grid import effective
 
@@ -57,16 +56,15 @@ class Ranking:
             return None
         return 1 + sum(other.correct > outcome.correct for other in self.deployable)
 
-    def command(self) -> str | None:
-        """The command that deploys the winner."""
+    def config(self, stream: str) -> str | None:
+        """The config file's table that gives `stream` the winner's settings.
+
+        It has every setting that affects the winner, since one left out would follow the worker's options.
+        """
         if self.winner is None:
             return None
-        flags = (
-            f"--{name}" if value is True else f"--{name.replace('_', '-')} {_as_argument(value)}"
-            for name, value in effective(self.winner.settings).items()
-            if name in _ALWAYS_SHOWN or value != getattr(ModelSettings(), name)
-        )
-        return " ".join(("driftknn worker", *flags))
+        settings = {"auto": False} | effective(self.winner.settings)
+        return document([table("streams", stream), *starmap(setting, settings.items())])
 
     def warning(self) -> str | None:
         """A warning if no configuration can be deployed, or if the best does not beat the baselines."""
@@ -81,12 +79,6 @@ class Ranking:
             f"The best configuration ({self.winner.accuracy:.4f}) does not beat the {name} baseline "
             f"({baseline:.4f}), which ignores the features."
         )
-
-
-def _as_argument(value: object) -> str:
-    if not isinstance(value, str):
-        return _format_value(value)
-    return shlex.quote(json.dumps(value) if value.lstrip("-").isdecimal() else value)
 
 
 def _format_value(value: object) -> str:

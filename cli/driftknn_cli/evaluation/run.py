@@ -11,7 +11,6 @@ from driftknn.core.stream import Stream
 from driftknn.core.types import Name
 from driftknn.core.warmup import rehearse
 from driftknn_producers.offline import Labelled, batches_of, events_of, new_stream, whole_stream
-from driftknn_producers.options import SourceOptions
 from driftknn_producers.sources import Source
 
 
@@ -51,17 +50,6 @@ class Watcher:
 
     def scored(self, configuration: int, number: int, result: Scored) -> None:
         pass
-
-
-def check_length(source: Source, options: SourceOptions) -> None:
-    """Refuse a source of only one batch: the first batch is only learned from, so nothing would be scored."""
-    if source.rows <= options.batch_size:
-        limited = ", or raise --limit" * (source.rows == options.limit)
-        advice = f"Try --batch-size {max(source.rows // 10, 1)}{limited}." if source.rows > 1 else ""
-        raise InputError(
-            f"nothing to score: the first batch is only learned from, and with --batch-size "
-            f"{options.batch_size} it holds all {source.rows:,} rows. {advice}".strip()
-        )
 
 
 def run(

@@ -7,12 +7,11 @@ from rich.console import Console
 from rich.table import Table
 
 from driftknn_cli.evaluation.ranking import Ranking
-from driftknn_cli.text import LEAK_WARNING, format_metric, printable
+from driftknn_cli.text import LEAK_WARNING, WIDTH, format_metric, print_wrapped
+from driftknn_producers.sources import Source
 
-WIDTH = 80
 
-
-def print_ranking(source: str, ranking: Ranking) -> None:
+def print_ranking(source: Source, ranking: Ranking) -> None:
     table = Table(box=None, pad_edge=False, padding=(0, 1))
     table.add_column("#", justify="right", no_wrap=True)
     table.add_column("distance / normalization", overflow="fold")
@@ -31,7 +30,8 @@ def print_ranking(source: str, ranking: Ranking) -> None:
         )
     for name, accuracy in ranking.baselines.items():
         table.add_row("", f"{name} baseline", f"{accuracy:.4f}", style="italic")
-    print_wrapped(f"{source}: {ranking.rows:,} rows scored")
+    click.echo(f"Target {source.describe_target()}")
+    print_wrapped(f"{source.name}: {ranking.rows:,} rows scored")
     click.echo()
     Console(markup=False, emoji=False, highlight=False, width=WIDTH).print(table)
     click.echo()
@@ -44,11 +44,8 @@ def print_ranking(source: str, ranking: Ranking) -> None:
         print_wrapped(LEAK_WARNING)
     if warning := ranking.warning():
         print_wrapped(f"Warning: {warning}")
-    if command := ranking.command():
-        print_wrapped("To deploy the best:" if len(ranking.ranked) > 1 else "To deploy it:")
-        # The command is not wrapped, so that it can be pasted.
-        click.echo(f"  {command}")
-
-
-def print_wrapped(text: str) -> None:
-    click.echo(textwrap.fill(printable(text), WIDTH, break_on_hyphens=False))
+    if config := ranking.config(source.name):
+        winner = "the best" if len(ranking.ranked) > 1 else "it"
+        print_wrapped(f"To deploy {winner}, add this to the FILE of `driftknn worker --config FILE`,")
+        print_wrapped("under the name of your stream:")
+        click.echo(textwrap.indent(config, "  "), nl=False)

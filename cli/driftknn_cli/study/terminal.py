@@ -2,10 +2,9 @@
 
 import click
 
-from driftknn_cli.evaluation.terminal import print_wrapped
 from driftknn_cli.study.paper import CAPTIONS, DISTANCES, POLICIES, TOLERANCE
 from driftknn_cli.study.summary import DatasetTable, Study
-from driftknn_cli.text import LEAK_WARNING
+from driftknn_cli.text import LEAK_WARNING, print_wrapped
 
 _NAME, _CELL = 12, 17
 

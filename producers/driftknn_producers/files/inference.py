@@ -46,7 +46,7 @@ def infer_types(raw: RawTable, options: SourceOptions) -> Table:
             arrays = [feature.read_back(kept, fill_value) for feature in features]
             yield pa.record_batch([*arrays, target.labels(kept[target.name])], names=names)
 
-    return Table(tuple(names[:-1]), rows, notes, read_back)
+    return Table(tuple(names[:-1]), target.name, target.classes(), rows, notes, read_back)
 
 
 def _limited(blocks: Iterator[Block], limit: int | None) -> Iterator[Block]:

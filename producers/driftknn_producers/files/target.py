@@ -1,6 +1,7 @@
 """The target column: infer the type of its labels, and check that they are classes."""
 
 import re
+from collections import Counter
 from decimal import Decimal
 
 import pyarrow as pa
@@ -87,6 +88,15 @@ class Target:
                 "unless the stream has a default label."
             )
         return notes
+
+    def classes(self) -> tuple[int | str, ...]:
+        """The classes in the type that `finish` chose, commonest first."""
+        counts = Counter[int | str]()
+        written = self._values.counts
+        labels = self.labels(pa.array(written, pa.string())).to_pylist()
+        for label, count in zip(labels, written.values(), strict=True):
+            counts[label] += count
+        return tuple(label for label, _ in counts.most_common())
 
     def labels(self, cells: pa.Array) -> pa.Array:
         """Give a result of `convert` the type that `finish` chose."""
