@@ -48,9 +48,9 @@ def test_a_flag_wins_over_a_variable_and_that_over_the_file(tmp_path):
 @pytest.mark.parametrize(
     ("flags", "config", "other", "shown"),
     [
-        (["--default-label", "No, thanks"], "", "yes", "'No, thanks'"),
+        (["--default-label", "No, thanks"], "", "yes", '"No, thanks"'),
         (["--default-label", 0], "", 1, "0"),
-        ([], 'default_label = "0"', "yes", "'\"0\"'"),
+        ([], 'default_label = "0"', "yes", '"0"'),
     ],
 )
 def test_a_default_label_keeps_its_type_and_fills_a_files_missing_labels(
@@ -62,7 +62,7 @@ def test_a_default_label_keeps_its_type_and_fills_a_files_missing_labels(
     options = ("--batch-size", 10, "--config", tmp_path / "c.toml", "--auto", *flags)
     output = run_driftknn("evaluate", tmp_path / "data.csv", *options).stdout
     assert "30 rows scored" in output
-    assert output.splitlines()[-1].endswith(f"--auto --label-timeout 7D --default-label {shown}")
+    assert output.splitlines()[-2:] == ['  label_timeout = "7D"', f"  default_label = {shown}"]
 
 
 @pytest.mark.parametrize(
