@@ -10,6 +10,8 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+import click
+
 from driftknn.core.errors import InputError
 from driftknn.kafka.settings import KafkaSettings
 from driftknn.kafka.tokens import TokenProvider
@@ -34,6 +36,15 @@ def kafka_options(command: F) -> F:
         help="A librdkafka property. Give secrets as DRIFTKNN_KAFKA_SASL_PASSWORD or in a [kafka] table.",
     )(command)
     return options_of(KafkaSettings)(command)
+
+
+def timeout_option(command: F) -> F:
+    return option(
+        "--timeout",
+        type=click.FloatRange(0, 86_400, min_open=True),
+        default=30.0,
+        help="Seconds to wait for Kafka before failing. [default: 30]",
+    )(command)
 
 
 def connect(values: Values) -> "Connection":

@@ -7,7 +7,7 @@ import click
 from driftknn.core.errors import InputError
 from driftknn.service.sources.config import NAME_PATTERN
 from driftknn_cli.config_file import comment, document, setting, table
-from driftknn_cli.connecting import client_properties, connect, kafka_options, start_log
+from driftknn_cli.connecting import client_properties, connect, kafka_options, start_log, timeout_option
 from driftknn_cli.options import config_option, option
 from driftknn_cli.text import note
 
@@ -28,12 +28,7 @@ from driftknn_cli.text import note
 @option("--message", help="For Protobuf: the full name of the events' message.")
 @option("--labels-message", help="For Protobuf: the full name of the labels' message.")
 @option("--sample", type=click.IntRange(1, 1_000_000), default=2000, help="Records to read. [default: 2000]")
-@option(
-    "--timeout",
-    type=click.FloatRange(0, 86_400, min_open=True),
-    default=30.0,
-    help="Seconds to wait for Kafka before failing. [default: 30]",
-)
+@timeout_option
 @kafka_options
 @config_option
 def attach(topic: str, labels: str | None, **values: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import click
 
-from driftknn_cli.connecting import connect, kafka_options, on_signal, start_log
+from driftknn_cli.connecting import connect, kafka_options, on_signal, start_log, timeout_option
 from driftknn_cli.options import config_option, json_option, option
 from driftknn_cli.text import format_metric, print_json, printable
 
@@ -31,12 +31,7 @@ _TABLES = {
 @option("--follow/--no-follow", default=True, help="Wait for more, or stop at the end. [default: follow]")
 @option("--from-end", is_flag=True, help="Show only records published from now on.")
 @option("--count", type=click.IntRange(min=1), help="Stop after this many records.")
-@option(
-    "--timeout",
-    type=click.FloatRange(0, 86_400, min_open=True),
-    default=30.0,
-    help="Seconds to wait for Kafka before failing. [default: 30]",
-)
+@timeout_option
 @json_option
 @config_option
 def tail(topic: Literal["predictions", "scores", "dead-letter"], as_json: bool, **values: Any) -> None:

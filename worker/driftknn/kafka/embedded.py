@@ -14,6 +14,7 @@ from confluent_kafka.admin import AdminClient, ClusterMetadata  # type: ignore[a
 from driftknn.core.errors import DeliveryError
 from driftknn.core.settings import MIB
 from driftknn.kafka.connection import CONSUMER, Connection, error_of
+from driftknn.kafka.topics import create_topics
 
 Callback = Callable[[], None]
 
@@ -25,6 +26,7 @@ class ClientBackend:
     """Real Kafka. It keeps unread records, so a sender never has to wait for the workers."""
 
     reader_properties: Mapping[str, object] = {}
+    drops_unread = False
 
     def __init__(self, connection: Connection, admin: AdminClient, timeout: float) -> None:
         self._connection, self._admin, self._timeout = connection, admin, timeout
@@ -33,6 +35,19 @@ class ClientBackend:
         """By topic. The topic `wanted` is included if it exists. The admin client must still be open."""
         metadata = self._connection.wait_for_metadata(self._admin, self._timeout)
         return {name: len(topic.partitions) for name, topic in metadata.topics.items()}
+
+    def create_if_missing(self, topic: str, partitions: int, max_message_bytes: int) -> int:
+        """Returns the topic's partition count. The admin client must still be open."""
+        deadline = time.monotonic() + self._timeout
+        while not (count := self.partition_counts(topic).get(topic)):
+            if time.monotonic() > deadline:
+                raise DeliveryError(f"the topic {topic} does not exist and could not be made")
+            try:
+                create_topics(self._connection, self._admin, [topic], partitions, None, max_message_bytes)
+            except KafkaException as exception:
+                self._connection.warn_throttled(f"creating {topic}", error_of(exception).str())
+            time.sleep(0.1)
+        return count
 
     def before_send(self, size: int, flush: Callback, while_waiting: Callback) -> None:
         """Wait until the input topic has room for a record of this size."""
@@ -79,6 +94,7 @@ class _EmbeddedBackend(ClientBackend):
     """Holds a sender back until a worker has caught up, since this broker silently drops old records."""
 
     reader_properties: Mapping[str, object] = {"fetch.wait.max.ms": 10}
+    drops_unread = True
 
     def __init__(self, connection: Connection, admin: AdminClient, timeout: float) -> None:
         super().__init__(connection, admin, timeout)

@@ -6,15 +6,14 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from contextlib import closing
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition, murmur2
+from confluent_kafka import Consumer, KafkaException, Message, TopicPartition, murmur2
 from confluent_kafka.admin import AdminClient
 
 from driftknn.core.errors import DeliveryError
 from driftknn.core.settings import MIB
-from driftknn.kafka.connection import CONSUMER, PRODUCER, Connection, error_of
-from driftknn.kafka.embedded import ensure_topic, is_embedded
-from driftknn.kafka.first_writes import FirstWrites
-from driftknn.kafka.topics import create_topics
+from driftknn.kafka.connection import CONSUMER, Connection, error_of
+from driftknn.kafka.embedded import client_backend
+from driftknn.kafka.ordered_producer import OrderedProducer
 
 _PARTITIONS = 3
 _MAX_UNREAD_BYTES = 4 * MIB
@@ -34,62 +33,28 @@ class PlainSender:
         self._stop = stop
         self._connection, self._group, self._timeout = connection, group, timeout
         with connection.open(AdminClient) as admin:
-            self._embedded = is_embedded(connection.wait_for_metadata(admin, timeout))
-            self._partitions = {topic: self._ensure_topic(admin, topic) for topic in topics}
-        properties = {"message.timeout.ms": max(int(timeout * 1000), 100), "on_delivery": self._on_delivery}
-        self._producer = connection.open(Producer, {**PRODUCER, **properties})
-        self._first_writes = FirstWrites()
-        self._failure: tuple[KafkaError, str] | None = None
+            backend = client_backend(connection, admin, timeout)
+            self._partitions = {topic: backend.create_if_missing(topic, _PARTITIONS, MIB) for topic in topics}
+        self._drops_unread = backend.drops_unread
+        self._producer = OrderedProducer(connection, timeout, self._on_delivered, {})
         self._unread: dict[tuple[str, int], deque[tuple[int, int]]] = {}  # offset and size
         self._unread_bytes: Counter[tuple[str, int]] = Counter()
 
     def send(self, topic: str, key: bytes, value: bytes) -> None:
         partition = murmur2(key, self._partitions[topic])
-        while not self._first_writes.may_produce(topic, partition):
-            self.flush()
-        if self._embedded:
+        if self._drops_unread:
             self._unread_bytes[topic, partition] += len(key) + len(value) + _RECORD_BYTES
             if self._unread_bytes[topic, partition] > _MAX_UNREAD_BYTES:
                 self._wait_for_source(topic, partition)
-        while True:
-            self._producer.poll(0)
-            self._raise_if_failed()
-            try:
-                self._producer.produce(topic, value, key, partition)
-                return
-            except BufferError:
-                self._producer.poll(0.05)
-            except KafkaException as exception:
-                self._failure = error_of(exception), topic
+        self._producer.produce(topic, partition, key, value)
 
     def flush(self) -> None:
         """Wait until the broker has confirmed everything."""
-        while self._producer.flush(0.2):
-            self._raise_if_failed()
-        self._raise_if_failed()
-        self._first_writes.confirm()
+        self._producer.flush()
 
     def close(self) -> None:
         """Drop whatever is not confirmed yet."""
-        self._producer.purge()
-        self._producer.flush(0)
-
-    def _ensure_topic(self, admin: AdminClient, topic: str) -> int:
-        """Returns its partition count."""
-        connection, deadline = self._connection, time.monotonic() + self._timeout
-        if self._embedded:
-            return ensure_topic(connection, topic)
-        while True:
-            found = connection.wait_for_metadata(admin, self._timeout).topics.get(topic)
-            if found and found.partitions:
-                return len(found.partitions)
-            if time.monotonic() > deadline:
-                raise DeliveryError(f"the topic {topic} does not exist and could not be made")
-            try:
-                create_topics(connection, admin, [topic], _PARTITIONS, None, MIB)
-            except KafkaException as exception:
-                connection.warn_throttled(f"creating {topic}", error_of(exception).str())
-            time.sleep(0.1)
+        self._producer.close()
 
     def _wait_for_source(self, topic: str, partition: int) -> None:
         """Wait until half of the partition's room is free."""
@@ -110,19 +75,8 @@ class PlainSender:
                 if self._stop.wait(0.02) and time.monotonic() - began > 3:
                     raise DeliveryError(f"stopped while waiting for a worker to read {topic}")
 
-    def _on_delivery(self, error: KafkaError | None, message: Message) -> None:
-        topic = message.topic() or ""
-        if error is not None:
-            self._failure = self._failure or (error, topic)
-        elif self._embedded:
+    def _on_delivered(self, message: Message) -> None:
+        if self._drops_unread:
             size = len(message.key() or b"") + len(message) + _RECORD_BYTES
-            unread = self._unread.setdefault((topic, message.partition() or 0), deque())
+            unread = self._unread.setdefault((message.topic() or "", message.partition() or 0), deque())
             unread.append((message.offset() or 0, size))
-
-    def _raise_if_failed(self) -> None:
-        if self._failure is not None:
-            error, topic = self._failure
-            self._connection.check_authorized(error, f"write to {topic}")
-            raise DeliveryError(
-                f"a record was not delivered to {topic}: {self._connection.redact(error.str())}"
-            )
