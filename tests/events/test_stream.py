@@ -5,7 +5,11 @@ import json
 import numpy as np
 import pytest
 
-from driftknn.core.settings import Limits
+from driftknn.core.settings import Limits, ModelSettings
+from driftknn.core.stream import Stream
+from driftknn.service.faults import FaultTracker, MessageFailed
+from driftknn.service.pipeline import process
+from driftknn.service.records import InputRecord
 from driftknn.service.sources.batching import Batcher
 from driftknn.wire.encoding import encode_batch, encode_message
 from driftknn.wire.schema import Answer
@@ -33,13 +37,14 @@ class Feed:
             self.worker.commit(each, sent=sent)
             self.worker.restore()
 
-    def messages(self, values, times, topic="events", source=None, max_bytes=1 << 20):
+    def messages(self, values, times, topic="events", source=None, max_bytes=1 << 20, **limits):
         source, times = source or self.source, np.broadcast_to(times, len(values)).tolist()
         records = [
             message(v, at, key=b"\xfe", seconds=t)
             for at, (v, t) in enumerate(zip(values, times, strict=True))
         ]
-        return list(Batcher("s", source, Limits()).messages(extract(source, records, topic), 0, max_bytes))
+        batcher = Batcher("s", source, ModelSettings(), Limits(**limits))
+        return list(batcher.messages(extract(source, records, topic), 0, max_bytes))
 
     def events(self, values, time=START, **options):
         """Returns their answers."""
@@ -53,7 +58,7 @@ class Feed:
         )
 
     def watermark(self, time):
-        self.commit(Batcher("s", self.source, Limits()).watermark(time))
+        self.commit(Batcher("s", self.source, ModelSettings(), Limits()).watermark(time))
 
     @property
     def waiting(self):
@@ -87,7 +92,10 @@ def test_a_batch_from_elsewhere_takes_the_clock_only_from_a_source_that_is_gone(
 
 def test_an_event_from_the_far_future_delays_no_other_rows_timeout():
     feed = Feed({"label_timeout": "1d"})
-    batcher, values = Batcher("s", feed.source, Limits()), [message({"id": n, "x": 1}, n) for n in range(3)]
+    batcher, values = (
+        Batcher("s", feed.source, ModelSettings(), Limits()),
+        [message({"id": n, "x": 1}, n) for n in range(3)],
+    )
     records = extract(feed.source, values)._replace(times=np.array([0.0, 900 * DAY, 1]) + START)
     feed.commit(*batcher.messages(records._replace(order=np.array([0.0, 1, 1]) + START), 0, 1 << 20))
     feed.watermark(START + DAY + 1)
@@ -184,3 +192,69 @@ def test_a_label_is_for_every_waiting_event_with_its_id():
     feed.events([{"id": "a", "x": 2}])
     feed.labels({"a": "fraud", "b": "ok"})
     assert (feed.waiting, feed.worker.counts["labels_used"], feed.worker.dead_letters) == (0, 3, [])
+
+
+def test_a_label_whose_id_has_the_other_type_is_for_every_such_event_too():
+    feed = Feed()
+    feed.events([{"id": 17, "x": 1}, {"id": 2**62, "x": 1}])
+    feed.events([{"id": 17, "x": 2}])
+    feed.labels({"17": "fraud", str(2**62): "ok"})
+    assert (feed.waiting, feed.worker.counts["labels_used"], feed.worker.dead_letters) == (0, 3, [])
+
+
+def test_held_labels_are_found_whatever_the_types_of_their_ids():
+    feed = Feed()
+    feed.labels({1: "a", "2": "a", 3: "a"})
+    feed.labels({"3": "b"})
+    feed.events([{"id": number, "x": number} for number in (1, 2, 3)])
+
+    assert (feed.waiting, len(feed.worker.store.streams[0, "s"].stream.early)) == (0, 0)
+    assert (feed.worker.counts["labels_used"], feed.worker.counts["labels_corrected"]) == (3, 1)
+
+
+@pytest.mark.parametrize("cuts", [[], [1], [2], [1, 2]], ids=str)
+def test_a_label_that_comes_again_among_newer_ones_does_not_undo_a_correction(cuts):
+    feed = Feed({"k": 1})
+    feed.events([{"id": 1, "x": 1}])
+    labels = [{"id": 1, "class": name} for name in ("first", "second", "first")] + [{"id": 2, "class": "a"}]
+    times = [START + 1, START + 2, START + 1, START + 3]
+    for part in map(slice, [0, *cuts], [*cuts, None]):
+        feed.commit(*feed.messages(labels[part], times[part], "labels"))
+
+    assert [answer.prediction for answer in feed.events([{"id": 3, "x": 1}])] == ["second"]
+
+
+@pytest.mark.parametrize("limits", [{"service": {"max_memory_bytes": 1 << 20}}, {"max_rows": 10}], ids=str)
+def test_the_events_of_a_refused_batch_are_answered_and_its_dead_letter_can_be_sent_again(limits):
+    feed = Feed(features=[f"f{number}" for number in range(200)])
+    feed.worker = OfflineWorker(sources={"s": feed.source}, **limits)
+    answers = feed.events(rows(0, 50))
+    assert [(each.id, each.prediction) for each in answers] == [(number, None) for number in range(50)]
+
+    (letter,) = feed.worker.dead_letters
+    feed.worker = OfflineWorker(feed.worker.state, sources={"s": feed.source})
+    feed.commit((letter["key"], letter["value"], letter["content-type"].decode()))
+    assert feed.waiting == 50
+
+
+def test_the_events_of_a_batch_on_which_the_engine_fails_are_answered(monkeypatch):
+    feed, faults = Feed(), FaultTracker()
+    ((key, value, _),) = feed.messages(rows(0, 3), START)
+    monkeypatch.setattr(Stream, "handle", lambda *_: 1 / 0)
+    for _ in range(2):
+        with pytest.raises(MessageFailed) as failure:
+            process(feed.worker.store, [InputRecord(0, 0, key, value)], faults)
+        faults.on_message_failed(failure.value)
+    process(feed.worker.store, [InputRecord(0, 0, key, value)], faults)
+
+    topics = [each.topic for each in feed.worker.store.pending.outputs[0]]
+    assert topics == ["t.dead-letter"] + ["s.predictions"] * 3
+
+
+def test_a_batch_is_small_enough_for_the_search_of_a_full_window():
+    feed, limit = Feed(), 10**7
+    feed.worker = OfflineWorker(sources={"s": feed.source}, max_work=limit)
+    feed.events(rows(0, 1000), max_work=limit)
+    feed.labels(classes(0, 1000))
+
+    assert accuracy(feed.events(rows(1000, 2000), max_work=limit)) == 1

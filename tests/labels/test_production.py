@@ -1,5 +1,6 @@
 """Traffic as production has it, under default settings or with a limit scaled down."""
 
+import time
 import uuid
 from collections import Counter
 
@@ -267,6 +268,27 @@ def test_a_clock_that_was_moved_past_the_timestamps_comes_back(second_ahead, exp
     assert (stream.counts["rows_expired"], stream.learner.waiting.rows) == (5, 1)
 
 
+@pytest.mark.parametrize("ahead", [7200, 10**6, 10**10])
+@pytest.mark.parametrize("backlog", [False, True])
+def test_timestamps_from_the_future_do_not_stall_the_timeouts_of_a_busy_stream(ahead, backlog):
+    worker, now = OfflineWorker(), time.time()
+    start = now - (10**7 if backlog else 40)
+    worker.commit(encode_message("configure", "s", settings={"label_timeout": "25s"}))
+    for number, sent in enumerate([start, start + 10, now + ahead, now + ahead + 1]):
+        worker.commit(encode_batch("s", number, [[number]]), sent=sent)
+    for second in range(41, 100):
+        worker.commit(encode_batch("s", second, [[second]]), sent=start + second)
+    assert worker.store.streams[0, "s"].stream.learner.waiting.rows == 25
+
+
+def test_timestamps_from_the_future_time_nothing_out_in_live_traffic():
+    worker, now = OfflineWorker(), time.time()
+    worker.commit(encode_message("configure", "s", settings={"label_timeout": "1h"}))
+    for number, ahead in enumerate([0, 0, 0, 10**6, 10**6 + 1, 0]):
+        worker.commit(encode_batch("s", number, [[number]]), sent=now + ahead)
+    assert worker.counts["rows_expired"] == 0
+
+
 def test_repeats_and_corrections_are_recognized_for_one_more_timeout():
     stream, values = seeded(label_timeout="100s", default_label=0, window=10), curved(6000)[0]
     for second in range(0, 300, 5):
@@ -275,6 +297,19 @@ def test_repeats_and_corrections_are_recognized_for_one_more_timeout():
     (corrected,) = stream.handle(NewLabels([1, 0, 1], ids=[2000, 2001, 1999]), 295)
     assert (corrected.ids, corrected.previous_labels) == ([2000], [0])
     assert (stream.counts["labels_repeated"], list(stream.early.by_id)) == (1, [1999])
+
+
+def test_scattered_corrections_outlast_restores_and_the_retries_of_their_first_labels():
+    worker, random = OfflineWorker(), np.random.default_rng(0)
+    worker.commit(encode_message("configure", "s", settings={"label_timeout": "1d", "window": 10}))
+    worker.commit(encode_batch("s", 0, np.ones((20_000, 1)), ids=range(20_000), labels=[0] * 20_000, time=0))
+    parts = random.permutation(20_000)[:3000].reshape(30, -1).tolist()
+    for label, given in ((1, 2), (0, 1)):
+        for step, ids in enumerate(parts):
+            worker.commit(encode_message("labels", "s", ids=ids, labels=[label] * 100, time=given))
+            if step % 9 == 0:
+                worker.restore()
+    assert (worker.counts["labels_corrected"], worker.counts["labels_repeated"]) == (3000, 3000)
 
 
 def test_corrections_give_the_figures_of_labels_that_were_right_at_first():

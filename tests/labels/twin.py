@@ -11,7 +11,7 @@ class Row:
     time: float
     predicted: object
     label: object = None
-    is_corrected: bool = False
+    corrected_at: float | None = None
     state: str = "waiting"
     """Or "labelled" or "expired"."""
 
@@ -21,7 +21,7 @@ class LabelTwin:
         """`seed` has the (value, label) of the rows that are learned before the first message."""
         self.window, self.timeout, self.default = window, timeout, default
         self.learned = [Row(None, value, 0, None, label, "labelled") for value, label in seed]
-        self.rows, self.held, self.now = [], {}, 0
+        self.rows, self.held, self.now, self.given = [], {}, 0, 0
         self.counts, self.dead_letters = Counter(used=len(seed)), []
 
     @property
@@ -30,8 +30,8 @@ class LabelTwin:
         return len(scored), sum(row.label == row.predicted for row in scored)
 
     def pass_time(self, time):
-        self.now = max(self.now, time)
-        for row_id, (label, since) in list(self.held.items()):
+        self.now, self.given = max(self.now, time), time
+        for row_id, (label, since, _) in list(self.held.items()):
             if since + (self.timeout or 3600) <= self.now:
                 del self.held[row_id]
                 self._refuse(row_id, label)
@@ -56,9 +56,11 @@ class LabelTwin:
             rows.append(same[0] if same else self.rows[-1])
         for row in rows:
             if row.id in self.held:
-                self._label(row, self.held.pop(row.id)[0], at_once=False)
+                label, _, corrected_at = self.held.pop(row.id)
+                self._label(row, label, at_once=False)
+                row.corrected_at = corrected_at if row.corrected_at is None else row.corrected_at
         for row, label in zip(rows, labels or (), strict=False):
-            stale = row.is_corrected and label is not None
+            stale = row.corrected_at is not None and label is not None
             self._label(row, row.label if stale else label, at_once=None not in labels)
         return [row.predicted for row in rows]
 
@@ -67,21 +69,20 @@ class LabelTwin:
             known = [row for row in self.rows if row.id == row_id]
             found = [row for row in known if row.state == "waiting"] or known[-1:]
             if not found:
-                before, since = self.held.get(row_id, (None, self.now))
-                self._count(before, label, "early")
-                self.held[row_id] = before if label is None else label, since
+                before, since, corrected_at = self.held.get(row_id, (None, self.now, None))
+                standing, corrected_at = self._judge(before, corrected_at, label, "early")
+                self.held[row_id] = before if label is None else standing, since, corrected_at
             elif len(found) > 1 or found[0].state == "expired":
                 self._refuse(row_id, label)
             else:
                 self._label(found[0], label, at_once=False)
 
     def _label(self, row, label, at_once):
-        self._count(row.label, label, "used")
+        label, row.corrected_at = self._judge(row.label, row.corrected_at, label, "used")
         if label is None:
             if row.state == "waiting" and self.default is None:
                 row.state = "labelled"
         elif row in self.learned or (row.state == "waiting" and self.default is not None and not at_once):
-            row.is_corrected |= row in self.learned and row.label != label
             row.label = label
         else:
             self._learn(row, label)
@@ -90,9 +91,15 @@ class LabelTwin:
         row.label, row.state = label, "labelled"
         self.learned.append(row)
 
-    def _count(self, before, label, if_first):
-        if label is not None:
-            self.counts[if_first if before is None else "repeated" if before == label else "corrected"] += 1
+    def _judge(self, before, corrected_at, label, if_first):
+        """Count a label. Returns the label to use, and the time of the latest correction."""
+        if label is None:
+            return None, corrected_at
+        if corrected_at is not None and self.given < corrected_at:
+            label = before
+        outcome = if_first if before is None else "repeated" if before == label else "corrected"
+        self.counts[outcome] += 1
+        return label, self.given if outcome == "corrected" else corrected_at
 
     def _refuse(self, row_id, label):
         self.counts["unknown"] += label is not None

@@ -39,6 +39,8 @@ class NewLabels:
     time: float | None = None
     from_source: bool = False
     """A source's labels do not move the clock."""
+    times: Sequence[float] | None = None
+    """When each of a source's labels was given."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,7 @@
 """The rules for labels: early, late, repeated and corrected. docs/labels.md has them as a table."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -9,13 +9,15 @@ from driftknn.core import unused_labels as unused
 from driftknn.core.errors import Reason, Rejected
 from driftknn.core.events import NewLabels, Result, Unused
 from driftknn.core.labels import join
-from driftknn.core.labels.clock import Clock
+from driftknn.core.labels.clock import Arrival, Clock
+from driftknn.core.labels.corrections import Label, labels_of
 from driftknn.core.labels.digests import LEAST_ROWS, Digests
 from driftknn.core.labels.early import EarlyLabels, Held
 from driftknn.core.learner import Labels, Learner
-from driftknn.core.memory.records import CORRECTED, WAITING
+from driftknn.core.memory import correction_times
+from driftknn.core.memory.records import WAITING
 from driftknn.core.reporting import Reporter
-from driftknn.core.types import NONE, Flags, Ints, Name
+from driftknn.core.types import NONE, Flags, Floats, Ints, Name
 
 T = TypeVar("T")
 Results = list[Result]
@@ -23,6 +25,30 @@ Results = list[Result]
 
 def _only(items: Sequence[T], chosen: Flags) -> list[T]:
     return [items[place] for place in np.flatnonzero(chosen).tolist()]
+
+
+def _known(labels: Labels) -> int:
+    return sum(label is not None for label in labels)
+
+
+def _with_times(event: NewLabels, arrival: Arrival) -> list[Label]:
+    """A time in the future is not believed, or a correction with it could never be corrected."""
+    time = arrival.sent if event.time is None else event.time
+    return labels_of(event.labels, event.times, min(time, arrival.sent) if arrival.sent > 0 else time)
+
+
+class _Comparison(NamedTuple):
+    """Labels for distinct rows, set against those that the rows have."""
+
+    slots: Ints
+    codes: Ints
+    """The class that is to stand, or NONE for a null label."""
+    old: Ints
+    times: Floats
+    changes: Flags
+    """Which labels replace their row's."""
+    are_corrections: Flags
+    """Those, and the labels that replaced another before they reached their row."""
 
 
 class Labelling:
@@ -40,25 +66,25 @@ class Labelling:
         """Refuse a message of which no label can be used. This changes nothing but a count."""
         learner = self._learner
         if event.batch is not None and batch is None and not self._repeats_labels(event):
-            self._counts["labels_unknown"] += len(event.labels)
+            self._counts["labels_unknown"] += _known(event.labels)
             raise Rejected(Reason.UNKNOWN_BATCH, unused.no_batch(learner.table, event.batch, self._has_lost))
         if event.ids is not None:
             learner.check_labels(event.labels, len(event.ids))
         elif batch is not None:
             learner.check_labels(event.labels, learner.table.records["size"].item(batch.item(0)))
 
-    def on_labels(self, event: NewLabels, batch: Ints | None) -> Results:
+    def on_labels(self, event: NewLabels, batch: Ints | None, arrival: Arrival) -> Results:
         if event.ids is not None and (event.batch is None or batch is not None):
-            return self._label_by_id(event, batch)
-        return self.label_batch(event, batch, at_once=False)
+            return self._label_by_id(event, batch, arrival)
+        return self.label_batch(event, batch, arrival, at_once=False)
 
-    def label_batch(self, event: NewLabels, batch: Ints | None, at_once: bool) -> Results:
+    def label_batch(self, event: NewLabels, batch: Ints | None, arrival: Arrival, at_once: bool) -> Results:
         """`event` has a label for each row that the batch came with. `batch` is what is remembered of it."""
         table, labels = self._learner.table, event.labels
         assert event.batch is not None
         is_whole = batch is not None and len(batch) == len(labels)
         if not is_whole and self._repeats_labels(event):
-            self._counts["labels_repeated"] += sum(label is not None for label in labels)
+            self._counts["labels_repeated"] += _known(labels)
             return []
         if batch is None:
             return [
@@ -67,16 +93,14 @@ class Labelling:
         slots = join.by_place(table, batch)
         if join.all_unlabelled(table, slots):
             self._keep_digest(event.batch, batch, labels)
-            return self._use(slots, labels, at_once, all_first=True)
-        usable, corrected = join.usable(table, slots), self._counts["labels_corrected"]
-        results = self._use(slots[usable], _only(labels, usable), at_once)
+            return self._use_first(slots, labels, at_once)
+        usable = join.usable(table, slots)
+        comparison = self._compare(slots[usable], _only(_with_times(event, arrival), usable), at_once)
+        results = self._use(comparison, at_once)
         lost = ~usable & np.array([label is not None for label in labels])
         # A batch's rows are given up together. So if some can be used, those that are forgotten had their
         # labels. With no digest to go by, these are taken for repeats unless the rest brought a correction.
-        only_repeats = (
-            corrected == self._counts["labels_corrected"] and self.digests.find(event.batch) is None
-        )
-        if usable.any() and only_repeats:
+        if usable.any() and not comparison.changes.any() and self.digests.find(event.batch) is None:
             self._counts["labels_repeated"] += int(np.count_nonzero(lost & (slots == join.NO_ROW)))
             lost &= slots != join.NO_ROW
         if usable.all():
@@ -100,30 +124,31 @@ class Labelling:
         line = None if event.batch is None or event.ids is not None else self.digests.find(event.batch)
         return line is not None and self.digests.has_labels(line, event.labels)
 
-    def _label_by_id(self, event: NewLabels, batch: Ints | None) -> Results:
-        table, (ids, labels) = self._learner.table, self._latest_for_each_id(event)
-        slots = join.by_ids(table, ids, batch, self._learner.waiting.first())
-        if join.all_unlabelled(table, slots):
-            return self._use(slots, labels, at_once=False, all_first=True)
-        if event.from_source and (retyped := unused.type_hints(table, _only(ids, slots == join.NO_ROW))):
-            # A user's two topics need not agree on whether an id is a number.
-            ids = [unused.of_other_type(each) if each in retyped else each for each in ids]  # type: ignore[misc]
-            return self._label_by_id(NewLabels(labels, event.batch, ids), batch)
-        if event.from_source and (slots == join.AMBIGUOUS).any():
-            # A source's labels cannot name a batch, so one is for every waiting event that has its id.
-            places, slots = join.with_namesakes(table, ids, slots)
-            ids, labels = [ids[place] for place in places], [labels[place] for place in places]
+    def _label_by_id(self, event: NewLabels, batch: Ints | None, arrival: Arrival) -> Results:
+        assert event.ids is not None
+        table, first_waiting, ids = self._learner.table, self._learner.waiting.first(), event.ids
+        slots = join.by_ids(table, ids, batch, first_waiting)
+        if join.all_unlabelled(table, slots) and (len(ids) == 1 or len(set(ids)) == len(ids)):
+            return self._use_first(slots, event.labels, at_once=False)
+        labels = _with_times(event, arrival)
+        if event.from_source and batch is None:
+            places, slots = join.for_source(table, ids, slots, first_waiting)
+            ids, labels = (
+                [ids[place] for place in places.tolist()],
+                [labels[place] for place in places.tolist()],
+            )
+        ids, slots, labels = self._one_for_each_row(ids, slots, labels)
         usable = join.usable(table, slots)
         lost, hints = ~usable, dict[Name, str]()
         if batch is None and (is_early := slots == join.NO_ROW).any():
-            hints = unused.type_hints(table, _only(ids, is_early))
+            hints = {} if event.from_source else unused.type_hints(table, _only(ids, is_early))
             for place in np.flatnonzero(is_early).tolist():
                 if ids[place] not in hints:
-                    self._hold(ids[place], labels[place])
+                    self._hold(ids[place], labels[place], event.from_source)
                     lost[place] = False
-        rest = NewLabels(_only(labels, lost), event.batch, _only(ids, lost))
+        rest = NewLabels([label.name for label in _only(labels, lost)], event.batch, _only(ids, lost))
         detail = unused.for_ids(table, rest, slots[lost], hints)
-        results = self._use(slots[usable], _only(labels, usable), at_once=False)
+        results = self._use(self._compare(slots[usable], _only(labels, usable)))
         if rest.labels:
             results.append(self._refuse(Reason.UNKNOWN_ID, detail, rest))
         if (excess := len(self.early) - self._learner.limits.max_early_labels) > 0:
@@ -134,46 +159,80 @@ class Labelling:
             )
         return results
 
-    def _latest_for_each_id(self, event: NewLabels) -> tuple[list[Name], Labels]:
-        assert event.ids is not None
-        if len(event.ids) == 1 or len(set(event.ids)) == len(event.ids):
-            return event.ids, event.labels
-        latest: dict[Name, Name | None] = {}
-        for row_id, label in zip(event.ids, event.labels, strict=True):
-            if label is not None and latest.get(row_id) is not None:
-                self._counts["labels_repeated" if label == latest[row_id] else "labels_corrected"] += 1
-            latest[row_id] = latest.get(row_id) if label is None else label
-        return list(latest), list(latest.values())
+    def _one_for_each_row(
+        self, ids: list[Name], slots: Ints, labels: list[Label]
+    ) -> tuple[list[Name], Ints, list[Label]]:
+        """Of several labels for one row, or for one id that has no row, the one given last stands."""
+        targets = [slot if slot >= 0 else (row_id,) for row_id, slot in zip(ids, slots.tolist(), strict=True)]
+        if len(set(targets)) == len(targets):
+            return ids, slots, labels
+        first_places, labels = dict[object, int](), labels.copy()
+        for place in np.argsort([label.time for label in labels], kind="stable").tolist():
+            if (first := first_places.setdefault(targets[place], place)) != place:
+                labels[first] = self._standing(labels[first], labels[place])
+        places = list(first_places.values())
+        return [ids[place] for place in places], slots[places], [labels[place] for place in places]
 
-    def _use(self, slots: Ints, labels: Labels, at_once: bool, all_first: bool = False) -> Results:
-        """Apply labels to distinct rows that wait or are labelled. `at_once` is for a batch's own labels."""
-        learner, counts = self._learner, self._counts
-        codes, has_default = learner.classes.encode(labels), learner.config.settings.default_label is not None
-        if all_first and not has_default:
-            counts["labels_used"] += int(np.count_nonzero(codes != NONE))
+    def _standing(self, earlier: Label, later: Label) -> Label:
+        label, counter = earlier.followed_by(later)
+        if counter:
+            self._counts[counter] += 1
+        return label
+
+    # Under a default label, a row keeps its label and goes on waiting. Only a batch's own labels, which come
+    # `at_once`, end its wait, and only if none is null: the labelled rows alone would bias the window.
+
+    def _use_first(self, slots: Ints, labels: Labels, at_once: bool) -> Results:
+        """The usual case of `_use`: each row waits for its first label."""
+        learner = self._learner
+        known = (codes := learner.classes.encode(labels)) != NONE
+        self._counts["labels_used"] += int(np.count_nonzero(known))
+        if learner.config.settings.default_label is None or (at_once and known.all()):
             return self.settle(slots, codes)
-        old, waits = learner.table.records["label"][slots], learner.table.records["status"][slots] == WAITING
-        known = codes != NONE
-        if at_once:  # a batch that is sent again must not undo a correction that came since
-            codes = np.where(known & (learner.table.records["status"][slots] == CORRECTED), old, codes)
-        first, changed = known & (old == NONE), known & (old != NONE) & (codes != old)
+        learner.table.update(slots[known], label=codes[known])
+        return []
+
+    def _compare(self, slots: Ints, labels: list[Label], at_once: bool = False) -> _Comparison:
+        """A label that is older than its row's correction, or that comes with a resent batch, is a repeat."""
+        table = self._learner.table
+        codes, old = (
+            self._learner.classes.encode([label.name for label in labels]),
+            table.records["label"][slots],
+        )
+        times, corrected_at = (
+            np.array([label.time for label in labels]),
+            correction_times.corrected_at(table, slots),
+        )
+        is_outdated = corrected_at > (correction_times.NEVER if at_once else times)
+        codes = np.where((codes != NONE) & is_outdated, old, codes)
+        changes = (codes != NONE) & (old != NONE) & (codes != old)
+        replaced_another = np.array([label.is_correction for label in labels], np.bool_)
+        return _Comparison(slots, codes, old, times, changes, changes | (replaced_another & ~is_outdated))
+
+    def _use(self, comparison: _Comparison, at_once: bool = False) -> Results:
+        """Apply labels to rows that wait or are labelled."""
+        slots, codes, old, times, changes, are_corrections = comparison
+        table, known = self._learner.table, codes != NONE
+        waits, first = table.records["status"][slots] == WAITING, known & (old == NONE)
         for outcome, chosen in (
             ("used", first),
-            ("corrected", changed),
+            ("corrected", changes),
             ("repeated", known & (codes == old)),
         ):
-            counts[f"labels_{outcome}"] += int(np.count_nonzero(chosen))
-        if not has_default:
+            self._counts[f"labels_{outcome}"] += int(np.count_nonzero(chosen))
+        if are_corrections.any():
+            correction_times.set_corrected_at(table, slots[are_corrections], times[are_corrections])
+        if self._learner.config.settings.default_label is None:
             settled = first | (waits & (known | (old == NONE)))
-        elif at_once and known.all():  # else the labelled rows alone would bias the window
+        elif at_once and known.all():
             settled = first | (waits & known)
         else:  # a null label is no label here, so its row takes the default
             settled = first & ~waits
-            if (kept := waits & (first | changed)).any():
-                learner.table.update(slots[kept], label=codes[kept])
+            if (kept := waits & (first | changes)).any():
+                table.update(slots[kept], label=codes[kept])
         results: Results = []
-        if (corrected := changed & ~waits).any():
-            results += self._reporter.correct(slots[corrected], codes[corrected])
+        if (rescored := changes & ~waits).any():
+            results += self._reporter.correct(slots[rescored], codes[rescored])
         return results + (self.settle(slots[settled], codes[settled]) if settled.any() else [])
 
     def settle(self, slots: Ints, codes: Ints, defaulted: int = 0) -> Results:
@@ -186,7 +245,7 @@ class Labelling:
         return [*results, score] if score else results
 
     def _refuse(self, reason: Reason, detail: str, labels: NewLabels) -> Unused:
-        self._counts["labels_unknown"] += sum(label is not None for label in labels.labels)
+        self._counts["labels_unknown"] += _known(labels.labels)
         return Unused(reason, detail, labels)
 
     @property
@@ -196,51 +255,58 @@ class Labelling:
 
     def thin(self, size: int = 0) -> list[Unused] | None:
         """Give up waiting rows, and give back the labels that any of them had. None if no row can go."""
-        table, slots = self._learner.table, self._learner.thin(size)
-        if not len(slots):
+        if not len(slots := self._learner.thin(size)):
             return None
+        return [
+            self._refuse(Reason.MEMORY, unused.DROPPED_WITH_LABELS, each) for each in self._kept_by(slots)
+        ]
+
+    def give_up_all(self) -> list[Unused]:
+        """For a reset: give back every label that has not been learned."""
+        waiting = self._learner.waiting
+        letters = self.give_up_early(len(self.early), "the stream was reset before such a row came")
+        for labels in self._kept_by(waiting.among(waiting.first(), self._learner.table.count)):
+            reason = Reason.UNKNOWN_BATCH if labels.ids is None else Reason.UNKNOWN_ID
+            letters.append(self._refuse(reason, unused.RESET_WITH_LABELS, labels))
+        return letters
+
+    def _kept_by(self, slots: Ints) -> list[NewLabels]:
+        """The labels of these rows, as one message by id and one for each batch that has no ids."""
+        table, decode = self._learner.table, self._learner.classes.decode
         slots = slots[table.records["label"][slots] != NONE]
-        with_ids = np.array([table.ids.has_name(slot) for slot in slots.tolist()], np.bool_)
-        labels = self._learner.classes.decode(table.records["label"][slots])
-        messages = [NewLabels(_only(labels, with_ids), ids=table.ids.at(slots[with_ids]))] * bool(
-            with_ids.any()
-        )
-        for number in np.unique(table.records["batch"][slots[~with_ids]]).tolist():
+        has_id = np.array([table.ids.has_name(slot) for slot in slots.tolist()], np.bool_)
+        messages = []
+        if len(named := slots[has_id]):
+            messages.append(NewLabels(decode(table.records["label"][named]), ids=table.ids.at(named)))
+        for number in np.unique(table.records["batch"][slots[~has_id]]).tolist():
             codes = table.records["label"][table.slots_of(number)]
-            messages.append(NewLabels(self._learner.classes.decode(codes), table.batch_id(number)))
-        return [self._refuse(Reason.MEMORY, unused.DROPPED_WITH_LABELS, each) for each in messages]
+            messages.append(NewLabels(decode(codes), table.batch_id(number)))
+        return messages
 
     # Labels that come before their rows.
 
-    def _hold(self, row_id: Name, label: Name | None) -> None:
+    def _hold(self, row_id: Name, label: Label, from_source: bool) -> None:
+        if from_source and self.early:
+            (row_id,) = join.as_held(self.early, [row_id])
         held = self.early.by_id.get(row_id)
-        if held is None or held.label is None:
-            self._counts["labels_early"] += label is not None
-        elif label is None:
-            return
-        else:
-            self._counts["labels_repeated" if label == held.label else "labels_corrected"] += 1
-        self.early.hold(row_id, label, self._clock.stamp)
+        if held is None or held.label.name is None:
+            self._counts["labels_early"] += label.name is not None
+        self.early.hold(row_id, self._standing(held.label, label) if held else label, self._clock.stamp)
 
-    def use_early(self, batch: Ints, ids: list[Name], from_source: bool) -> Results:
+    def use_early(self, batch: Ints, ids: Sequence[Name], from_source: bool) -> Results:
         """Give the rows of a new batch, once it is predicted, the labels that were held for them."""
         learner, held = self._learner, self.early.by_id
-        if from_source and type(ids[0]) is not type(self.early.oldest().id):
-            own, others = set(ids), map(unused.of_other_type, ids)
-            ids = [
-                other if each not in held and other is not None and other not in own else each
-                for each, other in zip(ids, others, strict=True)
-            ]
+        ids = join.as_held(self.early, ids) if from_source else ids
         places = [place for place, row_id in enumerate(ids) if row_id in held]
         if not places:
             return []
         taken = [self.early.remove(ids[place]) for place in places]
-        labels = [each.label for each in taken]
         try:
-            learner.classes.check(labels, learner.limits)
+            learner.classes.check([each.label.name for each in taken], learner.limits)
         except Rejected as refusal:
             return [self._refuse(refusal.reason, str(refusal), _as_message(taken))]
-        return self._use(join.for_copies(learner.table, batch[places]), labels, at_once=False)
+        slots = join.for_copies(learner.table, batch[places])
+        return self._use(self._compare(slots, [each.label for each in taken]))
 
     def give_up_early(self, count: int, cause: str) -> list[Unused]:
         return self.refuse_early(self.early.take_oldest(count), cause)
@@ -254,4 +320,4 @@ class Labelling:
 
 
 def _as_message(held: list[Held]) -> NewLabels:
-    return NewLabels([each.label for each in held], ids=[each.id for each in held])
+    return NewLabels([each.label.name for each in held], ids=[each.id for each in held])

@@ -1,11 +1,15 @@
 """How long a stream remembers its rows, and what it gives up when memory runs short."""
 
+import math
+
 from driftknn.core import events
 from driftknn.core.labelling import Labelling
 from driftknn.core.labels.clock import Clock
 from driftknn.core.learner import Learner
 from driftknn.core.memory.records import BYTES
 from driftknn.core.reservation import Reservation
+
+_FORGOTTEN_IN_A_STEP = 1 / 8
 
 
 class Retention:
@@ -19,14 +23,15 @@ class Retention:
         """Call this after each event."""
         learner, results = self._learner, list[events.Unused]()
         self.forget()
-        if learner.config.timeout:
-            while self.memory_bytes()[1] > learner.limits.max_waiting_bytes and self._forget_early():
+        limit = learner.limits.max_waiting_bytes
+        if learner.config.timeout and learner.table.counts.item(BYTES) + self._early.bytes > limit:
+            while self.memory_bytes()[1] > limit and self._forget_spare_batches(_FORGOTTEN_IN_A_STEP):
                 pass
-        while (excess := learner.waiting.bytes - learner.limits.max_waiting_bytes) > 0:
+        while (excess := learner.waiting.bytes - limit) > 0:
             if (letters := self._labelling.thin(excess)) is None:
                 break
             results += letters
-            self._forget_early(share=1)
+            self._forget_spare_batches(fraction=1)
         return results
 
     def forget(self) -> None:
@@ -40,11 +45,14 @@ class Retention:
             keep_from = min(keep_from, table.records["batch"].item(learner.waiting.first_unpredicted()) - 1)
         learner.history.forget_unneeded(keep_from)
 
-    def _forget_early(self, share: int = 8) -> bool:
-        """Stop remembering the oldest part of what is kept only to recognize repeats and corrections."""
+    def _forget_spare_batches(self, fraction: float) -> bool:
+        """Forget this fraction, oldest first, of the batches that are kept only for repeats and corrections.
+
+        Returns whether there were any.
+        """
         history = self._learner.history
         spare = max(history.recent_from() - history.keep_from, 0)
-        history.forget_unneeded(history.keep_from - -spare // share, urgent=True)
+        history.forget_unneeded(history.keep_from + math.ceil(spare * fraction), urgent=True)
         return spare > 0
 
     def memory_bytes(self) -> tuple[int, int]:
@@ -66,13 +74,13 @@ class Retention:
 
     def shed(self) -> list[events.Unused]:
         """What matters least goes first."""
-        if self._forget_early():
+        if self._forget_spare_batches(_FORGOTTEN_IN_A_STEP):
             return []
         if (
             self._early.bytes <= self._learner.waiting.bytes
             and (letters := self._labelling.thin()) is not None
         ):
-            self._forget_early(share=1)
+            self._forget_spare_batches(fraction=1)
             return letters
         cause = "the worker ran short of memory before such a row came (--max-memory-bytes)"
-        return self._labelling.give_up_early(-(-len(self._early) // 8), cause)
+        return self._labelling.give_up_early(math.ceil(len(self._early) * _FORGOTTEN_IN_A_STEP), cause)

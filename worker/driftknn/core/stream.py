@@ -1,6 +1,8 @@
 """One stream: events in, results out. It takes each row through the steps that `Learner` has."""
 
+import math
 from collections.abc import Callable, Iterable
+from dataclasses import asdict
 from typing import assert_never
 
 import numpy as np
@@ -10,7 +12,7 @@ from driftknn.core.configuration import Configuration
 from driftknn.core.labelling import Labelling, Results
 from driftknn.core.labels import join
 from driftknn.core.labels.classes import Classes
-from driftknn.core.labels.clock import Clock
+from driftknn.core.labels.clock import Arrival, Clock
 from driftknn.core.labels.cold_start import ColdStart
 from driftknn.core.learner import Admitted, Learner
 from driftknn.core.memory import pages
@@ -29,6 +31,8 @@ from driftknn.core.settings import Limits, ModelSettings
 from driftknn.core.timeouts import Timeouts
 from driftknn.core.types import NONE, Ints, State
 
+IDLE_SECONDS = 1.0
+"""A stream that has had no message for this long may get a tick."""
 _OTHER_COLUMNS = (
     "or use another stream. You can also reset the stream, which destroys its model, its waiting rows, its "
     "totals and its pinned settings"
@@ -58,19 +62,25 @@ class Stream:
         config = self.learner.config
         return self.learner.schema is None and not (config.pinned or config.full or self.early)
 
-    def handle(self, event: events.Event, sent: float = 0.0) -> Results:
-        """Apply an event that has the Kafka timestamp `sent`, or raise `Rejected` and change nothing."""
+    def handle(self, event: events.Event, sent: float = 0.0, read_at: float = math.inf) -> Results:
+        """Apply an event, or raise `Rejected` and change nothing.
+
+        `sent` is its Kafka timestamp. `read_at` is the caller's clock, which shows if that is in the future.
+        """
         if self.clock.messages and self.is_blank:  # it is not saved, so it must keep nothing
             self._start(self.learner, Clock())
+        arrival = Arrival(sent, read_at)
         if isinstance(event, events.NewBatch):
-            results = self._on_batch(event, sent)
+            results = self._on_batch(event, arrival)
         elif isinstance(event, events.NewLabels):
-            results = self._on_labels(event, sent)
-        elif isinstance(event, events.Watermark | events.Tick):
-            latest = self.clock.messages, self.clock.idle_since
-            if isinstance(event, events.Tick) and (event.messages, event.since) != latest:
+            results = self._on_labels(event, arrival)
+        elif isinstance(event, events.Watermark):
+            self._timeouts.observe(event, arrival)
+            results = self._timeouts.end()
+        elif isinstance(event, events.Tick):
+            if (event.messages, event.since) != (self.clock.messages, self.clock.idle_since):
                 return []  # a message came meanwhile, so the stream was not idle
-            self._timeouts.move_clock(event, sent)
+            self._timeouts.tick(event.seconds)
             results = self._timeouts.end()
         elif isinstance(event, events.Configure):
             results = self._on_configure(event)
@@ -90,8 +100,7 @@ class Stream:
         return []
 
     def _reset(self) -> Results:
-        cause = "the stream was reset before such a row came"
-        results: Results = [*self._labelling.give_up_early(len(self.early), cause)]
+        results: Results = [*self._labelling.give_up_all()]
         self.counts["rows_expired"] += self.learner.waiting.rows
         self.counts["rows_reset"] += self.learner.waiting.rows
         learner = Learner(self._defaults, self._limits)
@@ -101,7 +110,7 @@ class Stream:
 
     # A batch is admitted, predicted, and left to wait. Labels that it has already are then used.
 
-    def _on_batch(self, event: events.NewBatch, sent: float) -> Results:
+    def _on_batch(self, event: events.NewBatch, arrival: Arrival) -> Results:
         learner = self.learner
         new_columns = event.from_source and learner.schema is not None and not learner.schema.fits(event.rows)
         rows = learner.admit(event.rows, _OTHER_COLUMNS, new_columns)
@@ -113,8 +122,7 @@ class Stream:
         if new_columns:
             self._change_columns(rows.schema)
         labelling = self._labelling
-        self.clock.leave_source_if_gone(sent)
-        results = self._pass_time(event, sent)
+        results = self._pass_time(event, arrival)
         slots = join.find_batch(learner.table, event.batch)
         if self._is_repeat(event, rows, slots):
             self.counts["batches_repeated"] += 1
@@ -128,7 +136,8 @@ class Stream:
             if event.ids is not None and self.early:
                 results += labelling.use_early(slots, event.ids, event.from_source)
         if event.labels is not None:
-            results += labelling.label_batch(events.NewLabels(event.labels, event.batch), slots, at_once=True)
+            labels = events.NewLabels(event.labels, event.batch, time=event.time)
+            results += labelling.label_batch(labels, slots, arrival, at_once=True)
         return results
 
     def _is_repeat(self, event: events.NewBatch, rows: Admitted, batch: Ints | None) -> bool:
@@ -177,26 +186,28 @@ class Stream:
         result = self._reporter.predict_with_copies(slots, originals) if learner.can_predict else None
         return [result] if result else []
 
-    def _on_labels(self, event: events.NewLabels, sent: float) -> Results:
+    def _on_labels(self, event: events.NewLabels, arrival: Arrival) -> Results:
         labelling, waits_may_end = self._labelling, self._waits_may_end
         labelling.check(event, batch := labelling.batch_of(event))
         self.reservation.cover(0, self.learner.config.predictor, self.learner.schema)
-        results = self._pass_time(event, sent)
+        results = self._pass_time(event, arrival)
         if waits_may_end:  # rows may have been forgotten, which changes their slots
             batch = labelling.batch_of(event)
-        return results + labelling.on_labels(event, batch)
+        return results + labelling.on_labels(event, batch, arrival)
 
     @property
     def _waits_may_end(self) -> bool:
         return bool(self.learner.config.timeout or self.early.by_id or self.learner.waiting.labelled)
 
-    def _pass_time(self, event: events.NewBatch | events.NewLabels, sent: float) -> Results:
+    def _pass_time(self, event: events.NewBatch | events.NewLabels, arrival: Arrival) -> Results:
         """Time passes before a message is used, so that a backlog gives the same labels as live traffic."""
-        self._timeouts.move_clock(event, sent)
+        before = self.clock.now
+        self._timeouts.observe(event, arrival)
         if not self._waits_may_end:
             return []
         results = self._timeouts.end()
-        self._retention.forget()
+        if self.clock.now - before >= IDLE_SECONDS:
+            self._retention.forget()  # as a tick would have done in live traffic
         return results
 
     # After each event, a step of any backlog is predicted, and memory is brought within its limit.
@@ -241,8 +252,9 @@ class Stream:
             "early_labels": len(self.early),
             "digests": self.digests.added,
             "largest_batch": self.reservation.largest_batch,
-            "clock": self.clock.save(),
-            "cold_start": learner.cold_start.save(),
+            "clock": asdict(self.clock),
+            "refuted_from": self._timeouts.refuted_from,
+            "cold_start": asdict(learner.cold_start),
             "scoreboard": learner.scoreboard.save(),
             "coverage": learner.coverage.save(),
             "drift": self._reporter.drift.save(),
@@ -264,6 +276,7 @@ class Stream:
         """
         learner = self.learner
         self._start(learner, Clock(**head["clock"]))
+        self._timeouts.refuted_from = head["refuted_from"]
         learner.schema = profile["schema"] and Schema.restore(profile["schema"])
         learner.classes, learner.first_batch = Classes(profile["classes"]), first
         learner.config = config = Configuration.restore(profile["config"], self._defaults, self._limits)

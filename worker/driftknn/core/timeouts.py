@@ -4,7 +4,7 @@ import numpy as np
 
 from driftknn.core import events
 from driftknn.core.labelling import Labelling, Results
-from driftknn.core.labels.clock import Clock
+from driftknn.core.labels.clock import Arrival, Clock, Step
 from driftknn.core.labels.early import HOLD_SECONDS
 from driftknn.core.learner import STEP_BATCHES, STEP_ROWS, Learner
 from driftknn.core.memory.records import TIMED_OUT
@@ -14,46 +14,32 @@ from driftknn.core.types import NONE, Name
 class Timeouts:
     def __init__(self, learner: Learner, labelling: Labelling, clock: Clock) -> None:
         self._learner, self._labelling, self._clock, self._early = learner, labelling, clock, labelling.early
+        self.refuted_from: int | None = None
+        """The `seq` of the first row whose time was taken back since the clock's last large jump."""
 
     @property
     def _hold_seconds(self) -> float:
         return self._learner.config.timeout or HOLD_SECONDS
 
-    def move_clock(
-        self, event: events.NewBatch | events.NewLabels | events.Watermark | events.Tick, sent: float
-    ) -> None:
-        clock = self._clock
-        if isinstance(event, events.Tick):
-            self._take_back_times(clock.tick(event.seconds, self._hold_seconds))
-        elif isinstance(event, events.Watermark):
-            self._take_back_times(clock.follow_source(sent, watermark=event.time))
-        elif event.from_source:
-            self._take_back_times(clock.follow_source(sent, stamp=event.time or 0.0))
-        else:
-            self._observe(event, sent)
+    def observe(self, event: events.NewBatch | events.NewLabels | events.Watermark, arrival: Arrival) -> None:
+        self._revise_times(self._clock.observe(event, arrival, self._learner.config.timeout))
 
-    def _observe(self, event: events.NewBatch | events.NewLabels, sent: float) -> None:
-        learner, clock, time = self._learner, self._clock, event.time
-        if isinstance(event, events.NewBatch):
-            clock.follows_own_times = time is not None
-        elif time is None and clock.follows_own_times:
-            time = clock.now  # its timestamp may be years after the rows' times, as when history is loaded
-        jumps = clock.jumps
-        self._take_back_times(clock.observe(time, sent, learner.config.timeout))
-        if clock.jumps > jumps and clock.refuted_from is not None:
-            # The rows whose jump was not believed may have been right after all, so their waits start anew.
-            table, first, clock.refuted_from = learner.table, clock.refuted_from, None
-            slots = np.arange(table.slot_at("seq", first), table.slot_after("time", clock.now))
-            table.update(slots, time=clock.now)
+    def tick(self, idle_seconds: float) -> None:
+        self._revise_times(self._clock.tick(idle_seconds, self._hold_seconds))
 
-    def _take_back_times(self, latest: float | None) -> None:
+    def _revise_times(self, step: Step) -> None:
+        table, now, latest = self._learner.table, self._clock.now, step.take_back_to
         if latest is not None:
-            table = self._learner.table
             if len(slots := np.arange(table.slot_after("time", latest), table.count)):
                 table.update(slots, time=latest)
-                if self._clock.refuted_from is None and latest == self._clock.now:
-                    self._clock.refuted_from = table.records["seq"].item(slots.item(0))
+                if self.refuted_from is None and latest == now:
+                    self.refuted_from = table.records["seq"].item(slots.item(0))
             self._early.lower_times(latest)
+        if step.has_jumped and self.refuted_from is not None:
+            # The rows whose jump was not believed may have been right after all, so their waits start anew.
+            slots = np.arange(table.slot_at("seq", self.refuted_from), table.slot_after("time", now))
+            table.update(slots, time=now)
+            self.refuted_from = None
 
     def next_deadline(self) -> float | None:
         """None if only a message can bring the stream anything to do."""

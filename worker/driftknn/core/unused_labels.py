@@ -19,12 +19,13 @@ DROPPED_WITH_LABELS = (
     "these labels' rows expired at a limit before their timeout ended; raise --max-waiting-bytes and "
     "--max-memory-bytes"
 )
+RESET_WITH_LABELS = "the stream was reset before the timeout of these labels' rows ended"
 _AMBIGUOUS = "waiting in more than one batch; name the batch too"
 _OTHER_TYPE = "{!r} is known, but integers and strings differ; send the id in the same type as its row's"
 
 
 def no_batch(table: RowTable, batch: Name, has_lost: tuple[bool, bool]) -> str:
-    other = of_other_type(batch)
+    other = join.of_other_type(batch)
     if other is not None and join.find_batch(table, other) is not None:
         return f"batch {batch!r} is unknown: {_OTHER_TYPE.format(other)}"
     return (
@@ -58,7 +59,7 @@ def for_early(table: RowTable, ids: Sequence[Name], cause: str, has_lost: tuple[
 
 def type_hints(table: RowTable, ids: Sequence[Name]) -> dict[Name, str]:
     """For the ids that a row has as an integer and a label as a string, or the other way round."""
-    others = {row_id: other for row_id in ids if (other := of_other_type(row_id)) is not None}
+    others = {row_id: other for row_id in ids if (other := join.of_other_type(row_id)) is not None}
     slots = join.by_ids(table, list(others.values()), None, table.count).tolist() if others else []
     found = {
         row_id: others[row_id] for row_id, slot in zip(others, slots, strict=True) if slot != join.NO_ROW
@@ -79,10 +80,3 @@ def _gone(table: RowTable, has_lost: tuple[bool, bool]) -> str:
 
 def _name_ids(ids: Sequence[Name]) -> str:
     return f"the row id{'s' * (len(ids) > 1)} {listed(ids, 4)}"
-
-
-def of_other_type(name: Name) -> Name | None:
-    if not isinstance(name, str):
-        return str(name)
-    is_integer = name.isascii() and name.removeprefix("-").isdecimal() and len(name) < 19
-    return int(name) if is_integer and str(int(name)) == name else None

@@ -6,12 +6,14 @@ of the time with one-row messages. The outputs are the same as with one record a
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
 from driftknn.core.errors import Reason, Rejected
 from driftknn.core.events import Event, NewBatch, Predicted, Result, Unused
 from driftknn.core.rows import NUMBER, TEXT, Schema
+from driftknn.core.settings import Limits
 from driftknn.kafka.connection import RECORD_OVERHEAD
 from driftknn.service import dead_letters
 from driftknn.service.faults import FaultTracker, MessageFailed
@@ -28,6 +30,8 @@ ROLLOUT_SECONDS = 600
 """A batch of a source that this worker lacks is left this long, as a rollout may be adding the source."""
 
 _Decoded = tuple[str, Event] | Rejected | Misplaced
+_Applied = tuple[str, Event, list[Result]]
+"""The stream's name, the event and its results."""
 _WAIT = Rejected(Reason.SETTINGS, "the batch is left for a worker that has its source")
 
 
@@ -94,10 +98,8 @@ def _columns_of(features: tuple[str, ...], categorical: tuple[str, ...]) -> Sche
     return Schema("".join(TEXT if path in categorical else NUMBER for path in features), features)
 
 
-def _apply(
-    store: StreamStore, record: InputRecord, message: _Decoded
-) -> tuple[str, Event, list[Result]] | None:
-    """The stream's name, the event and the results, or None if the record was forwarded or refused."""
+def _apply(store: StreamStore, record: InputRecord, message: _Decoded) -> _Applied | None:
+    """None if there is nothing to encode, as for a record that was forwarded."""
     pending, size = store.pending, len(record.value or b"")
     store.advance(record.partition, record.offset + 1)
     pending.input_bytes += size
@@ -107,13 +109,22 @@ def _apply(
     pending.stats.counts["input_bytes",] += size
     pending.stats.timestamps.append(record.time)
     if isinstance(message, Rejected):
-        dead_letters.add_refused(pending, store.layout, record, message)
-        return None
+        return _refuse(store, record, message)
     try:
         return *message, store.apply(record, *message)
     except Rejected as rejection:
-        dead_letters.add_refused(pending, store.layout, record, rejection)
+        return _refuse(store, record, rejection)
+
+
+def _refuse(store: StreamStore, record: InputRecord, rejection: Rejected) -> _Applied | None:
+    """A source's batch is passed on with no results, so that each of its events still gets its record."""
+    dead_letters.add_refused(store.pending, store.layout, record, rejection)
+    if (record.key or b"").decode(errors="replace") not in store.settings.sources:
         return None
+    for limits in (store.settings.limits, Limits()):  # a limit may have been lowered since it was written
+        with suppress(Exception):  # the cause of the refusal may be a fault in this very step
+            return *decode(record.key, record.value, record.content_type, limits), []
+    return None
 
 
 def _encode(store: StreamStore, record: InputRecord, name: str, event: Event, results: list[Result]) -> None:

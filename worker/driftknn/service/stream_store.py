@@ -1,5 +1,7 @@
 """A worker's streams and offsets in memory, with the work that is not committed yet. No Kafka calls."""
 
+import time
+
 from driftknn.core.errors import Rejected
 from driftknn.core.events import Event, NewBatch, Result
 from driftknn.core.stream import Stream
@@ -78,7 +80,7 @@ class StreamStore:
         place = record.partition, name
         changelog = self.streams.get(place) or self._new_stream(name)
         try:
-            results = changelog.stream.handle(event, record.time)
+            results = changelog.stream.handle(event, record.time, time.time())
         except Rejected:
             if place in self.streams:
                 self.pending.stats.of(name, changelog.stream).add([])  # it has counted any unknown labels

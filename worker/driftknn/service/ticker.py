@@ -10,13 +10,11 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from driftknn.core.stream import Stream
+from driftknn.core.stream import IDLE_SECONDS, Stream
 from driftknn.wire.encoding import Encoded, encode_message
 
 Place = tuple[int, str]
 
-_IDLE_SECONDS = 1.0
-"""A stream counts as idle after this long. It is also the least time between ticks, unless work is left."""
 _CHECK_SECONDS = 0.05
 
 
@@ -41,7 +39,7 @@ class Ticker:
             return
         if clock.idle_at is None:
             clock.idle_at = now - (clock.now - clock.idle_since)
-        due = max(clock.idle_at + deadline - clock.idle_since, now + _IDLE_SECONDS)
+        due = max(clock.idle_at + deadline - clock.idle_since, now + IDLE_SECONDS)
         self._waits[place] = _Wait(
             stream, clock.messages, clock.idle_at, now if deadline <= clock.now else due
         )

@@ -136,16 +136,21 @@ class LabelsMessage(_Timed):
     batch: Name | None = None
     ids: Ids | None = None
     labels: Labels = Field(min_length=1)
+    times: list[Finite] | None = Field(
+        default=None, fail_fast=True, description="With `source`: when each label was given."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.batch is None and self.ids is None:
             raise ValueError("labels need a batch or ids")
+        if self.times is not None and not (self.source and len(self.times) == len(self.labels)):
+            raise ValueError("times: only a source's labels have them, and they have one each")
         return self
 
     def to_event(self, limits: Limits) -> NewLabels:
         limits.check("max_rows", len(self.labels), "labels in a message")
-        return NewLabels(self.labels, self.batch, self.ids, self.time, self.source)
+        return NewLabels(self.labels, self.batch, self.ids, self.time, self.source, self.times)
 
 
 class Statistics(_Strict):

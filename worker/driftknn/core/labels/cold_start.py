@@ -6,8 +6,6 @@ One label would give them all its class, so they are released, oldest first, as 
 import math
 from dataclasses import dataclass
 
-from driftknn.core.types import State
-
 _AT_ONCE = 100
 """So many rows are answered with the first label, which lets a small trial work as expected."""
 _FULL_ENOUGH = 1000
@@ -30,7 +28,3 @@ class ColdStart:
         if labelled_rows >= min(capacity, _FULL_ENOUGH) or now >= self.patient_until:
             return math.inf
         return max(_AT_ONCE, 10 * labelled_rows + labelled_rows**2 // 10) - self.released
-
-    def save(self) -> State:
-        """Its fields, so `ColdStart(**saved)` restores it."""
-        return {"released": self.released, "learned_at": self.learned_at}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from driftknn.core.jit import compiled
+from driftknn.core.labels.early import EarlyLabels
 from driftknn.core.memory.names import Index, earlier_like, latest_like
 from driftknn.core.memory.records import FORGOTTEN, LABELLED, WAITING, Records, batch_slots
 from driftknn.core.memory.table import RowTable
@@ -33,16 +34,46 @@ def by_ids(table: RowTable, ids: Sequence[Name], within: Ints | None, first_wait
     return slots if within is None else for_copies(table, slots)
 
 
-def with_namesakes(table: RowTable, ids: Sequence[Name], slots: Ints) -> tuple[list[int], Ints]:
-    """`slots` with all its waiting rows in place of each AMBIGUOUS, and the place of each one's id."""
+def for_source(table: RowTable, ids: Sequence[Name], slots: Ints, first_waiting: int) -> tuple[Ints, Ints]:
+    """Widen the `slots` that `by_ids` found for a source's labels. Returns places in `ids`, and their slots.
+
+    A user's two topics need not agree on whether an id is a number. And a source's labels cannot name a
+    batch, so one is for every waiting row that has its id.
+    """
+    ids, slots = list(ids), slots.copy()
+    unmatched = np.flatnonzero(slots == NO_ROW).tolist()
+    if others := {place: other for place in unmatched if (other := of_other_type(ids[place])) is not None}:
+        slots[list(others)] = by_ids(table, list(others.values()), None, first_waiting)
+    if not (slots == AMBIGUOUS).any():
+        return np.arange(len(slots)), slots
     pairs = []
     for place, slot in enumerate(slots.tolist()):
         found = [slot]
         if slot == AMBIGUOUS:
-            records = table.records[named := table.ids.slots_named(ids[place])]
+            records = table.records[named := table.ids.slots_named(others.get(place, ids[place]))]
             found = named[(records["status"] == WAITING) & ~records["is_copy"]].tolist()
         pairs += [(place, each) for each in found]
-    return [place for place, _ in pairs], np.array([slot for _, slot in pairs])
+    places, slots = np.array(pairs).T.copy()
+    return places, slots
+
+
+def as_held(early: EarlyLabels, ids: Sequence[Name]) -> Sequence[Name]:
+    """A source's ids, each in the type in which a label is held for it. None takes that of another id."""
+    if set(map(type, ids)) == {str if early.text_ids else int} and early.text_ids in (0, len(early)):
+        return ids
+    own, held = set(ids), early.by_id
+    return [
+        other if other is not None and other in held and each not in held and other not in own else each
+        for each, other in zip(ids, map(of_other_type, ids), strict=True)
+    ]
+
+
+def of_other_type(name: Name) -> Name | None:
+    """The text that spells an integer, or the integer that a text spells."""
+    if not isinstance(name, str):
+        return str(name)
+    is_integer = name.isascii() and name.removeprefix("-").isdecimal() and len(name) <= 20
+    return int(name) if is_integer and str(int(name)) == name and abs(int(name)) < 2**63 else None
 
 
 def by_place(table: RowTable, batch: Ints) -> Ints:

@@ -11,7 +11,6 @@ import numpy as np
 
 from driftknn.core.jit import compiled
 from driftknn.core.memory.records import (
-    CORRECTED,
     FORGOTTEN,
     LABELLED,
     ROWS,
@@ -96,7 +95,7 @@ class History:
         window.push(table.values.take(learned, axis=0), records, capacity)
 
     def relabel(self, slots: Ints, codes: Ints) -> None:
-        self.table.update(slots, label=codes, status=CORRECTED)
+        self.table.update(slots, label=codes)
         places = self.table.records["position"][slots] - self.window.start
         self.window.records[places[places >= 0], LABEL] = codes[places >= 0]
 

@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 
+from driftknn.core.memory.correction_times import CORRECTED_AT, NEVER, corrected_at, set_corrected_at
 from driftknn.core.memory.records import FORGOTTEN, RECORD, Records, find_seqs
 from driftknn.core.memory.table import LABEL_FIELDS, RowTable
 from driftknn.core.types import NONE, Ints, State
@@ -16,7 +17,7 @@ from driftknn.core.types import NONE, Ints, State
 _SAVED = np.dtype([(name, RECORD[name]) for name in RECORD.names or () if name != "bytes"])
 _LABELS = np.dtype([(name, RECORD[name]) for name in RECORD.names or () if name in LABEL_FIELDS])
 TRIALS = "trials"
-"""The one attachment that is a row's own. The others are a batch's statistics, named by their scaler."""
+"""The one attachment of a page that is a row's own. The others are a batch's statistics, by their scaler."""
 
 
 def remembered(table: RowTable, start: int, stop: int) -> Ints:
@@ -26,7 +27,7 @@ def remembered(table: RowTable, start: int, stop: int) -> Ints:
 
 
 def save_page(table: RowTable, slots: Ints) -> State:
-    records = _fields(table.records, slots, _SAVED)
+    records = _saved(table, slots, _SAVED)
     batches = records["batch"]
     is_first = np.append(True, batches[1:] != batches[:-1])
     # The first batch may have begun on an earlier page. Each of the others begins where the one before ends.
@@ -36,7 +37,7 @@ def save_page(table: RowTable, slots: Ints) -> State:
     if table.ids.sizes(slots[0], slots[-1] + 1).any():
         page["ids"] = table.ids.at(slots)
     for name, attachment in table.attachments.items():
-        if len(rows := np.flatnonzero(handles := attachment.handles[slots])):
+        if name != CORRECTED_AT and len(rows := np.flatnonzero(handles := attachment.handles[slots])):
             used, places = np.unique(handles[rows], return_inverse=True)
             saved = {"rows": rows, "places": places, "arrays": attachment.pool[used - 1]}
             page.setdefault("attachments", {})[name] = saved
@@ -45,20 +46,21 @@ def save_page(table: RowTable, slots: Ints) -> State:
 
 def save_labels(table: RowTable, slots: Ints) -> State:
     """`slots` are all that is remembered of a page. A row that is left out is forgotten."""
-    return {"records": _fields(table.records, slots, _LABELS)}
+    return {"records": _saved(table, slots, _LABELS)}
 
 
 def save_changes(table: RowTable, seqs: Ints) -> State:
     """The labels of rows on any pages, which may be forgotten."""
     slots = find_seqs(table.records, table.count, seqs)
-    records = _fields(table.records, np.maximum(slots, 0), _LABELS)
+    records = _saved(table, np.maximum(slots, 0), _LABELS)
     records["seq"], records["status"][slots == NONE] = seqs, FORGOTTEN
     return {"records": records}
 
 
 def latest_changes(saved: Sequence[State]) -> Records:
     """Each row's last record among these results of `save_changes`, in order of `seq`."""
-    records = np.concatenate([np.zeros(0, _LABELS), *(each["records"] for each in saved)])[::-1]
+    parts = [np.zeros(0, _LABELS), *(each["records"] for each in saved)]
+    records = np.concatenate([_with_times(each, _LABELS) for each in parts])[::-1]
     return records[np.unique(records["seq"], return_index=True)[1]]
 
 
@@ -68,7 +70,7 @@ def with_changes(page: State, labels: State | None, changes: Records) -> State |
     changes = changes[bisect_left(changes["seq"], seqs[0]) : bisect_right(changes["seq"], seqs[-1])]
     if not len(changes):
         return labels
-    records = labels["records"] if labels else page["records"][list(_LABELS.names or ())].astype(_LABELS)
+    records = _with_times((labels or page)["records"], _LABELS)
     places = np.searchsorted(seqs, changes["seq"])
     is_held = seqs[places] == changes["seq"]
     records[places[is_held]] = changes[is_held]
@@ -83,10 +85,10 @@ def restore_page(table: RowTable, page: State, labels: State | None) -> None:
     )
     if not len(kept):
         return
-    records = np.zeros(len(kept), RECORD)
+    records, times = np.zeros(len(kept), RECORD), np.full(len(kept), NEVER)
     for source in (saved[kept], labels["records"]) if labels else (saved,):
         for name in source.dtype.names:
-            records[name] = source[name]
+            (times if name == CORRECTED_AT else records[name])[:] = source[name]
     batches = records["batch"]
     before = table.records["batch"][table.count - 1] if table.count else -1
     is_first = batches != np.append(before, batches[:-1])
@@ -95,6 +97,8 @@ def restore_page(table: RowTable, page: State, labels: State | None) -> None:
     batch_ids[is_first] = np.array(page["batch_ids"], object)[places]
     ids = np.array(page["ids"], object)[kept].tolist() if "ids" in page else ()
     slots = table.append_saved(records, page["values"][kept], batch_ids.tolist(), ids)
+    if (is_corrected := times > NEVER).any():
+        set_corrected_at(table, slots[is_corrected], times[is_corrected])
     slot_of = np.full(len(saved), -1)
     slot_of[kept] = slots
     for name, each in page.get("attachments", {}).items():
@@ -104,6 +108,23 @@ def restore_page(table: RowTable, page: State, labels: State | None) -> None:
                 table.attach(name, holders, each["arrays"][places])
             else:
                 table.attach(name, holders, each["arrays"], places)
+
+
+def _saved(table: RowTable, slots: Ints, dtype: np.dtype[np.void]) -> Records:
+    """The records get a field for the time of a correction only if one of these rows has had any."""
+    records = _fields(table.records, slots, dtype)
+    if CORRECTED_AT in table.attachments and ((times := corrected_at(table, slots)) > NEVER).any():
+        records = _with_times(records, dtype)
+        records[CORRECTED_AT] = times
+    return records
+
+
+def _with_times(records: Records, dtype: np.dtype[np.void]) -> Records:
+    """A copy that has the fields of `dtype` and CORRECTED_AT, whether or not `records` has that."""
+    copy = np.empty(len(records), [*dtype.descr, (CORRECTED_AT, "<f8")])
+    for name in copy.dtype.names or ():
+        copy[name] = records[name] if name in (records.dtype.names or ()) else NEVER
+    return copy
 
 
 def _fields(records: Records, slots: Ints, dtype: np.dtype[np.void]) -> Records:

@@ -30,7 +30,7 @@ RECORD = np.dtype(
 )
 Records: TypeAlias = NDArray[np.void]
 
-WAITING, CORRECTED, LABELLED, TIMED_OUT, DROPPED, REPLACED, FORGOTTEN = range(7)
+WAITING, LABELLED, TIMED_OUT, DROPPED, REPLACED, FORGOTTEN = range(6)
 """A row's status. Under a default label, a row that has its label goes on WAITING until its timeout ends.
 
 A row with a status up to LABELLED can take a label. A LABELLED row's label may be null.
@@ -101,11 +101,8 @@ def find_rows(records: Records, count: int, batches: Ints, rows: Ints) -> tuple[
 @compiled
 def find_seqs(records: Records, count: int, seqs: Ints) -> Ints:
     """The slot of the row with each `seq`, or NONE."""
-    slots = np.empty(len(seqs), np.int64)
-    for place, seq in enumerate(seqs):
-        low, high = 0, count
-        while low < high:
-            middle = (low + high) // 2
-            low, high = (middle + 1, high) if records[middle]["seq"] < seq else (low, middle)
-        slots[place] = low if low < count and records[low]["seq"] == seq else NONE
+    slots = np.searchsorted(records["seq"][:count], seqs)
+    for place, slot in enumerate(slots):
+        if slot == count or records[slot]["seq"] != seqs[place]:
+            slots[place] = NONE
     return slots

@@ -129,12 +129,15 @@ class RowTable:
 
     def update(self, slots: Ints, **fields: Any) -> None:
         """Set fields of these records. No slot may be given twice."""
+        self._set(slots, **fields)
+        self.mark_unsaved(slots, only_labels=LABEL_FIELDS.issuperset(fields))
+
+    def _set(self, slots: Ints, **fields: Any) -> None:
         records = self.records
         tally(self.counts, records, slots, -1)
         for name, value in fields.items():
             records[name][slots] = value
         tally(self.counts, records, slots, 1)
-        self.mark_unsaved(slots, only_labels=LABEL_FIELDS.issuperset(fields))
 
     def mark_unsaved(self, slots: Ints, only_labels: bool) -> None:
         """For a kernel that has changed these records, and kept the counts right."""
@@ -148,7 +151,14 @@ class RowTable:
         if self.records["seq"].item(slots.item(0)) < self.unsaved.saved_until:
             self.mark_unsaved(slots, only_labels=False)
 
-    def attach(self, name: str, slots: Ints, arrays: NDArray[Any], places: Ints | None = None) -> None:
+    def attach(
+        self,
+        name: str,
+        slots: Ints,
+        arrays: NDArray[Any],
+        places: Ints | None = None,
+        saved_with_labels: bool = False,
+    ) -> None:
         """Give each slot one of `arrays`: its own, or else the one at its place, which its batch shares."""
         if name not in self.attachments:
             self.attachments[name] = Attachment(arrays, len(self.records))
@@ -157,7 +167,8 @@ class RowTable:
         size = (_HANDLE_BYTES - -arrays[0].nbytes // sharers) * (attachment.handles[slots] == 0)
         first = attachment.add(arrays)
         attachment.handles[slots] = first + (np.arange(len(slots)) if places is None else places)
-        self.update(slots, bytes=self.records["bytes"][slots] + with_spare(size))
+        self._set(slots, bytes=self.records["bytes"][slots] + with_spare(size))
+        self.mark_unsaved(slots, only_labels=saved_with_labels)
 
     def slots_of(self, batch: int) -> Ints:
         """The rows that are remembered of the batch with this number."""

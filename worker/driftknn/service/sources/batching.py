@@ -9,7 +9,8 @@ import numpy as np
 import orjson
 import pyarrow as pa
 
-from driftknn.core.settings import Limits
+from driftknn.core.configuration import Configuration
+from driftknn.core.settings import Limits, ModelSettings
 from driftknn.core.types import Name
 from driftknn.service.sources.config import SourceSettings
 from driftknn.service.sources.extraction import Records
@@ -23,9 +24,9 @@ _PAUSE_SECONDS = 3600
 
 
 class Batcher:
-    def __init__(self, name: str, source: SourceSettings, limits: Limits) -> None:
+    def __init__(self, name: str, source: SourceSettings, model: ModelSettings, limits: Limits) -> None:
         self._name, self._key = name, name.encode()
-        self._rows = min(BATCH_ROWS, limits.max_rows)
+        self._rows = _rows_allowed(len(source.features), model, limits)
         numeric = [path for path in source.features if path not in source.categorical]
         self._columns = source.features
         self._positions = [[*numeric, *source.categorical].index(path) for path in source.features]
@@ -88,11 +89,24 @@ class Batcher:
             "time": min(float(labels.times.max()), time.time()),
             "ids": labels.label_ids.tolist(),
             "labels": labels.labels.tolist(),
+            "times": labels.times.tolist(),
         }
         return Encoded(self._key, self._dump("labels", source=True, **fields))
 
     def _dump(self, kind: str, **fields: object) -> bytes:
         return orjson.dumps({"type": kind, "version": VERSION, "stream": self._name, **fields})
+
+
+def _rows_allowed(columns: int, model: ModelSettings, limits: Limits) -> int:
+    """The most rows for a batch that the stream will take even when its window is full."""
+    config = Configuration(model, limits)
+    rows = min(BATCH_ROWS, limits.max_rows)
+    while rows > 1 and (
+        config.work(rows, columns, config.predictor.capacity, limits.max_classes) > limits.max_work
+        or rows * columns * 8 > limits.max_decoded_bytes
+    ):
+        rows //= 2
+    return rows
 
 
 def _time_of(events: Records) -> float:

@@ -63,7 +63,7 @@ class SourceStage:
         self._extractors = {
             topic: Extractor(source, topic, decoders.for_topic(each)) for topic, each in source.topics.items()
         }
-        self._batcher = Batcher(name, source, settings.limits)
+        self._batcher = Batcher(name, source, settings.streams.get(name, settings.model), settings.limits)
         self._tried: set[str] = set()
         """The topics whose latest records these settings have been found to read."""
         self._warned_of: set[str] = set()
@@ -189,7 +189,9 @@ class SourceStage:
         layout = self._topics.layout
         topic, key = layout.topics.input, self.name.encode()
         partition = murmur2(key, min(layout.input.partitions, layout.state.partitions))
-        max_bytes = min(layout.max_bytes[topic] - RECORD_OVERHEAD, self._limits.max_message_bytes)
+        # A message must also fit on the dead-letter topic, in case its stream refuses it.
+        largest = min(layout.max_bytes[topic], layout.max_bytes[layout.topics.dead_letter])
+        max_bytes = min(largest - RECORD_OVERHEAD, self._limits.max_message_bytes)
         messages = [] if records is None else list(self._batcher.messages(records, watermark, max_bytes))
         messages += [self._batcher.watermark(watermark)] if watermark_due else []
         outputs = [

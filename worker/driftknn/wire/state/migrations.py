@@ -137,6 +137,7 @@ def from_batches(head: State, entries: Mapping[str, State]) -> tuple[State, Iter
         "early_labels": 0,
         "digests": 0,
         "clock": {"now": now, "idle_since": now, "messages": received},
+        "refuted_from": None,
         "cold_start": {},
         "coverage": {"passed_until": first_seq + rows - head["waiting"]},
     }, pages()
