@@ -6,10 +6,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from driftknn.core import unused_labels as unused
+from driftknn.core.clock import Arrival, Clock
 from driftknn.core.errors import Reason, Rejected
 from driftknn.core.events import NewLabels, Result, Unused
 from driftknn.core.labels import join
-from driftknn.core.labels.clock import Arrival, Clock
 from driftknn.core.labels.corrections import Label, labels_of
 from driftknn.core.labels.digests import LEAST_ROWS, Digests
 from driftknn.core.labels.early import EarlyLabels, Held

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from driftknn.core.clock import Clock
 from driftknn.core.events import Predicted, Scored
-from driftknn.core.labels.clock import Clock
 from driftknn.core.learner import Learner
 from driftknn.core.quality.drift import DriftMeter
 from driftknn.core.quality.explanation import explain

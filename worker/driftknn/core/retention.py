@@ -3,8 +3,8 @@
 import math
 
 from driftknn.core import events
+from driftknn.core.clock import Clock
 from driftknn.core.labelling import Labelling
-from driftknn.core.labels.clock import Clock
 from driftknn.core.learner import Learner
 from driftknn.core.memory.records import BYTES
 from driftknn.core.reservation import Reservation

@@ -8,11 +8,11 @@ from typing import assert_never
 import numpy as np
 
 from driftknn.core import events
+from driftknn.core.clock import Arrival, Clock
 from driftknn.core.configuration import Configuration
 from driftknn.core.labelling import Labelling, Results
 from driftknn.core.labels import join
 from driftknn.core.labels.classes import Classes
-from driftknn.core.labels.clock import Arrival, Clock
 from driftknn.core.labels.cold_start import ColdStart
 from driftknn.core.learner import Admitted, Learner
 from driftknn.core.memory import pages

@@ -3,8 +3,8 @@
 import numpy as np
 
 from driftknn.core import events
+from driftknn.core.clock import Arrival, Clock, Step
 from driftknn.core.labelling import Labelling, Results
-from driftknn.core.labels.clock import Arrival, Clock, Step
 from driftknn.core.labels.early import HOLD_SECONDS
 from driftknn.core.learner import STEP_BATCHES, STEP_ROWS, Learner
 from driftknn.core.memory.records import TIMED_OUT
