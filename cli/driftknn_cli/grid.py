@@ -4,12 +4,12 @@ import click
 from click.core import ParameterSource
 
 from driftknn.core.errors import InputError
-from driftknn.core.settings import LABEL_OPTIONS, ModelSettings
+from driftknn.core.settings import CLASS_OPTIONS, DECISION_OPTIONS, LABEL_OPTIONS, ModelSettings
 from driftknn.core.unused_options import unused_options
 from driftknn_cli.options import Values, config_table, given, model_grid
 
 _OVERRIDES_CONFIG = (ParameterSource.COMMANDLINE, ParameterSource.ENVIRONMENT)
-_USED_BY_AUTO = ("training", *LABEL_OPTIONS)
+_USED_BY_AUTO = ("training", *LABEL_OPTIONS, *sorted(DECISION_OPTIONS))
 
 
 def configurations(values: Values) -> list[ModelSettings]:
@@ -39,7 +39,7 @@ def stream_tables() -> dict[str, dict[str, object]]:
         if not isinstance(table, dict):
             raise InputError(f"streams.{name} in the config file must be a table of model options")
         tables[name] = options = {key.lower().replace("-", "_"): value for key, value in table.items()}
-        for key in options.keys() - LABEL_OPTIONS:  # letter case matters in a class and in a duration
+        for key in options.keys() - LABEL_OPTIONS - CLASS_OPTIONS:  # letter case matters in those
             options[key] = options[key].lower() if isinstance(options[key], str) else options[key]
         try:
             # The label_timeout that a default_label needs may come from outside the table.

@@ -16,7 +16,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
 from driftknn.core.errors import InputError
-from driftknn.core.settings import LABEL_OPTIONS, ModelSettings, first_fault
+from driftknn.core.settings import CLASS_OPTIONS, LABEL_OPTIONS, ModelSettings, first_fault
 from driftknn.core.unused_options import without_effect
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -104,9 +104,11 @@ def _declare(name: str, field: FieldInfo, grid: bool) -> Callable[[F], F]:
     if field.default_factory is None and field.default not in (None, ()):
         default = ",".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
         text = f"{text} [default: {default}]"
-    kind = _Class() if name == "default_label" else _click_type(field.annotation)
+    kind = _Class() if name in CLASS_OPTIONS else _click_type(field.annotation)
     return option(
-        f"--{flag}", type=CommaList(kind) if grid and name not in LABEL_OPTIONS else kind, help=text
+        f"--{flag}",
+        type=CommaList(kind) if grid and name not in LABEL_OPTIONS | CLASS_OPTIONS else kind,
+        help=text,
     )
 
 
@@ -197,7 +199,7 @@ def _load_config(ctx: click.Context, param: click.Parameter, path: Path | None) 
                 raise InputError(f"{path}: {key} must be a table, which starts with [{key}]")
             ctx.meta[f"driftknn.{key}"] = value
         elif key in ours and isinstance(ours[key].type, _Class):
-            if isinstance(value, bool) or not isinstance(value, int | str):
+            if not isinstance(value, int | str) or (isinstance(value, bool) and key != "positive"):
                 raise InputError(f"{path}: {key} must be a class: an integer or a string")
             defaults[key] = json.dumps(value)
         elif key in ours and not isinstance(value, dict):

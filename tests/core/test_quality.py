@@ -42,6 +42,8 @@ def test_every_figure(delay, span):
     )
     figures = last.quality.describe()[span]
     recall = {line["label"]: line["recall"] for line in figures.pop("recall")}
+    precision = {line["label"]: line["precision"] for line in figures.pop("precision")}
+    support = [(line["labelled"], line["predicted"]) for line in sorted(figures.pop("support"), key=str)]
     assert figures == pytest.approx(
         {
             "accuracy": accuracy,
@@ -51,11 +53,18 @@ def test_every_figure(delay, span):
             "kappa_m": (accuracy - by_majority) / (1 - by_majority),
             "kappa_t": (accuracy - by_latest) / (1 - by_latest),
             "macro_f1": metrics.f1_score(truth, predicted, average="macro", **weights),
+            "balanced_accuracy": metrics.balanced_accuracy_score(truth, predicted, **weights),
         },
         abs=1e-6,
     )
     expected = metrics.recall_score(truth, predicted, average=None, **weights)
     assert recall == pytest.approx(dict(enumerate(expected)), abs=1e-6)
+    expected = metrics.precision_score(truth, predicted, average=None, **weights)
+    assert precision == pytest.approx(dict(enumerate(expected)), abs=1e-6)
+    confusion = metrics.confusion_matrix(truth, predicted, **weights)
+    np.testing.assert_allclose(
+        support, np.transpose([confusion.sum(axis=1), confusion.sum(axis=0)]), atol=1e-5
+    )
     assert (last.total_rows, last.total_correct) == (len(truth), (truth == predicted).sum())
 
 

@@ -26,13 +26,16 @@ STREAMS = {
     "window": ({"normalization": "window", "scaler": "zscore", "distance": "mahalanobis"}, "ids"),
     "frozen": ({"normalization": "previous", "training": "frozen", "window": 300}, "junk"),
     "auto": ({"auto": True}, "gaps"),
-    "auto/ids, text": ({"auto": True}, "ids text"),
+    "auto/ids, text": ({"auto": True, "positive": 2, "threshold": 0.3}, "ids text"),
     "rows": ({"normalization": "previous", "window": 40, "distance": "chebyshev"}, "single ids json"),
     "explained": ({"explain": True, "k": 2, "window": 90, "distance": "minkowski"}, "ids text json"),
     "restless": ({"window": 500}, "changes junk"),
-    "untidy": ({"window": 200, "normalization": "current"}, "untidy"),
+    "untidy": ({"window": 200, "normalization": "current", "positive": "yes"}, "untidy"),
     "expiring": ({"label_timeout": "330m", "auto": True}, "untidy"),
-    "default label": ({"label_timeout": "330m", "default_label": "no", "window": 60}, "untidy single"),
+    "default label": (
+        {"label_timeout": "330m", "default_label": "no", "window": 60, "positive": "Yes"},
+        "untidy single",
+    ),
 }
 
 
@@ -112,6 +115,7 @@ def _change(name, rng):
         "window": int(rng.choice([30, 200, 500])),
         "training": "frozen" if rng.random() < 0.2 else None,
         "auto": bool(rng.random() < 0.3),
+        "positive": [None, "yes", "yes", 2][rng.integers(4)],
     }
     return encode_message("configure", name, settings=settings)
 

@@ -31,7 +31,8 @@ class StreamClassifier:
     Options are those of the command line: `distance`, `p`, `normalization`, `scaler`, `k`, `window`,
     `training`, `spread` and `auto`. `normalization="full"` also needs `whole_stream`: every row, in advance.
     An option that the others leave without effect, such as `k` beside `auto`, gives a warning. With
-    `label_timeout` and `default_label`, a row that `learn` gets with no label takes the default.
+    `label_timeout` and `default_label`, a row that `learn` gets with no label takes the default. With
+    `positive`, that class has a calibrated probability, and is predicted when that reaches `threshold`.
 
     `X` is an array, a list of rows, a data frame or an Arrow table. NaN and None are missing cells, and text
     columns are categories. Mistakes raise `InputError`, a `ValueError`, and change nothing.
@@ -58,6 +59,7 @@ class StreamClassifier:
         for text in without_effect(options, [settings], has_clock=False):
             warnings.warn(f"The option {text}", stacklevel=2)
         self._answer: Prediction | None = None  # of the latest batch, until something is learned
+        self._has_warned = False
         self._codes_by_name: Ints = np.zeros(0, np.int64)
         self._names_by_code: NDArray[Any] = np.zeros(0, object)
 
@@ -78,11 +80,19 @@ class StreamClassifier:
         return np.full(rows, None) if answer is None else self._names_by_code[answer.classes]
 
     def predict_proba(self, X: Any) -> Floats:
-        """Each class's share of the vote: (rows, len(classes_))."""
+        """Each class's share of the vote: (rows, len(classes_)).
+
+        A positive class has its calibrated probability instead, and the others share the rest by their votes.
+        """
         rows, answer = self._ask(X)
         if answer is None:
             return np.zeros((rows, 0))
-        return answer.probabilities().take(self._codes_by_name, axis=1)
+        learner, table = self._learner, answer.probabilities()
+        if positive := learner.forecast.positive:
+            probability = learner.probability(learner.table.slots_of(learner.history.received - 1))
+            assert probability is not None
+            table = positive.with_probability(table, probability, learner.scoreboard.label_counts)
+        return table.take(self._codes_by_name, axis=1)
 
     def learn(self, X: Any, y: Any) -> None:
         """Learn the labels of a batch that was predicted earlier, or of a new one. None skips a row."""
@@ -97,11 +107,14 @@ class StreamClassifier:
             if (slots := self._find_waiting(rows.values)) is None:
                 slots = learner.receive(rows, _digest(rows.values))
         self._answer = None
-        if learner.config.predictor.adaptive:  # auto learns from its trials, even of rows never asked about
+        if learner.learns_from_predictions:
             for unpredicted in learner.unpredicted_among(slots):
                 learner.predict(unpredicted)
         learner.learn(slots, codes)
         self._finish()
+        if not self._has_warned and (doubt := learner.doubt_about_positive()):
+            self._has_warned = True
+            warnings.warn(f"So far, {doubt}", stacklevel=2)
 
     def _ask(self, X: Any) -> tuple[int, Prediction | None]:
         """Returns the number of rows, and their prediction if there can be one."""
@@ -118,7 +131,7 @@ class StreamClassifier:
     def _finish(self) -> None:
         """What a stream does after each message."""
         learner = self._learner
-        if learner.config.predictor.adaptive:
+        if learner.learns_from_predictions:
             for slots in learner.release_backlog(0.0):
                 learner.predict(slots)
         while (excess := learner.waiting.bytes - learner.limits.max_waiting_bytes) > 0:

@@ -77,7 +77,8 @@ class Configuration:
         if self.settings.explain:
             results = neighbours * _STEPS_PER_EXPLAINED + classes * _STEPS_PER_NEIGHBOUR
         else:
-            results = neighbours * _STEPS_PER_NEIGHBOUR
+            shares = 0 if self.settings.positive is None else classes
+            results = (neighbours + shares) * _STEPS_PER_NEIGHBOUR
         return self.predictor.work(rows, window_rows, columns) + rows * results
 
     def score_trials(self, lines: Bytes, codes: Ints) -> None:

@@ -80,6 +80,9 @@ class Predicted:
     ids: list[Name] | None
     predictions: list[Name]
     confidence: Floats
+    probability: Floats | None
+    """Of the positive class, if the stream has one."""
+    expected_accuracy: float
     labelled_rows: int
     model: dict[str, object]
     drift: Drift

@@ -20,7 +20,10 @@ from driftknn.core.memory.records import DROPPED, WAITING
 from driftknn.core.model.context import PredictionContext
 from driftknn.core.model.vote import Prediction
 from driftknn.core.quality.coverage import Coverage
-from driftknn.core.quality.scoring import Scoreboard
+from driftknn.core.quality.forecast import Forecast
+from driftknn.core.quality.levels import LEVELS
+from driftknn.core.quality.positive import not_among
+from driftknn.core.quality.scoring import Quality, Scoreboard
 from driftknn.core.rows import Rows, Schema, counted
 from driftknn.core.scaling.fixed_statistics import SMALL_BATCH, FirstBatch, FullStatistics, first_batch_after
 from driftknn.core.settings import Limits, ModelSettings
@@ -46,7 +49,7 @@ class Learner:
     """Rows are given by their slots in the history's table, which change as rows come and go."""
 
     def __init__(self, defaults: ModelSettings, limits: Limits, full: FullStatistics | None = None) -> None:
-        self.limits, self.config = limits, Configuration(defaults, limits, full=full)
+        self.limits, self.forecast = limits, Forecast()
         self.schema: Schema | None = None
         self.first_batch: FirstBatch | None = None
         self.classes, self.scoreboard = Classes(), Scoreboard()
@@ -54,6 +57,11 @@ class Learner:
         self.counts = defaultdict[str, int](int)
         """What has happened and is not published, by the name of its counter. The caller may clear it."""
         self.start_history(width=0)
+        self.configure(Configuration(defaults, limits, full=full))
+
+    def configure(self, config: Configuration) -> None:
+        self.config = config
+        self.forecast.follow(config.settings, self.classes.names, self.table.next_seq)
 
     def start_history(self, width: int) -> None:
         self.history = History(width)
@@ -62,6 +70,18 @@ class Learner:
     @property
     def can_predict(self) -> bool:
         return self.history.window.end > 0
+
+    @property
+    def learns_from_predictions(self) -> bool:
+        """If so, later answers depend on every batch having been predicted, asked for or not."""
+        return self.config.predictor.adaptive or self.forecast.positive is not None
+
+    def doubt_about_positive(self) -> str | None:
+        """A warning if the positive class is none of several classes, as when it is misspelt."""
+        positive = self.forecast.positive
+        if positive is None or positive.code != NONE or self.scoreboard.labelled_classes < 2:
+            return None
+        return not_among(positive.name, self.classes.names)
 
     # 1. Admit: check the rows, and only then take them in.
 
@@ -103,11 +123,21 @@ class Learner:
         """Classify rows of one batch, which keep the answer to be scored. Needs `can_predict`."""
         values = self.table.values[slots] if values is None else values
         prediction = self.config.predictor.predict(self._context(slots.item(0), values))
+        if positive := self.forecast.positive:
+            threshold, label_counts = self.config.settings.threshold, self.scoreboard.label_counts
+            prediction, shares, levels = positive.decide(prediction, threshold, label_counts)
+            records = self.table.records  # `answer` marks them as changed
+            records["share_level"][slots], records["probability_level"][slots] = shares, levels
+        self.forecast.predicted.count(prediction.classes, self.classes.count)
         majority, no_change = self.scoreboard.baselines()
         self.table.answer(slots, prediction.classes, prediction.confidence, majority, no_change)
         if prediction.trials is not None:
             self.table.attach(TRIALS, slots[prediction.trials.rows], prediction.trials.lines)
         return prediction
+
+    def probability(self, slots: Ints) -> Floats | None:
+        """That of the positive class, if there is one, for rows that have been predicted."""
+        return LEVELS[self.table.records["probability_level"][slots]] if self.forecast.positive else None
 
     def unpredicted_among(self, slots: Ints) -> Iterator[Ints]:
         """By batch, those that must be predicted before their labels are used, within one message's work."""
@@ -173,6 +203,9 @@ class Learner:
 
     # 4. Score: `Scoreboard.score` compares the labels with the predictions that the rows have kept.
 
+    def quality(self) -> Quality:
+        return self.scoreboard.quality(self.classes.names, self.forecast.positive)
+
     # 5. Learn: the row joins the window, until newer rows push it out.
 
     def learn(self, slots: Ints, codes: Ints, now: float = 0.0) -> None:
@@ -182,6 +215,9 @@ class Learner:
             handles = trials.handles[slots]
             config.score_trials(trials.pool[handles[handles > 0] - 1], codes[handles > 0])
         if labelled := self.scoreboard.count_labels(codes, self.classes.count):
+            self.forecast.learn(
+                table.records, slots, codes, self.scoreboard, self.classes.names, table.next_seq
+            )
             oldest, latest = table.first_and_last(slots)
             delay = history.received - table.records["batch"].item(oldest)
             self.coverage.add(labelled, table.records["seq"].item(latest), delay)

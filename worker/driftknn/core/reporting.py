@@ -9,6 +9,7 @@ from driftknn.core.events import Predicted, Scored
 from driftknn.core.learner import Learner
 from driftknn.core.quality.drift import DriftMeter
 from driftknn.core.quality.explanation import explain
+from driftknn.core.quality.levels import LEVELS
 from driftknn.core.types import NONE, Floats, Ints, Name
 
 
@@ -34,6 +35,8 @@ class Reporter:
             ids=ids,
             predictions=learner.classes.decode(prediction.classes),
             confidence=prediction.confidence,
+            probability=learner.probability(slots),
+            expected_accuracy=learner.forecast.expectation.accuracy(learner.table.records, slots),
             labelled_rows=len(history.window),
             model=config.predictor.describe(),
             drift=self.drift.measure(values, window, prediction.drift_distances, learner.schema, basis),
@@ -47,15 +50,20 @@ class Reporter:
 
         A copy of a row that got no answer is left out.
         """
-        records = self._learner.table.records
+        records, forecast = self._learner.table.records, self._learner.forecast
+        positive = forecast.positive
         answered = (originals == NONE) | (records["predicted"][originals] != NONE)
         if not answered.any():
             return None
-        result, originals = self.predict(slots[answered]), originals[answered]
+        slots, originals = slots[answered], originals[answered]
+        result, answers = self.predict(slots), np.where(originals == NONE, slots, originals)
+        result.expected_accuracy = forecast.expectation.accuracy(records, answers)
         for place in np.flatnonzero(originals != NONE).tolist():
             record = records[originals[place]]
             label = result.predictions[place] = self._learner.classes.names[record["predicted"]]
             confidence = result.confidence[place] = record["confidence"].item() / 1000
+            if result.probability is not None and positive and record["seq"] >= positive.since:
+                result.probability[place] = LEVELS[record["probability_level"]]
             if result.explanation:
                 result.explanation["probabilities"][place] = [{"label": label, "probability": confidence}]
                 result.explanation["neighbours"][place] = []
@@ -79,6 +87,9 @@ class Reporter:
         learner = self._learner
         before = learner.table.records[slots]
         learner.scoreboard.correct_labels(before, codes, learner.classes.count)
+        learner.forecast.correct(
+            before, codes, learner.scoreboard, learner.classes.names, learner.table.next_seq
+        )
         learner.history.relabel(slots, codes)
         if not (was_scored := before["predicted"] != NONE).any():
             return []
@@ -105,7 +116,7 @@ class Reporter:
             correct=correct,
             total_rows=board.rows,
             total_correct=board.correct,
-            quality=board.quality(classes.names),
+            quality=learner.quality(),
             leaks_future=board.leaks_future,
             delay_batches=learner.history.received - number,
             delay_seconds=max(self._clock.stamp - records["time"].item(oldest), 0.0),

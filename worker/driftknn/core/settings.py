@@ -9,6 +9,7 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -34,6 +35,10 @@ LONGEST_NAME = 256
 """Characters in the name of a stream, column, batch, row or class."""
 LABEL_OPTIONS = frozenset(("label_timeout", "default_label"))
 """These say how labels are waited for, and do not shape a prediction."""
+CLASS_OPTIONS = frozenset(("default_label", "positive"))
+"""Their values are classes."""
+DECISION_OPTIONS = frozenset(("positive", "threshold"))
+"""These turn a vote into a prediction, whichever model voted."""
 
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _DURATION_PART = r"(\d{1,9}(?:\.\d{1,9})?) ?(ms|[smhdw]) ?"
@@ -70,6 +75,12 @@ class ModelSettings(BaseModel):
     default_label: int | str | None = Field(
         default=None, description="The class of a row that has no label when label_timeout ends."
     )
+    positive: int | str | None = Field(
+        default=None, description="The class that matters. Each row gets its calibrated probability."
+    )
+    threshold: float = Field(
+        default=0.5, gt=0, lt=1, description="The probability from which the positive class is predicted."
+    )
 
     @field_validator("label_timeout", mode="before")
     @classmethod
@@ -81,9 +92,11 @@ class ModelSettings(BaseModel):
             )
         return given
 
-    @field_validator("default_label", mode="before")
+    @field_validator(*CLASS_OPTIONS, mode="before")
     @classmethod
-    def _check_default(cls, given: object) -> object:
+    def _check_class(cls, given: object, field: ValidationInfo) -> object:
+        if isinstance(given, bool) and field.field_name == "positive":
+            return str(given).lower()  # which finds the class however it is written
         is_integer = type(given) is int and -(2**63) <= given < 2**64
         if not (given is None or is_integer or (isinstance(given, str) and 0 < len(given) <= LONGEST_NAME)):
             raise ValueError(f"must be a class: an integer or a string, of 1 to {LONGEST_NAME} characters")
@@ -113,15 +126,17 @@ class ModelSettings(BaseModel):
         except ValidationError as error:
             raise Rejected(Reason.SETTINGS, first_fault(error)) from None
 
+    def describe_vote(self) -> dict[str, object]:
+        """The settings that shape the vote."""
+        if self.auto:
+            return {"distance": "auto", "normalization": "auto", "training": self.training, "auto": True}
+        unused = ["p"] * (self.distance != "minkowski")
+        return self.model_dump(exclude={"explain", *LABEL_OPTIONS, *DECISION_OPTIONS, *unused})
+
     def describe(self) -> dict[str, object]:
         """The settings that shape a prediction, as outputs report them."""
-        if self.auto:
-            shown = {"distance": "auto", "normalization": "auto", "training": self.training, "auto": True}
-        else:
-            shown = self.model_dump(
-                exclude={"explain", *LABEL_OPTIONS, *["p"] * (self.distance != "minkowski")}
-            )
-        return {**shown, "leaks_future": self.leaks_future}
+        decision = {} if self.positive is None else self.model_dump(include=set(DECISION_OPTIONS))
+        return {**self.describe_vote(), **decision, "leaks_future": self.leaks_future}
 
 
 def _seconds(duration: str) -> float:

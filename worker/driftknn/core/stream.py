@@ -21,6 +21,7 @@ from driftknn.core.memory.records import LABELLED, REPLACED, WAITING
 from driftknn.core.memory.table import Unsaved
 from driftknn.core.quality.coverage import Coverage
 from driftknn.core.quality.drift import DriftMeter
+from driftknn.core.quality.forecast import Forecast
 from driftknn.core.quality.scoring import Scoreboard
 from driftknn.core.reporting import Reporter
 from driftknn.core.reservation import Reservation
@@ -95,7 +96,7 @@ class Stream:
         config = learner.config.changed(event.settings, event.full)
         config.check(learner.schema)
         self.reservation.update(config.predictor, learner.schema)  # this may refuse, so it comes first
-        learner.config = config
+        learner.configure(config)
         learner.history.resize_window(config.predictor.capacity)
         return []
 
@@ -256,6 +257,7 @@ class Stream:
             "refuted_from": self._timeouts.refuted_from,
             "cold_start": asdict(learner.cold_start),
             "scoreboard": learner.scoreboard.save(),
+            "forecast": learner.forecast.save(),
             "coverage": learner.coverage.save(),
             "drift": self._reporter.drift.save(),
             "predictors": learner.config.save_predictors(),
@@ -279,7 +281,7 @@ class Stream:
         self._timeouts.refuted_from = head["refuted_from"]
         learner.schema = profile["schema"] and Schema.restore(profile["schema"])
         learner.classes, learner.first_batch = Classes(profile["classes"]), first
-        learner.config = config = Configuration.restore(profile["config"], self._defaults, self._limits)
+        config = Configuration.restore(profile["config"], self._defaults, self._limits)
         learner.start_history(len(learner.schema.kinds) if learner.schema else 0)
         learner.table.reserve(head["history"]["rows"])
         for page, labels in rows:
@@ -295,6 +297,11 @@ class Stream:
             head["early_labels"],
         ]:
             raise ValueError("some of its labels are missing")
-        learner.scoreboard, learner.coverage = Scoreboard(**head["scoreboard"]), Coverage(**head["coverage"])
+        learner.scoreboard, learner.coverage = (
+            Scoreboard.restore(head["scoreboard"]),
+            Coverage(**head["coverage"]),
+        )
+        learner.forecast = Forecast(head["forecast"])
+        learner.configure(config)  # the worker's own options may have changed
         learner.cold_start, self._reporter.drift = ColdStart(**head["cold_start"]), DriftMeter(head["drift"])
         self.reservation.restore(head["largest_batch"], config.predictor, learner.schema)

@@ -9,9 +9,9 @@ _PICKED_BY_AUTO = ("distance", "p", "normalization", "scaler", "k", "window", "s
 
 def unused_options(settings: ModelSettings) -> dict[str, str]:
     """Each setting that has no effect, with the circumstance."""
+    found = {"threshold": "without a positive class"} if settings.positive is None else {}
     if settings.auto:
-        return dict.fromkeys(_PICKED_BY_AUTO, "with auto, which picks its own")
-    found = {}
+        return found | dict.fromkeys(_PICKED_BY_AUTO, "with auto, which picks its own")
     if settings.distance != "minkowski":
         found["p"] = "unless the distance is minkowski"
     if settings.normalization == "none":

@@ -9,6 +9,7 @@ from driftknn.core import search
 from driftknn.core.events import NewBatch, NewLabels
 from driftknn.core.labels.digests import LEAST_ROWS
 from driftknn.core.memory import pages
+from driftknn.core.quality.positive import average_precision
 from driftknn.core.rows import NUMBER, TEXT, Rows
 from driftknn.core.settings import IN_PROCESS, ModelSettings
 from driftknn.core.stream import Stream
@@ -32,13 +33,15 @@ def rehearse(settings: Iterable[ModelSettings], rows: int = 1000) -> None:
 
 
 def rehearse_labels() -> None:
-    """Ready the kernels for row ids, repeats, timeouts, explanations and too many waiting rows."""
+    """Ready the kernels for row ids, repeats, corrections, timeouts, explanations and a lack of memory."""
     limits = IN_PROCESS.model_copy(update={"max_waiting_bytes": 2000})
     stream = Stream(ModelSettings(label_timeout="1h", explain=True), limits)
     for batch in range(20):
         stream.handle(NewBatch(batch, Rows(np.ones((1, 1)), NUMBER), [batch // 2]))
         if batch % 4 == 1:
             stream.handle(NewLabels([0], ids=[batch // 2]))
+    stream.handle(NewLabels([1], ids=[8]))
+    average_precision(np.ones((2, 1)))
     pages.save_changes(stream.learner.table, np.zeros(1, np.int64))
     stream.handle(NewBatch("large", Rows(np.ones((LEAST_ROWS, 1)), NUMBER), labels=[0] * LEAST_ROWS))
 

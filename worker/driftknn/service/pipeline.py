@@ -30,8 +30,8 @@ ROLLOUT_SECONDS = 600
 """A batch of a source that this worker lacks is left this long, as a rollout may be adding the source."""
 
 _Decoded = tuple[str, Event] | Rejected | Misplaced
-_Applied = tuple[str, Event, list[Result]]
-"""The stream's name, the event and its results."""
+_Applied = tuple[str, Event, list[Result], bool]
+"""The stream's name, the event, its results, and whether the stream then had a positive class."""
 _WAIT = Rejected(Reason.SETTINGS, "the batch is left for a worker that has its source")
 
 
@@ -111,9 +111,10 @@ def _apply(store: StreamStore, record: InputRecord, message: _Decoded) -> _Appli
     if isinstance(message, Rejected):
         return _refuse(store, record, message)
     try:
-        return *message, store.apply(record, *message)
+        results = store.apply(record, *message)
     except Rejected as rejection:
         return _refuse(store, record, rejection)
+    return *message, results, store.has_positive(record.partition, message[0])
 
 
 def _refuse(store: StreamStore, record: InputRecord, rejection: Rejected) -> _Applied | None:
@@ -123,14 +124,22 @@ def _refuse(store: StreamStore, record: InputRecord, rejection: Rejected) -> _Ap
         return None
     for limits in (store.settings.limits, Limits()):  # a limit may have been lowered since it was written
         with suppress(Exception):  # the cause of the refusal may be a fault in this very step
-            return *decode(record.key, record.value, record.content_type, limits), []
+            name, event = decode(record.key, record.value, record.content_type, limits)
+            return name, event, [], store.has_positive(record.partition, name)
     return None
 
 
-def _encode(store: StreamStore, record: InputRecord, name: str, event: Event, results: list[Result]) -> None:
+def _encode(
+    store: StreamStore,
+    record: InputRecord,
+    name: str,
+    event: Event,
+    results: list[Result],
+    has_positive: bool,
+) -> None:
     layout = store.layout
     if isinstance(event, NewBatch) and event.from_source:
-        _answer_events(store, record, name, event, results)
+        _answer_events(store, record, name, event, results, has_positive)
     for result in results:
         if isinstance(result, Unused):
             dead_letters.add_unused(store.pending, layout, record, name, result)
@@ -142,12 +151,17 @@ def _encode(store: StreamStore, record: InputRecord, name: str, event: Event, re
 
 
 def _answer_events(
-    store: StreamStore, record: InputRecord, name: str, batch: NewBatch, results: list[Result]
+    store: StreamStore,
+    record: InputRecord,
+    name: str,
+    batch: NewBatch,
+    results: list[Result],
+    has_positive: bool,
 ) -> None:
     """Each event of a source gets its one record now, even if its row is predicted only later."""
     topic = store.settings.sources[name].output
     own = (each for each in results if isinstance(each, Predicted) and each.batch == batch.batch)
-    values = encode_answers(name, batch.ids or (), next(own, None))
+    values = encode_answers(name, batch.ids or (), next(own, None), has_positive)
     partitions = store.layout.output_partitions(topic, batch.keys, record.partition)
     outputs = output_records(topic, partitions, batch.keys, values)
     store.pending.add_outputs(record.partition, topic, outputs, sum(map(len, values)))

@@ -92,6 +92,13 @@ class StreamStore:
             self._shed(record)
         return results
 
+    def has_positive(self, partition: int, name: str) -> bool:
+        held, defaults = (
+            self.streams.get((partition, name)),
+            self.settings.streams.get(name, self.settings.model),
+        )
+        return (held.stream.learner.config.settings if held else defaults).positive is not None
+
     def add_ticks(self) -> None:
         """Add a tick to the pending work for each idle stream whose time has come."""
         for partition, tick in self.ticker.due_ticks():

@@ -1,7 +1,7 @@
 """From the engine's results to the values of output records."""
 
 from collections.abc import Sequence
-from itertools import repeat
+from itertools import repeat, zip_longest
 from typing import Any
 
 import orjson
@@ -11,7 +11,7 @@ from driftknn.core.types import Name
 from driftknn.wire.messages import VERSION
 
 _BY_ROW: tuple[str, ...] = ("ids", "row_numbers", "predictions", "confidence", "labels", "previous_labels")
-_BY_ROW += ("probabilities", "neighbours")
+_BY_ROW += ("probability", "probabilities", "neighbours")
 
 
 def encode_result(stream: str, result: Predicted | Scored, max_bytes: int) -> list[bytes]:
@@ -28,6 +28,9 @@ def encode_result(stream: str, result: Predicted | Scored, max_bytes: int) -> li
     if isinstance(result, Predicted):
         shares = result.confidence  # Python rounds a single value faster than NumPy does
         document["confidence"] = [round(shares.item(), 3)] if len(shares) == 1 else shares.round(3)
+        if result.probability is not None:
+            document["probability"] = result.probability
+        document["expected_accuracy"] = result.expected_accuracy
         document["labelled_rows"] = result.labelled_rows
         document["model"] = result.model
         document["drift"] = result.drift.describe()
@@ -51,7 +54,9 @@ def encode_result(stream: str, result: Predicted | Scored, max_bytes: int) -> li
     return [value] if len(value) <= max_bytes else _split(document, 0, len(result.predictions), max_bytes)
 
 
-def encode_answers(stream: str, ids: Sequence[Name], result: Predicted | None) -> list[bytes]:
+def encode_answers(
+    stream: str, ids: Sequence[Name], result: Predicted | None, has_positive: bool
+) -> list[bytes]:
     """A record value for each event of a source's batch. An event that `result` lacks has no prediction."""
     answers: list[tuple[Name | None, float | None, int]] = [(None, None, 0)] * len(ids)
     if result is not None:
@@ -71,6 +76,12 @@ def encode_answers(stream: str, ids: Sequence[Name], result: Predicted | None) -
         }
         for row_id, (label, share, rows) in zip(ids, answers, strict=True)
     ]
+    if has_positive:
+        given = () if result is None or result.probability is None else result.probability.tolist()
+        if result is not None and len(given) < len(ids):
+            given = list(map(dict(zip(result.ids or (), given, strict=False)).get, ids))
+        for document, probability in zip_longest(documents, given):
+            document["probability"] = probability
     # One call is much faster than one for each. No string can hold the separator, whose quotes are unescaped.
     return orjson.dumps(documents)[1:-1].replace(b'},{"version"', b'}\n{"version"').split(b"\n")
 

@@ -74,7 +74,13 @@ class Predictions(_Output):
 
     type: Literal["predictions"]
     batch: Name
-    confidence: list[float] = Field(description="The winning class's share of the vote.")
+    confidence: list[float] = Field(description="The predicted class's share of the vote.")
+    probability: list[float] | None = Field(
+        default=None, description="With `positive`: the calibrated probability of that class."
+    )
+    expected_accuracy: float | None = Field(
+        default=None, description="The share of the batch's predictions that should prove right."
+    )
     labelled_rows: int | None = Field(
         default=None, description="The labelled rows that the model had to go on."
     )
@@ -94,6 +100,19 @@ class Recall(_Open):
     recall: float
 
 
+class Precision(_Open):
+    label: Name
+    precision: float
+
+
+class Support(_Open):
+    """The scored rows behind a class's figures. In the recent span, older rows count for less."""
+
+    label: Name
+    labelled: float = Field(description="Rows with this label, on which the recall rests.")
+    predicted: float = Field(description="Rows with this prediction, on which the precision rests.")
+
+
 class Figures(_Open):
     """Null where a figure is undefined, such as a kappa against a baseline that is never wrong."""
 
@@ -104,7 +123,11 @@ class Figures(_Open):
     kappa_m: float | None
     kappa_t: float | None
     macro_f1: float | None
+    balanced_accuracy: float | None = Field(default=None, description="The mean of the classes' recalls.")
+    average_precision: float | None = Field(default=None, description="With `positive`: of `probability`.")
     recall: list[Recall]
+    precision: list[Precision] = []
+    support: list[Support] = []
 
 
 class Quality(_Open):
@@ -152,6 +175,9 @@ class Answer(_Open):
     id: Name
     prediction: Name | None = Field(description="Null while the stream has learned nothing.")
     confidence: float | None
+    probability: float | None = Field(
+        default=None, description="With `positive`: its calibrated probability."
+    )
     labelled_rows: int = Field(description="How many rows the model had to go on.")
 
 

@@ -23,6 +23,8 @@ RECORD = np.dtype(
         ("scored", "<u4"),  # the rows scored up to and with its label, modulo 2**32
         ("bytes", "<i4"),  # the memory that it is charged
         ("confidence", "<u2"),  # in thousandths
+        ("share_level", "<u2"),  # the positive class's share of the vote, as in quality/levels.py
+        ("probability_level", "<u2"),  # and its published probability
         ("status", "u1"),
         ("is_copy", "?"),  # an earlier row has the same id and values, and stands for this one
         ("is_superseded", "?"),  # a later batch has taken its batch's id

@@ -254,7 +254,7 @@ def _fill(records: Records, slots: Ints, seq: int, batch: int, time: float) -> N
         record["row"], record["size"], record["status"] = row, len(slots), WAITING
         record["label"] = record["position"] = NONE
         record["predicted"] = record["majority"] = record["no_change"] = NONE
-        record["scored"] = record["confidence"] = 0
+        record["scored"] = record["confidence"] = record["share_level"] = record["probability_level"] = 0
         record["is_copy"] = record["is_superseded"] = False
 
 

@@ -19,7 +19,7 @@ def explain(prediction: Prediction, history: History, names: list[Name]) -> Expl
         [
             {"label": names[code], "probability": round(float(shares[code]), 6)}
             for code in sorted(
-                np.flatnonzero(shares).tolist(), key=lambda code: (code != winner, -shares[code])
+                np.flatnonzero(shares).tolist(), key=lambda code: (-shares[code], code != winner)
             )
         ]
         for shares, winner in zip(prediction.probabilities(), prediction.classes.tolist(), strict=True)

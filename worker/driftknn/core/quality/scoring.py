@@ -7,40 +7,61 @@ import numpy as np
 
 from driftknn.core.jit import compiled
 from driftknn.core.memory.records import Records
+from driftknn.core.quality.class_rates import ClassRates, add_events
+from driftknn.core.quality.fading import FADING_ROWS, weights_of
+from driftknn.core.quality.positive import PositiveClass, average_precision
 from driftknn.core.types import NONE, Floats, Ints, Name, State
 
 SPANS = ("lifetime", "recent")
-FIGURES = ("accuracy", "majority", "no_change", "kappa", "kappa_m", "kappa_t", "macro_f1")
-FADING_ROWS = 5000
-"""In the recent figures a row's weight falls by a factor of e with every so many rows scored after it."""
-RECALL_CLASSES = 20
-"""Recall is reported for this many classes, the first to appear."""
+FIGURES = (
+    "accuracy",
+    "majority",
+    "no_change",
+    "kappa",
+    "kappa_m",
+    "kappa_t",
+    "macro_f1",
+    "balanced_accuracy",
+)
+REPORTED_CLASSES = 20
+"""Figures by class are reported for this many classes, the first to appear, and for the positive class."""
 
 _PREDICTED, _MAJORITY, _NO_CHANGE = range(3)
 """The columns of `totals`, before _ROWS."""
 _ACTUAL, _CHOSEN, _HITS = range(3)
 _ROWS = 3
+_PER_CLASS = 4
 
 
 @dataclass(slots=True)
 class Quality:
-    """The figures at one moment: for each span, FIGURES and then each class's recall, NaN if undefined."""
+    """The figures at one moment, NaN where undefined."""
 
     table: Floats
+    """For each span: FIGURES, and for each class its recall, its precision and the rows behind each."""
     classes: list[Name]
+    average_precision: list[float] | None
+    """By span, if there is a positive class."""
 
     def describe(self) -> dict[str, dict[str, object]]:
         spans: dict[str, dict[str, object]] = {}
-        for span, line in zip(SPANS, self.table.tolist(), strict=True):
+        for span, line in enumerate(self.table.tolist()):
             figures: dict[str, object] = {
                 name: value if value == value else None for name, value in zip(FIGURES, line, strict=False)
             }
-            figures["recall"] = [
-                {"label": label, "recall": value}
-                for label, value in zip(self.classes, line[len(FIGURES) :], strict=False)
-                if value == value
-            ]
-            spans[span] = figures
+            if self.average_precision:
+                value = self.average_precision[span]
+                figures["average_precision"] = value if value == value else None
+            recalls, precisions, support, place = [], [], [], len(FIGURES)
+            for label in self.classes:
+                recall, precision, labelled, predicted = line[place : (place := place + _PER_CLASS)]
+                if recall == recall:
+                    recalls.append({"label": label, "recall": recall})
+                if precision == precision:
+                    precisions.append({"label": label, "precision": precision})
+                support.append({"label": label, "labelled": labelled, "predicted": predicted})
+            figures["recall"], figures["precision"], figures["support"] = recalls, precisions, support
+            spans[SPANS[span]] = figures
         return spans
 
 
@@ -50,14 +71,24 @@ class Scoreboard:
     """By span: right answers of the model and of each baseline, then rows."""
     by_class: Floats = field(default_factory=lambda: np.zeros((2, 3, 0)))
     """By span and class: how often it was the label, the prediction, and both."""
+    last_seen: Floats = field(default_factory=lambda: np.zeros((2, 0)))
+    """By class: how many rows had been scored when it was last a label, and last a scored prediction."""
+    found: ClassRates = field(default_factory=ClassRates)
+    """The right predictions of each class, among the scored rows."""
     label_counts: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     last_label: int = NONE
     leaks_future: bool = False
     """Whether any prediction behind the totals was made with the policy `full`."""
 
     def save(self) -> State:
-        """Its fields, so `Scoreboard(**saved)` restores it."""
-        return dict(vars(self))
+        return vars(self) | {"found": self.found.save()}
+
+    @classmethod
+    def restore(cls, saved: State) -> "Scoreboard":
+        board = cls(**saved)
+        board.found = ClassRates(**saved["found"])
+        board.found.widen(board.by_class.shape[2])
+        return board
 
     @property
     def rows(self) -> int:
@@ -86,7 +117,10 @@ class Scoreboard:
         """Returns the rows' predictions, and how many rows were scored, were right, and had no prediction."""
         if classes > self.by_class.shape[2]:
             self._widen(classes)
-        return _add(self.totals, self.by_class, records, slots, codes)
+        found = self.found
+        return _add(
+            self.totals, self.by_class, self.last_seen, found.rows, found.by_class, records, slots, codes
+        )
 
     def correct_labels(self, before: Records, codes: Ints, classes: int) -> None:
         """Make the figures what they would be, had the rows with these records had these codes at first."""
@@ -95,7 +129,7 @@ class Scoreboard:
         np.add.at(self.label_counts, codes, 1)
         np.add.at(self.label_counts, before["label"], -1)
         rows, codes = before[before["predicted"] != NONE], codes[before["predicted"] != NONE]
-        faded = _fade((self.rows - rows["scored"].astype(np.int64)) % 2**32)
+        faded, hits = weights_of(rows, self.rows, float(FADING_ROWS)), self.by_class[0, _HITS].copy()
         for span, weights in enumerate((np.ones(len(rows)), faded)):
             for labels, signed in ((codes, weights), (rows["label"], -weights)):
                 np.add.at(self.by_class[span, _ACTUAL], labels, signed)
@@ -104,17 +138,30 @@ class Scoreboard:
                     self.totals[span, column] += math.fsum(signed[rows[answer] == labels].tolist())
         for table in (self.totals, self.by_class):  # rounding may leave a faded count just below zero
             np.maximum(table, 0, out=table)
+        later_rows = (self.rows - rows["scored"].astype(np.int64)) % 2**32
+        np.maximum.at(self.last_seen[_ACTUAL], codes, self.rows - later_rows)
+        add_events(self.found.rows, self.found.by_class, (self.by_class[0, _HITS] - hits).astype(np.int64), 0)
 
     def _widen(self, classes: int) -> None:
-        self.by_class = np.pad(self.by_class, ((0, 0), (0, 0), (0, classes - self.by_class.shape[2])))
+        new = classes - self.by_class.shape[2]
+        self.by_class = np.pad(self.by_class, ((0, 0), (0, 0), (0, new)))
+        self.last_seen = np.pad(self.last_seen, ((0, 0), (0, new)))
+        self.found.widen(classes)
 
-    def quality(self, classes: list[Name]) -> Quality:
-        named = classes[: min(self.by_class.shape[2], RECALL_CLASSES)]
-        table = np.empty((len(SPANS), len(FIGURES) + len(named)))
-        _figures(self.totals, self.by_class, table)
+    def quality(self, classes: list[Name], positive: PositiveClass | None) -> Quality:
+        scored, code = self.by_class.shape[2], positive.code if positive else NONE
+        named = classes[: min(scored, REPORTED_CLASSES)]
+        if len(named) <= code < scored:
+            named.append(classes[code])
+        table = np.empty((len(SPANS), len(FIGURES) + _PER_CLASS * len(named)))
+        _figures(self.totals, self.by_class, self.last_seen, code, table)
         if self.labelled_classes == 1:  # an F1 of 1.0 would hide that no other class is ever labelled
             table[:, FIGURES.index("macro_f1")] = np.nan
-        return Quality(table, named)
+        if positive is None:
+            return Quality(table, named, None)
+        lifetime, recent = map(average_precision, positive.counts)
+        is_recent = 0 <= code < scored and self.rows - self.last_seen[_ACTUAL, code] < FADING_ROWS
+        return Quality(table, named, [lifetime, recent if is_recent else math.nan])
 
 
 @compiled
@@ -128,18 +175,16 @@ def _count_labels(counts: Ints, codes: Ints, last: int) -> tuple[int, int]:
     return last, known
 
 
-def _fade(later_rows: Ints) -> Floats:
-    """Rows' weights in the recent figures. Unlike `np.power`, squaring gives the same bits on every CPU."""
-    weights, factor = np.ones(len(later_rows)), 1 - 1 / FADING_ROWS
-    for bit in range(int(later_rows.max(initial=0)).bit_length()):
-        weights[later_rows >> bit & 1 == 1] *= factor
-        factor *= factor
-    return weights
-
-
 @compiled
 def _add(
-    totals: Floats, by_class: Floats, records: Records, slots: Ints, labels: Ints
+    totals: Floats,
+    by_class: Floats,
+    last_seen: Floats,
+    found_rows: Floats,
+    found: Floats,
+    records: Records,
+    slots: Ints,
+    labels: Ints,
 ) -> tuple[Ints, int, int, int]:
     counts, predicted = np.zeros(by_class.shape[1:], np.int64), np.empty(len(slots), np.int64)
     rows, correct, majority, no_change, unpredicted, fade = 0, 0, 0, 0, 0, 1.0
@@ -162,6 +207,11 @@ def _add(
         for kind in range(3):
             for code in range(by_class.shape[2]):
                 by_class[span, kind, code] = by_class[span, kind, code] * kept + counts[kind, code]
+    for kind in (_ACTUAL, _CHOSEN):
+        for code in range(by_class.shape[2]):
+            if counts[kind, code]:
+                last_seen[kind, code] = totals[0, _ROWS]
+    add_events(found_rows, found, counts[_HITS], rows)
     return predicted, rows, correct, unpredicted
 
 
@@ -172,24 +222,44 @@ def _gain(accuracy: float, baseline: float) -> float:
 
 
 @compiled
-def _figures(totals: Floats, by_class: Floats, table: Floats) -> None:
-    classes = by_class.shape[2]
-    table.fill(np.nan)
+def _share_of_hits(
+    totals: Floats, by_class: Floats, last_seen: Floats, span: int, kind: int, code: int
+) -> float:
+    """A class's recall or its precision.
+
+    While a class is absent its hits and its rows fade alike, and their ratio would stay as it last was. So it
+    has no recent figure once FADING_ROWS rows have been scored without it.
+    """
+    is_stale = span == 1 and totals[0, _ROWS] - last_seen[kind, code] >= FADING_ROWS
+    rows = by_class[span, kind, code]
+    return np.nan if is_stale or rows < 0.25 else min(by_class[span, _HITS, code] / rows, 1.0)
+
+
+@compiled
+def _figures(totals: Floats, by_class: Floats, last_seen: Floats, positive: int, table: Floats) -> None:
     for span in range(2):
         rows, line = totals[span, _ROWS], table[span]
-        chance, f1, present = 0.0, 0.0, 0
-        for code in range(classes):
+        chance, f1, present, recalls, labelled = 0.0, 0.0, 0, 0.0, 0
+        for code in range(by_class.shape[2]):
             actual, chosen = by_class[span, _ACTUAL, code], by_class[span, _CHOSEN, code]
             chance += (actual / rows) * (chosen / rows)
             if actual + chosen >= 0.5:  # else the class has faded from the span
                 f1 += 2 * by_class[span, _HITS, code] / (actual + chosen)
                 present += 1
-            if actual >= 0.5 and len(FIGURES) + code < len(line):
-                line[len(FIGURES) + code] = by_class[span, _HITS, code] / actual
+            recall = _share_of_hits(totals, by_class, last_seen, span, _ACTUAL, code)
+            if recall == recall:
+                recalls, labelled = recalls + recall, labelled + 1
+            if code < REPORTED_CLASSES or code == positive:
+                precision = _share_of_hits(totals, by_class, last_seen, span, _CHOSEN, code)
+                place = len(FIGURES) + _PER_CLASS * min(code, REPORTED_CLASSES)
+                for column, figure in enumerate((recall, precision, actual, chosen)):
+                    line[place + column] = figure
         accuracy, majority = totals[span, _PREDICTED] / rows, totals[span, _MAJORITY] / rows
         no_change = totals[span, _NO_CHANGE] / rows
         kappas = _gain(accuracy, chance), _gain(accuracy, majority), _gain(accuracy, no_change)
-        for column, figure in enumerate((accuracy, majority, no_change, *kappas, f1 / np.float64(present))):
+        # The recall of the only class that is labelled would pass for a fine balanced accuracy.
+        means = f1 / np.float64(present), recalls / labelled if labelled > 1 else np.nan
+        for column, figure in enumerate((accuracy, majority, no_change, *kappas, *means)):
             line[column] = figure  # in the order of FIGURES
         for column in range(len(line)):
             line[column] = np.rint(line[column] * 1e6) / 1e6

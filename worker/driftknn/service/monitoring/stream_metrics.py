@@ -74,7 +74,7 @@ class _Snapshot:
         learner, score = stats.stream.learner, stats.scored
         quality, last_score, signals = None, list[Sample](), None
         if learner.scoreboard.rows:  # else it is new, or was reset since
-            quality = learner.scoreboard.quality(learner.classes.names)
+            quality = learner.quality()
             last_score = before.last_score if before else []
             if score:
                 last_score = [

@@ -34,17 +34,21 @@ def _first(old: State, arrays: ArrayReader) -> State:
 
 
 def _head(old: State, arrays: ArrayReader) -> State:
+    totals, by_class = arrays.array(old["totals"]), arrays.array(old["by_class"])
     return {
         "history": {name: old[name] for name in ("batches", "recent", "window")},
         "waiting": old["waiting"],
         "largest_batch": old["largest_batch"],
         "scoreboard": {
-            "totals": arrays.array(old["totals"]),
-            "by_class": arrays.array(old["by_class"]),
+            "totals": totals,
+            "by_class": by_class,
+            "last_seen": np.full((2, by_class.shape[2]), totals[0, -1]),
+            "found": {},
             "label_counts": arrays.integers(old["seen"]),
             "last_label": old["latest"],
             "leaks_future": old["leaked"],
         },
+        "forecast": None,
         "drift": {"state": arrays.array(old["drift"]), "basis": old["drift_basis"]},
         "predictors": {"auto": _auto(_each_array(old["auto"], arrays))} if old["auto"] else {},
     }
