@@ -159,6 +159,57 @@ tests:
       - {alertname: DriftknnOneClassLabelled, eval_time: 35m}
       - {alertname: DriftknnFewRowsLabelled, eval_time: 35m}
 
+  - name: two streams lose a class, which is the positive class of one of them
+    interval: 5m
+    input_series:
+      - {series: 'driftknn_class_pace_ratio{job="driftknn", stream="payments", class="fraud", event="found"}', values: 1 0.5x10 0x10}
+      - {series: 'driftknn_class_pace_ratio{job="driftknn", stream="payments", class="fraud", event="predicted"}', values: 1 0.5x10 0x10}
+      - {series: 'driftknn_class_pace_ratio{job="driftknn", stream="shop", class="winter", event="found"}', values: 1 0.5x10 0x10}
+      - {series: 'driftknn_class_pace_ratio{job="driftknn", stream="shop", class="winter", event="predicted"}', values: 1 0.5x10 0x10}
+      - {series: 'driftknn_positive_labelled{job="driftknn", stream="payments", class="fraud"}', values: 1x22}
+    alert_rule_test:
+      - {alertname: DriftknnClassNotFound, eval_time: 55m}
+      - alertname: DriftknnClassNotFound
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: {job: driftknn, stream: payments, class: fraud, severity: warning}
+            exp_annotations:
+              summary: payments finds the class fraud under a quarter as often as usual.
+              runbook_url: docs/monitoring.md#driftknnclassnotfound
+          - exp_labels: {job: driftknn, stream: shop, class: winter, severity: warning}
+            exp_annotations:
+              summary: shop finds the class winter under a quarter as often as usual.
+              runbook_url: docs/monitoring.md#driftknnclassnotfound
+      - {alertname: DriftknnClassNotPredicted, eval_time: 55m}
+      - alertname: DriftknnClassNotPredicted
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: {job: driftknn, stream: payments, class: fraud, severity: warning}
+            exp_annotations:
+              summary: payments predicts the class fraud under a quarter as often as usual.
+              runbook_url: docs/monitoring.md#driftknnclassnotpredicted
+          - exp_labels: {job: driftknn, stream: shop, class: winter, severity: warning}
+            exp_annotations:
+              summary: shop predicts the class winter under a quarter as often as usual.
+              runbook_url: docs/monitoring.md#driftknnclassnotpredicted
+
+  - name: the positive class is misspelt, and another has had only one class so far
+    interval: 1m
+    input_series:
+      - {series: 'driftknn_positive_labelled{job="driftknn", stream="payments", class="frad"}', values: 0x30}
+      - {series: 'driftknn_labelled_classes{job="driftknn", stream="payments"}', values: 2x30}
+      - {series: 'driftknn_positive_labelled{job="driftknn", stream="new", class="fraud"}', values: 0x30}
+      - {series: 'driftknn_labelled_classes{job="driftknn", stream="new"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: DriftknnPositiveUnknown, eval_time: 10m}
+      - alertname: DriftknnPositiveUnknown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: driftknn, stream: payments, class: frad, severity: warning}
+            exp_annotations:
+              summary: No label of payments has been its positive class, frad.
+              runbook_url: docs/monitoring.md#driftknnpositiveunknown
+
   - name: a producer starts its batch ids again
     interval: 1m
     input_series:

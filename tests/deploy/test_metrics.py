@@ -87,6 +87,36 @@ def test_quality_gauges_equal_the_score_record_and_evaluate():
         assert rig.by("baseline", "kappa", span=span) == kappas
         recalls = {str(each["label"]): each["recall"] for each in figures["recall"]}
         assert rig.by("class", "class_recall_ratio", span=span) == recalls
+        precisions = {str(each["label"]): each["precision"] for each in figures["precision"]}
+        assert rig.by("class", "class_precision_ratio", span=span) == precisions
+        assert rig.by("span", "balanced_accuracy_ratio")[span] == figures["balanced_accuracy"]
+        for kind in ("labelled", "predicted"):
+            rows = {str(each["label"]): each[kind] for each in figures["support"]}
+            assert rig.by("class", f"class_{kind}_rows", span=span) == rows
+
+
+def test_the_mix_of_predictions_and_the_expected_accuracy_need_no_labels():
+    rig = Rig()
+    rig.send("configure", settings={"k": 1})
+    rig.send("batch", batch=0, features=[[1], [9]], labels=["a", "b"])
+    rig.send("batch", batch=1, features=[[1], [1], [1], [9]])
+    (record,) = rig.commit()[TOPICS.predictions]
+
+    assert rig.by("class", "class_prediction_ratio", span="recent") == {"a": 0.75, "b": 0.25}
+    assert rig.by("stream", "expected_accuracy_ratio") == {"s": record["expected_accuracy"]}
+
+
+def test_a_misspelt_positive_class_is_logged_once_and_shown(caplog):
+    rig = Rig()
+    rig.send("configure", settings={"positive": "frad"})
+    for _ in range(2):
+        rig.teach(labels=["ok", "fraud"])
+        rig.commit()
+    assert rig.by("class", "positive_labelled") == {"frad": 0}
+    assert caplog.text.count("is it 'fraud'?") == 1
+    rig.send("configure", settings={"positive": "FRAUD"})
+    rig.commit()
+    assert rig.by("class", "positive_labelled") == {"fraud": 1}
 
 
 @pytest.mark.parametrize(("name", "jumps"), [("sea", []), ("sea-f1", [10, 20, 30])])

@@ -47,13 +47,13 @@ def image(tmp_path_factory):
 
 
 def replay_own_file(container, path):
-    """The line of docs/deploy.md, on 20 batches. Half-way, the range of `load` grows tenfold."""
+    """The line of docs/deploy.md, with a positive class. Half-way, the range of `load` grows tenfold."""
     line = re.search(r"docker compose exec -T replay (.*) <", (ROOT / "docs/deploy.md").read_text())
     draw = random.Random(0).random
     rows = [(draw(), draw(), 1 if row < 10_000 else 10) for row in range(20_000)]
     path.write_text("heat,load,state\n" + "".join(f"{a},{b * scale},{a > b}\n" for a, b, scale in rows))
     with path.open() as file:
-        done = container.exec(*shlex.split(line[1]), stdin=file)
+        done = container.exec(*shlex.split(line[1]), "--positive=true", stdin=file)
     assert done.returncode == 0, done.stderr
 
 

@@ -30,6 +30,44 @@ groups:
           summary: 'A baseline beats the model on {{ $labels.stream }} by {{ printf "%.2f" $value }}.'
           runbook_url: docs/monitoring.md#driftknnworsethanbaseline
 
+      - alert: DriftknnClassNotFound
+        # The worker takes the pace over enough rows for the class's frequency, so one limit suits every class.
+        # A class that has been gone for a week is taken to have ended, unless it is the positive class.
+        expr: |
+          max by (job, stream, class) (driftknn_class_pace_ratio{job="driftknn", event="found"}) < 0.25
+          unless (
+            max by (job, stream, class) (driftknn_class_pace_ratio{job="driftknn", event="found"} offset 7d) < 0.01
+            unless max by (job, stream, class) (driftknn_positive_labelled{job="driftknn"})
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.stream }} finds the class {{ $labels.class }} under a quarter as often as usual.'
+          runbook_url: docs/monitoring.md#driftknnclassnotfound
+
+      - alert: DriftknnClassNotPredicted
+        expr: |
+          max by (job, stream, class) (driftknn_class_pace_ratio{job="driftknn", event="predicted"}) < 0.25
+          unless (
+            max by (job, stream, class) (driftknn_class_pace_ratio{job="driftknn", event="predicted"} offset 7d) < 0.01
+            unless max by (job, stream, class) (driftknn_positive_labelled{job="driftknn"})
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.stream }} predicts the class {{ $labels.class }} under a quarter as often as usual.'
+          runbook_url: docs/monitoring.md#driftknnclassnotpredicted
+
+      - alert: DriftknnPositiveUnknown
+        expr: |
+          max by (job, stream, class) (driftknn_positive_labelled{job="driftknn"}) == 0
+          and on (job, stream) max by (job, stream) (driftknn_labelled_classes{job="driftknn"}) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: 'No label of {{ $labels.stream }} has been its positive class, {{ $labels.class }}.'
+          runbook_url: docs/monitoring.md#driftknnpositiveunknown
+
       - alert: DriftknnRangeDrift
         # Each signal is held against the stream's usual peak, once that rests on 15 minutes.
         # The second finds one column among hundreds.

@@ -13,7 +13,7 @@ from driftknn.core.quality.fading import FADING_ROWS, fade, weights_of
 from driftknn.core.quality.levels import LEVELS, level_of, restore_counts, save_counts
 from driftknn.core.types import NONE, Floats, Ints, Name, State
 
-_NAMED_CLASSES = 10
+_NAMED_CLASSES, _COMPARED_CLASSES = 10, 100
 
 
 def find_class(wanted: Name, names: list[Name]) -> int:
@@ -33,7 +33,7 @@ def _plain(name: Name) -> str:
 
 def not_among(wanted: Name, names: list[Name]) -> str:
     """Says that `wanted` has not been a label, and what has."""
-    by_text = {_plain(name): name for name in names}
+    by_text = {_plain(name): name for name in names[:_COMPARED_CLASSES]}
     hints = difflib.get_close_matches(_plain(wanted), by_text, 1)
     listed = ", ".join(f"{name!r:.40}" for name in names[:_NAMED_CLASSES])
     listed += f" and {len(names) - _NAMED_CLASSES:,} more" * (len(names) > _NAMED_CLASSES)

@@ -15,6 +15,7 @@ class StreamStats:
     counts: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
     drifts: list[Drift] = field(default_factory=list)
     """One for every batch predicted, since a jump may show in a single batch."""
+    expected_accuracy: float | None = None
     scored: Scored | None = None
 
     def add(self, results: list[Result]) -> None:
@@ -22,6 +23,7 @@ class StreamStats:
         for result in results:
             if isinstance(result, Predicted):
                 self.drifts.append(result.drift)
+                self.expected_accuracy = result.expected_accuracy
                 self.counts["rows_predicted"] += len(result.predictions)
             elif isinstance(result, Scored) and result.previous_labels is None:
                 self.scored = result

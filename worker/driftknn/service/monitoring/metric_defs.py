@@ -3,7 +3,7 @@
 To add one, declare it here, and give it a value in one place:
 
 - a stream's counter: `StreamStats.add` (commit_stats.py), or `Learner.counts` in the core
-- a stream's gauge: `_Snapshot.take` (stream_metrics.py)
+- a stream's gauge: `_Snapshot.take` (stream_metrics.py), or `QualitySnapshot` (quality_metrics.py)
 - a worker's counter: `pending.stats.count(name)` to count at the commit, or `Metrics.count(name)` at once
 - a worker's gauge: `StreamStore.gauges`
 - a source's counter or gauge: `SourceMetrics.count` or `SourceMetrics.update` (source_metrics.py)
@@ -19,6 +19,9 @@ class Metric(NamedTuple):
     values: tuple[str, ...] = ()
     """For a stream's counter with a label: its values. Each is counted under the name `NAME_VALUE`."""
 
+
+Sample = tuple[str, tuple[str, ...], float | None]
+"""A stream's metric by name, its labels after `stream`, and its value if it has one."""
 
 _KNN_LABELS = ("distance", "p", "normalization", "scaler", "k", "window", "training", "spread")
 MODEL_LABELS = (*_KNN_LABELS, "auto", "leaks_future")
@@ -51,7 +54,30 @@ STREAM_METRICS = {
         ("baseline", "span"),
     ),
     "macro_f1_ratio": Metric("gauge", "Mean F1 over the classes.", ("span",)),
-    "class_recall_ratio": Metric("gauge", "Recall of each of the first 20 classes.", ("class", "span")),
+    "balanced_accuracy_ratio": Metric("gauge", "Mean recall over the classes.", ("span",)),
+    "average_precision_ratio": Metric(
+        "gauge", "How well the positive class's probability ranks rows.", ("span",)
+    ),
+    "expected_accuracy_ratio": Metric(
+        "gauge", "The accuracy to expect of the last batch, before its labels."
+    ),
+    "class_recall_ratio": Metric("gauge", "Share of a class's rows that were found.", ("class", "span")),
+    "class_precision_ratio": Metric(
+        "gauge", "Share of a class's predictions that were right.", ("class", "span")
+    ),
+    "class_labelled_rows": Metric(
+        "gauge", "Scored rows with this label: those behind its recall.", ("class", "span")
+    ),
+    "class_predicted_rows": Metric(
+        "gauge", "Scored rows with this prediction: those behind its precision.", ("class", "span")
+    ),
+    "class_prediction_ratio": Metric(
+        "gauge", "A class's share of the predictions, labelled or not.", ("class", "span")
+    ),
+    "class_pace_ratio": Metric(
+        "gauge", "How often a class is predicted, or found, over its usual rate.", ("class", "event")
+    ),
+    "positive_labelled": Metric("gauge", "1 once the positive class has been a label, else 0.", ("class",)),
     "label_delay_batches": Metric("gauge", "Batches by which the last labels trailed their rows."),
     "label_delay_seconds": Metric("gauge", "Time by which the last labels trailed their rows."),
     "rows_waiting": Metric("gauge", "Rows that wait for labels."),

@@ -12,10 +12,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from driftknn.core.quality.drift import Drift
-from driftknn.core.quality.scoring import Quality
 from driftknn.core.stream import Stream
 from driftknn.service.monitoring.commit_stats import StreamStats
-from driftknn.service.monitoring.metric_defs import MODEL_LABELS, STREAM_METRICS
+from driftknn.service.monitoring.metric_defs import MODEL_LABELS, STREAM_METRICS, Sample
+from driftknn.service.monitoring.quality_metrics import QualitySnapshot
 
 log = logging.getLogger("driftknn.worker")
 
@@ -23,12 +23,6 @@ OTHER = "_other"
 """The label under which all streams beyond --max-metric-streams are counted."""
 PEAK_SECONDS = 60
 """A range jump lasts one batch, which a scrape would miss. Its peak is held for one or two such periods."""
-
-_BASELINES = ("majority", "no_change")
-_KAPPAS = {"chance": "kappa", "majority": "kappa_m", "no_change": "kappa_t"}
-
-Sample = tuple[str, tuple[str, ...], float | None]
-"""A metric's name, its labels after `stream`, and its value if it has one."""
 
 
 def _peak(drifts: Sequence[Drift]) -> Drift:
@@ -66,15 +60,17 @@ class _Snapshot:
     model: Mapping[str, Any]
     gauges: list[Sample]
     last_score: list[Sample]
-    quality: Quality | None
+    quality: QualitySnapshot
     signals: _Signals | None
+    expected_accuracy: float | None
+    doubt: str | None
+    """That the positive class is none of the stream's classes."""
 
     @classmethod
     def take(cls, stats: StreamStats, before: "_Snapshot | None", period: int) -> "_Snapshot":
         learner, score = stats.stream.learner, stats.scored
-        quality, last_score, signals = None, list[Sample](), None
+        last_score, signals, expected = list[Sample](), None, None
         if learner.scoreboard.rows:  # else it is new, or was reset since
-            quality = learner.quality()
             last_score = before.last_score if before else []
             if score:
                 last_score = [
@@ -83,8 +79,9 @@ class _Snapshot:
                     ("label_delay_seconds", (), score.delay_seconds),
                 ]
         if window := len(learner.history.window):
-            signals = before.signals if before else None
+            signals, expected = (before.signals, before.expected_accuracy) if before else (None, None)
             if stats.drifts:
+                expected = stats.expected_accuracy
                 signals = (signals or _Signals(stats.drifts[0], {})).after(stats.drifts, period)
         gauges: list[Sample] = [
             ("leaks_future", (), learner.scoreboard.leaks_future or learner.config.settings.leaks_future),
@@ -94,8 +91,10 @@ class _Snapshot:
             ("labelled_classes", (), learner.scoreboard.labelled_classes),
             ("label_timeout_seconds", (), learner.config.timeout or None),
             ("window_rows", (), window),
+            ("expected_accuracy_ratio", (), expected),
         ]
-        return cls(learner.config.predictor.describe(), gauges, last_score, quality, signals)
+        model, quality = learner.config.predictor.describe(), QualitySnapshot(learner)
+        return cls(model, gauges, last_score, quality, signals, expected, learner.doubt_about_positive())
 
     def samples(self, period: int) -> Iterator[Sample]:
         yield "model_info", tuple(str(self.model.get(label, "")).lower() for label in MODEL_LABELS), 1
@@ -104,15 +103,7 @@ class _Snapshot:
             yield "auto_weight_ratio", (leader["name"],), leader["weight"]
         if self.signals:
             yield from self.signals.samples(period)
-        spans: Mapping[str, Mapping[str, Any]] = self.quality.describe() if self.quality else {}
-        for span, figures in spans.items():
-            yield "accuracy_ratio", (span,), figures["accuracy"]
-            yield "macro_f1_ratio", (span,), figures["macro_f1"]
-            yield from (("baseline_accuracy_ratio", (name, span), figures[name]) for name in _BASELINES)
-            yield from (("kappa", (name, span), figures[figure]) for name, figure in _KAPPAS.items())
-            # Keyed by text, since the classes 1 and "1" would otherwise give the same series twice.
-            recalls = {str(each["label"]): each["recall"] for each in figures["recall"]}
-            yield from (("class_recall_ratio", (label, span), recall) for label, recall in recalls.items())
+        yield from self.quality.samples()
 
 
 class StreamMetrics(Collector):
@@ -139,7 +130,9 @@ class StreamMetrics(Collector):
             before = self._gauges.pop(name, None)
             if not stats.stream.is_blank:
                 try:
-                    self._gauges[name] = _Snapshot.take(stats, before, self._period())
+                    self._gauges[name] = now = _Snapshot.take(stats, before, self._period())
+                    if now.doubt and not (before and before.doubt):
+                        log.warning("stream %r: so far, %s", name, now.doubt)
                 except Exception:  # the state is committed, so raising would crash every worker in turn
                     log.exception("the metrics of the stream %r could not be worked out", name)
 
