@@ -1,5 +1,6 @@
 """The entry point. A command's module is imported only when needed, so that `--help` is fast."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -52,6 +53,8 @@ def main() -> None:
     """Run the command. The exit code is 2 for a user's mistake, and 1 for a failure of Kafka."""
     # Nothing here calls BLAS, whose idle threads would only cost start-up time and memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a class may have letters that the output's encoding lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         cli(prog_name="driftknn")
     except (InputError, DeliveryError, OSError) as error:

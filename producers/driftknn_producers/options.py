@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-Format = Literal["csv", "tsv", "arff", "libsvm", "parquet", "jsonl"]
+Format = Literal["csv", "tsv", "arff", "libsvm", "parquet", "jsonl", "excel", "avro"]
 
 
 class SourceOptions(BaseModel):
@@ -29,6 +29,9 @@ class SourceOptions(BaseModel):
         default=None, description="The file's format (default: detected from its name and content)."
     )
     member: str | None = Field(default=None, description="The file to read from a zip that holds several.")
+    sheet: str | None = Field(
+        default=None, description="The sheet to read from a workbook (default: the largest)."
+    )
     charset: str = Field(default="utf-8", description="The file's text encoding, such as cp1252 or utf-16.")
     delimiter: str | None = Field(
         default=None, description="What separates cells: one character, tab or space (default: detected)."

@@ -49,9 +49,10 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(map(quoted, names))
 
 
-def flag(name: str, value: str) -> str:
-    """An option as it can be pasted into a shell."""
-    text = shlex.quote(value) if value.isprintable() and len(value) <= 60 else quoted(value)
+def flag(name: str, *values: str) -> str:
+    """An option as it can be pasted into a shell. Several values make a comma list."""
+    value = ",".join(values)
+    text = shlex.quote(value) if value.isprintable() and max(map(len, values)) <= 60 else quoted(value)
     return f"--{name}{'=' if value.startswith('-') else ' '}{text}"
 
 

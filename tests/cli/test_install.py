@@ -12,6 +12,7 @@ import pyarrow.parquet
 import pytest
 
 from driftknn_cli.main import COMMANDS
+from tests.sources.test_excel_and_avro import TABLE, avro, workbook
 from tests.support.lower_bounds import lower_bounds
 from tests.support.processes import clean_environment
 
@@ -51,6 +52,9 @@ def check_the_command(driftknn, folder):
     pyarrow.parquet.write_table(pa.table({"x": x.tolist(), "class": x[:, 0] > 0.5}), folder / "rows.parquet")
     run(driftknn, "evaluate", "rows.parquet", "--report", "report.html", cwd=folder)
     assert "<html" in (folder / "report.html").read_text()
+    for content in (workbook(orders=TABLE), avro("snappy")):
+        (folder / "orders").write_bytes(content)
+        assert json.loads(run(driftknn, "evaluate", "orders", "--json", cwd=folder))["target"] == "status"
 
 
 def test_a_git_url_and_a_wheel_install_the_same_files_which_run_on_the_lower_bounds(require, tmp_path):

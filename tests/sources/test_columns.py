@@ -76,10 +76,10 @@ def test_a_column_in_the_other_notation_is_no_category(refusal):
         *("20200101 00:00", "01.01.", "1/3 9:30", "20200101_0930"),
     ],
 )
-def test_a_date_is_no_category_unless_asked(read, refusal, date):
+def test_a_date_is_left_out_unless_asked(read, date):
     text = table(when=[date] * 60, x=X, y=Y)
-    assert "column 'when' holds dates or times" in refusal(text)
-    assert read(text, drop=("when",)).features == {"x": X}
+    assert read(text).features == {"x": X}
+    assert read(text).notes.startswith("Left out: 'when' (dates or times).")
     assert read(text, categorical=("when",)).features["when"] == [date] * 60
 
 
@@ -88,13 +88,82 @@ def test_what_only_resembles_a_date(read, cell):
     assert read(table(x=[cell] * 60, y=Y)).features["x"] == [cell] * 60
 
 
-def test_an_id_and_a_date_are_reported_together(read, refusal):
-    text = table(order=[f"A{index}" for index in range(60)], day=["2024-03-01"] * 60, x=X, y=Y)
-    message = refusal(text)
-    assert "60 different values in 60 rows" in message
-    assert "--drop order" in message
-    assert "--drop day" in message
-    assert read(text, drop=("order", "day")).features == {"x": X}
+LEFT_OUT = {
+    "order": ([f"A{row}" for row in range(60)], "an id"),
+    "customer": ([f"{1037 + 37 * row}-QRST{chr(65 + row % 26)}" for row in range(60)], "an id"),
+    "invoice": ([f"{'C' * (row % 5 < 2)}{536365 + row}" for row in range(60)], "an id"),
+    "zip": ([f"'{10000 + row}" if row % 2 else f"{10000 + row}-0012" for row in range(60)], "an id"),
+    "order_id": ([*range(59), "59b"], "an id"),
+    "address": ([f"{row} {chr(65 + row % 26)} Road" for row in range(60)], "an id"),
+    "mail": ([f"user.{row}@example.org" for row in range(60)], "an id"),
+    "remark, if any": ([f"called {row % 40} times, no answer" for row in range(60)], "free text"),
+    "closed": (["-"] * 50 + [f"2024-03-{day}" for day in range(10, 20)], "dates or times"),
+}
+
+
+@pytest.mark.usefixtures("any_blocks")
+@pytest.mark.parametrize("name", LEFT_OUT)
+def test_what_is_left_out(read, name):
+    cells, reason = LEFT_OUT[name]
+    found = read(table(**{name: cells}, x=X, y=Y))
+    assert found.features == {"x": X}
+    assert f"Left out: {name!r} ({reason})." in found.notes
+
+
+def test_one_note_names_all_that_is_left_out_and_the_flag_that_keeps_it(read):
+    columns = {name: list(map(str, cells)) for name, (cells, _) in LEFT_OUT.items()}
+    text = table(**columns, x=X, y=Y)
+    (note,) = read(text).notes.splitlines()
+    assert all(repr(name) in note for name in columns)
+    kept = note.partition("--categorical ")[2].split(",")
+    assert read(text, categorical=kept).features == {**columns, "x": X}
+
+
+def test_a_file_with_nothing_left_says_what_went(refusal):
+    message = refusal(table(order=LEFT_OUT["order"][0], y=Y))
+    assert "no feature beside the target, column 'y'. Left out: 'order'" in message
+
+
+@pytest.mark.parametrize("form", ["DOT{}", "{}B"])
+def test_codes_that_repeat_are_a_category_though_most_are_numbers(read, form):
+    cells = [(form if row % 90 < 30 else "{}").format(7100 + row % 90) for row in range(600)]
+    assert read(table(item=cells, y=Y * 10)).features == {"item": cells}
+
+
+@pytest.mark.usefixtures("any_blocks")
+@pytest.mark.parametrize("stray", ["about {}", "{}.3.2024"])
+def test_many_different_words_among_amounts_are_no_id(refusal, stray):
+    cells = [stray.format(row % 28 + 1) if row % 5 > 2 else row for row in range(60)]
+    assert "is not a number, though the column holds numbers" in refusal(table(x=cells, z=X, y=Y))
+
+
+@pytest.mark.usefixtures("any_blocks")
+def test_every_fault_is_reported_in_one_go(refusal):
+    text = table(a=["tbd", *X[:58], "-"], b=[*X[:59], "inf"], fee=[f"USD {n}.5" for n in range(60)], y=Y)
+    faults = refusal(text.replace("\n0;", "\ncut;off\n0;", 1)).splitlines()
+    assert len(faults) == 4
+    for words in (
+        "the row ends after 2",
+        "--missing tbd,-",
+        "'inf' is infinite",
+        "'fee' holds numbers that carry",
+    ):
+        assert sum(words in fault for fault in faults) == 1
+
+
+def test_the_faults_of_a_hopeless_file_are_cut_short(refusal):
+    message = refusal(table(x=X * 9, z=X * 9, y=Y * 9) + "1;2\n" * 300)
+    assert message.count("the row ends") == 10
+    assert message.endswith("there may be more faults.")
+
+
+def test_the_other_likely_targets_are_named_unless_the_target_is_sure(read):
+    columns = {"amount": [row / 8 for row in range(60)], "day": X, "fraud": Y}
+    note = "The target is 'plan', the last column. Other likely columns: 'fraud', 'day'."
+    assert read(table(**columns, plan=Y)).notes.splitlines()[0] == f"{note} To choose, give --target fraud."
+    assert "give --target Class" in read(table(**columns, Class=X, plan=Y)).notes
+    assert "likely" not in read(table(**columns, plan=Y), target="plan").notes
+    assert "likely" not in read(table(**columns, label=Y)).notes
 
 
 @pytest.mark.parametrize(
@@ -106,9 +175,7 @@ def test_an_id_and_a_date_are_reported_together(read, refusal):
         ({"gap": [""] * 60}, "'gap' is empty"),
         ({"weight": [f"{value} kg" for value in X]}, "carry units"),
         ({"city": ["Oslo", "OSLO"] * 30}, "'Oslo', 'OSLO' look alike"),
-        ({"ref": [f"{chr(65 + row // 4)}x" for row in range(60)]}, "come in runs and do not return"),
-        ({"fee": [f"USD {row % 25}" for row in range(60)]}, "carry units or other text"),
-        ({"Class": Y}, "give --target Class"),
+        ({"fee": [f"USD {row % 25}" for row in range(60)]}, "Used as categories: 'fee' (25 values)"),
     ],
 )
 def test_a_doubtful_column_is_used_with_a_note(read, columns, note):
@@ -124,7 +191,7 @@ def test_a_doubtful_column_is_used_with_a_note(read, columns, note):
         (["1", "+1", "1.0", "-2"], [1, 1, 1, -2], ""),
         (["1,0", "2,0"], [1, 2], ""),
         (["9007199254740993", "0"], [9007199254740993, 0], ""),
-        (["1", "2", "other"], ["1", "2", "other"], "not 'other' at line 4"),
+        (["1", "2", "other"], ["1", "2", "other"], "but not 'other'"),
         (["1", "1.5"], ["1", "1.5"], "Each is a class"),
         (["1", "", "?", "2"], [1, None, None, 2], "40 rows have no label (first at line 3)"),
         (["none", "soft"], ["none", "soft"], ""),
@@ -240,8 +307,7 @@ def test_amounts_in_an_unknown_form_are_no_category_unless_asked(read, refusal, 
     ("cells", "noted"),
     [
         (["1.535"] * 59 + ["432"], True),
-        (["1.535", "2.851"] * 30, False),
-        (["1.535", "0"] * 30, False),
+        (["1.535", "2.851"] * 30, True),
         (["1.535"] + ["432"] * 58 + ["2.5"], False),
         (["1.535", "432", "0.125"] * 20, False),
     ],

@@ -54,6 +54,9 @@ FORMS = {
     "trailing commas on some rows": CLEAN.replace("UP\n", "UP,\n"),
     "trailing comma on the header": f"{HEADER},\n{BODY}",
     "joined files": CLEAN.replace("4,35000", f"\ufeff{HEADER}\n4,35000").replace("-2.25", f"{HEADER}\n-2.25"),
+    "lines that end in a semicolon": CLEAN.replace("\n", ";\n"),
+    "lines that end in semicolons": "Sales;;\n" + CLEAN.replace("\n", ";;\n"),
+    "semicolons, also at the end": EUROPEAN.replace("\n", ";\n"),
     "row index": "".join(f"{index or ''},{row}\n" for index, row in enumerate([HEADER, *ROWS])),
     "R's write.table": '"temp" "load" "city" "class"\n'
     + "".join(f'"r{n}" {row.replace(",,", ",NA,").replace(",", " ")}\n' for n, row in enumerate(ROWS)),
@@ -141,9 +144,9 @@ def test_other_encodings_are_named_and_not_guessed(read, refusal):
         ('1,2,"Oslo,UP', "line 25, column 'city': a quote is opened and not closed"),
         ('1,2,"Oslo,UP\n1,2,"Oslo,UP', "line 25, column 'city': a quote is opened and not closed"),
         ("Source: our shop", "If the line is a footer"),
-        ("Source: our shop,,,", "stands alone. If the line is a footer or a total, remove it."),
+        ("Source: our shop,,,", "If the line is a footer or a second header, remove it."),
         ("load,temp,city,class", "line 25 is a second header"),
-        ("Load,Temp,town,class", "line 25 is a second header"),
+        ("Load,Temp,town,class", "or a second header"),
         ("1,lots,Oslo,UP", "line 25, column 'load': 'lots' is not a number"),
         ("-inf,2,Oslo,UP", "line 25, column 'temp': '-inf' is infinite"),
         ("1e999,2,Oslo,UP", "line 25, column 'temp': '1e999' is infinite"),
@@ -219,6 +222,18 @@ def test_a_title_as_wide_as_the_table(read, refusal):
 
 def test_a_delimiter_that_splits_nothing(refusal):
     assert "--delimiter ';' does not split its lines" in refusal(CLEAN, delimiter=";")
+
+
+@pytest.mark.parametrize("name", ["order", "#"])
+def test_order_numbers_are_no_comments(read, name):
+    text = f"{name},{HEADER}\n" + "".join(f"#{1001 + n},{row}\n" for n, row in enumerate(ROWS))
+    table = read(text)
+    assert (table.features, table.labels) == (FEATURES, LABELS)
+
+
+def test_semicolons_at_the_end_may_be_empty_cells(read):
+    text = "y;x;note;\n" + "a;1,5;;\nb;2,5;ok;\n" * 9
+    assert read(text, target="y").features == {"x": [1.5, 2.5] * 9, "note": [None, "ok"] * 9}
 
 
 def test_an_unnamed_column_of_amounts_is_no_index(read):

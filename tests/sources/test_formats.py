@@ -24,6 +24,8 @@ ARFF_FORMS = {
     "Windows": "\ufeff" + (ARFF_HEADER + ARFF_ROWS).replace("\n", "\r\n"),
     "sparse": ARFF_HEADER + "{0 1.5}\n{ 1 'rain', 2 no }\n{0 ?,2 no} % unknown\n",
     "tabs": ARFF_HEADER + ARFF_ROWS.replace(",", "\t"),
+    "spaces": (ARFF_HEADER + ARFF_ROWS).replace(",", " "),
+    "spaces, commas and quotes": ARFF_HEADER + "1.5 'sun',yes\n0  rain no % dry\n'?','sun','no'\n",
     "by hand": """% It's the weather
 @RELATION 'the weather'
 
@@ -62,22 +64,35 @@ class TestArff:
         assert "--categorical names them: 'day'" in table.notes
         assert read(text, "t.arff", categorical=("day",)).features == {"day": ["1", "3"]}
 
-    def test_a_date(self, read, refusal):
+    def test_a_date(self, read):
         text = '@attribute at date "yyyy"\n@attribute x real\n@attribute c {a}\n@data\n2024,1,a\n'
-        assert "--drop at" in refusal(text, "t.arff")
-        assert read(text, "t.arff", drop=("at",)).features == {"x": [1]}
+        assert read(text, "t.arff").features == {"x": [1]}
+        assert read(text, "t.arff", categorical=("at",)).features == {"at": ["2024"], "x": [1]}
+
+    def test_a_declared_question_mark_is_a_value_only_in_quotes(self, read):
+        text = "@attribute a {'?',b}\n@attribute c {'?','ok'}\n@data\n'?','?'\n?,ok\nb,?\n{1 ok}\n"
+        table = read(text, "t.arff")
+        assert (table.features, table.labels) == ({"a": ["?", None, "b", "?"]}, ["?", "ok", None, "ok"])
+
+    def test_unquoted_spaces_and_empty_cells(self, read):
+        text = (
+            '@attribute a {New York, Oslo}\n@attribute x real\n@attribute c {p}\n@data\nNew York,,"p"\n,1,p\n'
+        )
+        assert read(text, "t.arff").features == {"a": ["New York", None], "x": [None, 1]}
 
     @pytest.mark.parametrize(
         ("row", "message"),
         [
             ("1,sun", "line 10, column 'class': the row ends"),
-            ("1,sun,no,{2}", "line 10, column 4"),
-            ("1,'sun,no", "line 10, column 'sky': a quote is not closed"),
+            ("1,sun,no,{2}", "line 10 ends with a weight in braces. Row weights are not supported"),
+            ("{0 1}, {0.5}", "Row weights are not supported"),
+            ("1,sun,no,2", "line 10, column 4"),
+            ("1,'sun,no", "line 10: a quote is not closed"),
             ("1,fog,no", "line 10, column 'sky': 'fog' is not one of the values"),
             ("warm,sun,no", "line 10, column 'temp': 'warm' is not a number"),
             ("{3 1}", "line 10: the sparse index 3 is past"),
             ("{0 1, 0 2}", "line 10: the sparse index 0 is given twice"),
-            ("{0 1, 2", "line 10, character 6"),
+            ("{0 1, 2", "line 10: a sparse row is"),
         ],
     )
     def test_a_broken_row(self, read, refusal, row, message):
@@ -138,7 +153,7 @@ class TestLibsvm:
 class TestJsonLines:
     def test_keys_that_are_nested_absent_or_late(self, read):
         text = (
-            '{"at": {"x": 1}, "v": [1, 2.5], "on": true}\n\n'
+            '{"at": {"x": 1}, "v": [1, 2.5], "on": true, "y": null}\n\n'
             + '{"at": {"x": "2"}, "v": [NaN, null], "on": false, "y": 7}\n' * 20
             + '{"late": "red", "y": 8}\n'
         )
@@ -176,6 +191,10 @@ class TestJsonLines:
     )
     def test_a_broken_row(self, refusal, row, message):
         assert message in refusal('{"x": 1, "y": 0}\n' * 20 + row, "t.jsonl")
+
+
+def test_the_first_json_row_may_lack_its_label(read):
+    assert read('{"x": 1}\n{"x": 2, "y": 7}\n', "t.jsonl").labels == [None, 7]
 
 
 def parquet(**columns):
@@ -221,7 +240,6 @@ class TestParquet:
     @pytest.mark.parametrize(
         ("cells", "message"),
         [
-            ([datetime.datetime(2024, 1, 1, tzinfo=datetime.UTC)] * 2, "column 'odd' holds dates"),
             ([b"\xff", b"\xfe"], "neither numbers nor text"),
             ([1, float("inf")], "row 2, column 'odd': 'inf' is infinite"),
         ],
@@ -230,6 +248,12 @@ class TestParquet:
         content = parquet(odd=cells, x=[1, 2], y=[0, 1])
         assert message in refusal(content, "t.parquet")
         assert read(content, "t.parquet", drop=("odd",), limit=1).features == {"x": [1]}
+
+    def test_dates_are_left_out(self, read):
+        at = datetime.datetime(2024, 1, 1, tzinfo=datetime.UTC)
+        content = parquet(at=[at] * 3, day=[at.date()] * 3, x=[1, 2, 3], y=[0, 1, 0])
+        assert read(content, "t.parquet").features == {"x": [1, 2, 3]}
+        assert read(content, "t.parquet", limit=2).features == {"x": [1, 2]}
 
     def test_a_damaged_file(self, refusal):
         assert "cannot be read" in refusal(parquet(x=[1], y=[0])[:-9], "t.parquet")

@@ -89,10 +89,10 @@ def test_a_zip_of_several_files(read, refusal):
         (gzip.compress(TEXT * 9999)[:-20], "cannot be read"),
         (PACKED["gzip in a zip"][:-20], "cannot be read"),
         (zipped({}), "no data file"),
-        (zipped({"[Content_Types].xml": "", "xl/workbook.xml": ""}), "Save the sheet as CSV"),
+        (zipped({"[Content_Types].xml": "", "xl/workbook.xml": ""}), "cannot be read"),
         (bytes(range(256)), "holds a NUL"),
     ],
-    ids=["cut gzip", "cut zip", "empty zip", "xlsx", "binary"],
+    ids=["cut gzip", "cut zip", "empty zip", "no workbook", "binary"],
 )
 def test_what_cannot_be_unpacked(refusal, content, message):
     assert message in refusal(content)

@@ -171,6 +171,12 @@ def test_a_packed_pipe_gives_what_the_file_gives(driftknn, tmp_path):
     assert load(tmp_path / "p.csv") == load(tmp_path / "q.csv")
 
 
+def test_a_class_that_the_output_cannot_encode_is_escaped(tmp_path):
+    save(tmp_path / "a.csv", "xy", [[1, "温"], [2, "b"]])
+    done = run_driftknn("evaluate", tmp_path / "a.csv", env={"PYTHONIOENCODING": "cp1252"})
+    assert done.stdout.startswith("Target 'y', with 2 classes: '\\u6e29', 'b'")
+
+
 @pytest.mark.parametrize("command", ["evaluate", "reproduce"])
 def test_help_loads_neither_numba_nor_matplotlib(command):
     done = run_driftknn(command, "--help", env={"PYTHONPROFILEIMPORTTIME": 1})

@@ -5,30 +5,30 @@ each column's type. They raise errors without the file's name, which `load` adds
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from python_calamine import CalamineError
+
 from driftknn.core.errors import InputError
-from driftknn_producers.files import arff, delimited, jsonl, libsvm, parquet
+from driftknn_producers.files import arff, delimited, excel, libsvm, parquet, records
 from driftknn_producers.files.inference import infer_types
 from driftknn_producers.files.lines import Lines
-from driftknn_producers.files.raw import RawTable
+from driftknn_producers.files.raw import Faults, RawTable
 from driftknn_producers.files.unpack import READ_ERRORS, Content, unpack
 from driftknn_producers.options import Format, SourceOptions
 from driftknn_producers.table import Table
 
-_FORMATS: dict[str, Format] = {
-    "arff": "arff",
-    "libsvm": "libsvm",
-    "svm": "libsvm",
-    "svmlight": "libsvm",
-    "jsonl": "jsonl",
-    "ndjson": "jsonl",
-    "json": "jsonl",
-    "parquet": "parquet",
-    "pq": "parquet",
+_FORMATS: dict[str, Format] = {"arff": "arff", "parquet": "parquet", "pq": "parquet"}
+_FORMATS |= dict.fromkeys(("libsvm", "svm", "svmlight"), "libsvm")
+_FORMATS |= dict.fromkeys(("jsonl", "ndjson", "json"), "jsonl")
+_MAGIC: dict[bytes, Format] = {
+    b"PAR1": "parquet",
+    b"Obj\x01": "avro",
+    b"\xd0\xcf\x11\xe0": "excel",
+    b"PK\x03\x04": "excel",  # any other zip has been unpacked
 }
 _EXTENSIONS = re.compile(r"(?<=.)(\.[a-z][a-z0-9]{0,7})?(\.(gz|bz2|xz|zip))*$", re.IGNORECASE)
 
@@ -46,33 +46,47 @@ def load(
     `members` are the files of a zip to read in turn, and `names` the columns of a CSV file without a header.
     """
     shown = "standard input" if path is None else str(path) if str(path).isprintable() else repr(str(path))
+    faults, members = Faults(), members or ([options.member] if options.member else [])
     try:
-        with unpack(path, members or ([options.member] if options.member else [])) as contents:
-            first = _read(next(contents), options, names)
-            later = (block for content in contents for block in _read(content, options, names).blocks)
-            return infer_types(replace(first, blocks=chain(first.blocks, later)), options)
+        with unpack(path, members) as contents:
+            table = infer_types(_read(contents, options, names, faults), options, faults)
     except InputError as error:
-        raise InputError(f"{shown}: {error}") from error
-    except READ_ERRORS as error:
+        faults.append(str(error))
+    except (*READ_ERRORS, CalamineError) as error:
         raise InputError(f"{shown} cannot be read: {getattr(error, 'strerror', None) or error}") from error
+    if faults:
+        raise InputError(f"{shown}: " + "\nAlso, ".join(faults))
+    return table
 
 
-def _read(content: Content, options: SourceOptions, names: Sequence[str]) -> RawTable:
-    if options.format == "parquet" or (options.format is None and content.start.startswith(b"PAR1")):
+def _read(
+    contents: Iterator[Content], options: SourceOptions, names: Sequence[str], faults: Faults
+) -> RawTable:
+    content = next(contents)
+    form, notes = options.format or _MAGIC.get(content.start[:4]), list[str]()
+    if form == "parquet":
         return parquet.read(content.seekable(), options)
-    lines = Lines(content.text(options.charset), options.charset, options.limit)
-    match options.format or _format(content.name, lines):
+    if form == "avro":
+        return records.read_avro(content.stream, options)
+    if form == "excel":
+        text, notes = excel.as_csv(content.seekable(), options)
+        options = options.model_copy(update={"delimiter": ","})
+    else:
+        text = content.text(options.charset)
+    texts = chain([text], (later.text(options.charset) for later in contents))
+    lines = Lines(texts, options.charset, options.limit, faults)
+    match form or _format(content.name, lines):
         case "arff":
             raw = arff.read(lines, options)
         case "libsvm":
             raw = libsvm.read(lines)
         case "jsonl":
-            raw = jsonl.read(lines, options)
+            raw = records.read_json_lines(lines, options)
         case "parquet":
             raise InputError("it is not a Parquet file. If it is text, name its --format.")
         case form:
             raw = delimited.read(lines, options, names, tabs=form == "tsv")
-    return replace(raw, blocks=map(lines.count, raw.blocks))
+    return replace(raw, blocks=map(lines.count, raw.blocks), notes=notes + raw.notes)
 
 
 def _format(name: str, lines: Lines) -> Format:
@@ -84,7 +98,7 @@ def _format(name: str, lines: Lines) -> Format:
     uncommented = [line for line in head if not line.startswith(("%", "#"))]
     if uncommented and uncommented[0].lower().startswith(("@relation", "@attribute")):
         return "arff"
-    if uncommented and jsonl.ROW_START.match(uncommented[0]):
+    if uncommented and records.JSON_ROW_START.match(uncommented[0]):
         return "jsonl"
     if sum(bool(libsvm.ROW_START.match(line)) for line in uncommented) > len(uncommented) / 2:
         return "libsvm"

@@ -12,8 +12,8 @@ import pyarrow.csv
 from driftknn.core.errors import InputError
 from driftknn_producers.files.lines import Lines
 from driftknn_producers.files.numbers import is_number
-from driftknn_producers.files.raw import SECOND_HEADER, Block, RawTable, check_cells, check_width
-from driftknn_producers.files.sniffer import CsvStructure, are_row_names, collapse_spaces, sniff
+from driftknn_producers.files.raw import Block, RawTable, check_cells, check_width
+from driftknn_producers.files.sniffer import CsvStructure, are_row_names, sniff
 from driftknn_producers.options import SourceOptions
 from driftknn_producers.table import flag, quoted
 
@@ -22,14 +22,13 @@ _COMMENT = re.compile(r"#($|[\s#])")
 
 def read(lines: Lines, options: SourceOptions, names: Sequence[str], tabs: bool) -> RawTable:
     """Read delimited text. `names` are the column names to use for a file without a header."""
-    _skip(lines, options.skip_lines or 0)
+    lines.skip(options.skip_lines or 0)
     structure = sniff(lines.peek(), options, tabs)
     top = structure.header or structure.body[0]
-    _skip(lines, (top.last if structure.header else top.first - 1) - lines.number)
+    lines.skip((top.last if structure.header else top.first - 1) - lines.number)
     notes = []
     if structure.titles:
-        title = structure.titles[0]
-        text = quoted(next(filter(None, title.cells)))
+        text = quoted(next(filter(None, structure.titles[0].cells)))
         notes.append(f"The table starts at line {top.first}; the lines above it, from {text}, are skipped.")
     names = names or _names(structure, notes)
     check_width(len(names), f"line {top.first}")
@@ -50,11 +49,6 @@ def read(lines: Lines, options: SourceOptions, names: Sequence[str], tabs: bool)
     return RawTable(blocks, notes, decimal="either" if structure.delimiter == ";" else "likely point")
 
 
-def _skip(lines: Lines, count: int) -> None:
-    for _ in islice(lines, count):
-        pass
-
-
 def _starts_unnamed(structure: CsvStructure, options: SourceOptions) -> bool:
     """Whether neither the header nor an option names the first column, which may then be a row index."""
     if not structure.header or structure.header.cells[0] not in ("", "Unnamed: 0"):
@@ -67,8 +61,7 @@ def _names(structure: CsvStructure, notes: list[str]) -> list[str]:
         top = structure.body[0]
         used_widths = sorted(row.used_width for row in structure.body)
         width = max(min(len(top.cells), used_widths[-1]), used_widths[len(used_widths) // 2])
-        empty = ", and the empty cells after them are left out" if len(top.cells) > width else ""
-        notes.append(f"There is no header, so the columns are named c1 to c{width}{empty}.")
+        notes.append(f"There is no header, so the columns are named c1 to c{width}.")
         return [f"c{index}" for index in range(1, width + 1)]
     cells = structure.header.cells
     width = max(row.used_width for row in (structure.header, *structure.body))
@@ -88,7 +81,8 @@ def _names(structure: CsvStructure, notes: list[str]) -> list[str]:
 def split_with_arrow(lines: list[str], width: int, delimiter: str, quote: str) -> list[pa.Array] | None:
     """Columns of strings, or None unless each line is `width` cells that every parser would read alike."""
     text, names = "".join(lines), [str(index) for index in range(width)]
-    if not lines or "\ufeff" in text or (quote in text and not _plainly_quoted(text, delimiter, quote)):
+    # Arrow keeps a quote that follows padding, and closes one that is open at the end.
+    if not lines or "\ufeff" in text or f" {quote}" in text or lines[-1].count(quote) % 2:
         return None
     try:
         table = pyarrow.csv.read_csv(
@@ -102,19 +96,11 @@ def split_with_arrow(lines: list[str], width: int, delimiter: str, quote: str) -
     return table.combine_chunks().to_batches()[0].columns if len(table) == len(lines) else None
 
 
-def _plainly_quoted(text: str, delimiter: str, quote: str) -> bool:
-    """Whether quotes only enclose whole cells within a line, and no row is just empty quotes."""
-    mark = re.escape(delimiter)
-    cell = rf"(?:{quote}(?:[^{quote}\n]|{quote}{quote})*{quote}|[^{quote}\n{mark}]*)"
-    whole_cells = pc.match_substring_regex(text, rf"\A{cell}(?:[\n{mark}]{cell})*\z").as_py()
-    return bool(whole_cells) and not pc.match_substring_regex(text, rf"(?m)^[{quote} {mark}]+$").as_py()
-
-
 class _BlockParser:
     def __init__(self, lines: Lines, structure: CsvStructure, names: Sequence[str]) -> None:
         self._lines = lines
         self._names = names
-        self._delimiter = structure.delimiter
+        self._delimiter, self._tidy = structure.delimiter, structure.tidy
         header = structure.header.cells[: len(names)] if structure.header else []
         # Joined files repeat their header, which is skipped. A header of numbers is not: it could be data.
         self._header = None if all(map(is_number, filter(None, header))) else header
@@ -122,13 +108,12 @@ class _BlockParser:
 
     def blocks(self) -> Iterator[Block]:
         for first, lines in self._lines.blocks():
-            if self._delimiter == " ":
-                lines = [collapse_spaces(line) for line in lines]
+            lines = self._tidy(lines)
             yield self._parse_with_arrow(first, lines) or self._parse_with_csv(first, lines)
 
     def _parse_with_arrow(self, first: int, lines: list[str]) -> Block | None:
         """Parse a block with Arrow, or return None if the result could differ from `_parse_with_csv`'s."""
-        blank = f" \t\n{self._delimiter}"
+        blank = f' \t\n"{self._delimiter}'
         line_numbers = [number for number, line in enumerate(lines, first) if line.lstrip(blank)]
         if len(line_numbers) < len(lines):
             lines = [lines[number - first] for number in line_numbers]
@@ -143,13 +128,13 @@ class _BlockParser:
         return Block(dict(zip(self._names, columns, strict=False)), line_numbers)
 
     def _parse_with_csv(self, first: int, lines: list[str]) -> Block:
-        rows, line_numbers = [], []
+        rows = {}
         for place, cells in self._records(first, lines):
-            if self._is_data(cells, place):
-                check_cells(cells, self._names, place)
-                rows.append(cells)
-                line_numbers.append(place)
-        return Block.from_rows(self._names, rows, line_numbers)
+            with self._lines.faults.collecting():
+                if self._is_data(cells, place):
+                    check_cells(cells, self._names, place)
+                    rows[place] = cells
+        return Block.from_rows(self._names, rows.values(), list(rows))
 
     def _records(self, first: int, lines: list[str]) -> Iterator[tuple[int, list[str]]]:
         """Yield each row's line number and cells. A quoted cell may continue into the next block's lines."""
@@ -194,5 +179,5 @@ class _BlockParser:
             return True
         names = [cell.strip() for cell in cells[: len(self._header)]]
         if names != self._header and sorted(names) == sorted(self._header):
-            raise InputError(f"line {line} is {SECOND_HEADER}")
+            raise InputError(f"line {line} is a second header. Give joined files the same order of columns.")
         return names != self._header

@@ -1,12 +1,14 @@
 """A text file as numbered lines, a block at a time."""
 
-import io
 import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain, islice
 from typing import IO
 
 from driftknn.core.errors import InputError
-from driftknn_producers.files.raw import Block
+from driftknn_producers.files.raw import Block, Faults
 
 BLOCK_CHARS = 1 << 21
 """Large enough that Python's overhead per block is negligible, and small enough to bound the memory used."""
@@ -17,24 +19,25 @@ _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
 
 class Lines:
-    """Reads lines, each ending in "\\n" whatever the file uses. `number` is that of the last line read."""
+    """Reads `texts` in turn. Lines end in "\\n" whatever the file uses, and `number` is the last one read."""
 
-    def __init__(self, text: IO[str], charset: str, limit: int | None) -> None:
-        self.number = 0
-        self._charset = charset
-        self._rows_left = limit
-        self._buffered: list[str] = []
-        self._text = text
+    def __init__(self, texts: Iterable[IO[str]], charset: str, limit: int | None, faults: Faults) -> None:
+        self.number, self.faults = 0, faults
+        self._charset, self._rows_left = charset, limit
+        self._unread = chain.from_iterable(iter(partial(each.readline, MAX_LINE_CHARS), "") for each in texts)
 
     def peek(self) -> list[str]:
         """The next lines, without consuming them: a sample large enough to detect the file's format."""
-        self._buffered = self._fill_buffer(SAMPLE_LINES, MAX_LINE_CHARS)
-        self._check(self._buffered[: self._rows_left])
-        return list(self._buffered)
+        sample = self._read(SAMPLE_LINES, MAX_LINE_CHARS)
+        self._unread = chain(sample, self._unread)
+        self._check(sample[: self._rows_left])
+        return sample
 
     def __iter__(self) -> Iterator[str]:
-        while taken := self._take(1):
-            yield taken[0]
+        return (taken[0] for taken in iter(partial(self._take, 1), []))
+
+    def skip(self, count: int) -> None:
+        deque(islice(self, count), maxlen=0)
 
     def blocks(self) -> Iterator[tuple[int, list[str]]]:
         """Yield blocks of lines, each with the number of its first line."""
@@ -42,32 +45,23 @@ class Lines:
             yield self.number - len(taken) + 1, taken
 
     def count(self, block: Block) -> Block:
-        """Count a block's rows towards --limit, so that lines past the limit cannot cause an error."""
+        """Count a block's rows towards --limit, so that no line past the limit is read."""
         if self._rows_left is not None:
             self._rows_left -= len(block.line_numbers)
         return block
 
     def _take(self, max_lines: int | None) -> list[str]:
-        lines = self._fill_buffer(max_lines, BLOCK_CHARS)
-        taken = lines[:max_lines]
-        self._buffered = lines[len(taken) :]
-        self._check(taken)
+        self._check(taken := self._read(max_lines, BLOCK_CHARS))
         self.number += len(taken)
         return taken
 
-    def _fill_buffer(self, count: int | None, chars: int) -> list[str]:
-        """The buffered lines, and more from the file until there are `count` lines or `chars` characters."""
-        lines = self._buffered
-        size = sum(map(len, lines))
+    def _read(self, max_lines: int | None, chars: int) -> list[str]:
+        lines = []
         try:
-            if count is None and size < chars:  # one large read is twice as fast as reading line by line
-                text = self._text.read(chars - size) + self._text.readline(MAX_LINE_CHARS)
-                return lines + io.StringIO(text).readlines()
-            while (
-                size < chars and len(lines) < (count or 0) and (line := self._text.readline(MAX_LINE_CHARS))
-            ):
+            for line in islice(self._unread, max_lines):
                 lines.append(line)
-                size += len(line)
+                if (chars := chars - len(line)) <= 0:
+                    break
         except UnicodeError as error:
             raise self._not_text("it") from error
         return lines

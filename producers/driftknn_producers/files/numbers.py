@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftknn.core.errors import InputError
-from driftknn_producers.files.raw import Block
+from driftknn_producers.files.raw import Block, RawTable
+from driftknn_producers.options import SourceOptions
 from driftknn_producers.table import quoted
 
-BLANKS = ("", "?")
-_MISSING = (*BLANKS, "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL", "\\N")
-_MISSING_NUMBERS = {"none", "na", "n.a.", "-nan", *(word.lower() for word in _MISSING)}
+_MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL", "\\N")
+_MISSING_NUMBERS = {"", "?", "none", "na", "n.a.", "-nan", *(word.lower() for word in _MISSING)}
 """Missing values of a numeric column. The list for categories is shorter, since "none" can be a category."""
 
 Mark = Literal["point", "comma"]
@@ -48,8 +48,6 @@ _NEGATIVE = ("-n", "n-", "(n)")
 _SIGNS = {"n", "+n", *_NEGATIVE}
 _INFINITY = re.compile(r"[-+]?(inf|infinity|∞)", re.IGNORECASE)
 _SAMPLE_CELLS = 2000
-_MAYBE_GROUPED = r"^\D*[1-9]\d{0,2}\.\d{3}\D*$"
-_UNDER_A_THOUSAND = r"^[^\d.]*[1-9]\d{0,2}[^\d.]*$"
 
 
 def canonical_number(cell: str, mark: Mark) -> str | None:
@@ -111,77 +109,52 @@ def _may_contain(cells: pa.Array, marks: bytes) -> bool:
 class NumberParser:
     """Parses one file's numbers. `mark`, the decimal mark, is None until some cell reveals it."""
 
-    def __init__(self, mark: Mark | None, point_likely: bool, missing: Iterable[str]) -> None:
-        self.mark = mark
-        self.missing = tuple(word.strip() for word in missing)
-        self._point_likely = point_likely
-        self._guessed = False
-        self._maybe_grouped: dict[str, str] = {}
-        self._under_a_thousand: dict[str, str] = {}
+    def __init__(self, raw: RawTable, options: SourceOptions) -> None:
+        self.mark: Mark | None = "point" if raw.decimal == "point" else options.decimal
+        self.missing = tuple(word.strip() for word in options.missing)
+        self._missing_marks, self._point_likely = raw.missing_marks, raw.decimal == "likely point"
+        self._inferred = self.mark is None
+        self._doubt: str | None = None
+        """While the decimal point is only a guess: the cell that it was guessed from."""
 
-    def infer_mark(self, columns: Mapping[str, pa.Array], block: Block) -> None:
-        """Infer the decimal mark from the numeric columns. Raises if all the evidence is like 1,234."""
+    def infer_mark(self, names: Sequence[str], block: Block) -> None:
+        """Infer the decimal mark from these columns. Raises if all the evidence is like 1,234."""
         votes = {"point": 0, "comma": 0}
         # The first cell that reads both ways, keyed by whether its mark is a comma.
-        ambiguous: dict[bool, tuple[str, str]] = {}
-        for name, cells in columns.items():
-            if self.mark or not _may_contain(cells, b".,"):
+        ambiguous: dict[bool, str] = {}
+        for name in names if self.mark is None or self._doubt else ():
+            if not _may_contain(cells := block.columns[name], b".,"):
                 continue
             marked = pc.unique(cells.filter(pc.match_substring_regex(cells, "[.,]")))
-            for cell in marked[: max(20, _SAMPLE_CELLS // len(columns))].to_pylist():
+            for cell in marked[: max(20, _SAMPLE_CELLS // len(names))].to_pylist():
                 point, comma = canonical_number(cell, "point"), canonical_number(cell, "comma")
-                if point and comma:
-                    ambiguous.setdefault("," in cell, (name, cell))
-                elif point or comma:
+                if bool(point) != bool(comma):
                     votes["point" if point else "comma"] += 1
+                elif point and ("," in cell) not in ambiguous:
+                    place = block.place(pc.index(cells, cell).as_py(), name)
+                    ambiguous["," in cell] = f"{place}: the mark in {quoted(cell)}"
         if any(votes.values()):
-            self.mark = "comma" if votes["comma"] > votes["point"] else "point"
-        elif list(ambiguous) == [False] and self._point_likely:
-            self.mark, self._guessed = "point", True
-        elif ambiguous:
-            name, cell = ambiguous[max(ambiguous)]
-            raise InputError(
-                f"{block.place(pc.index(columns[name], cell).as_py(), name)}: the mark in {quoted(cell)} "
-                "could be a decimal mark or could group thousands. Give --decimal comma or --decimal point."
-            )
-
-    def check_guessed_mark(self, columns: Mapping[str, pa.Array]) -> None:
-        """While the decimal point is only a guess, collect evidence for and against it.
-
-        A column with three fixed decimals has them in every cell, and one with any number of decimals has a
-        cell like 1.5, which proves the point. So 1.535 beside a plain 432 suggests grouped thousands.
-        """
-        for name, cells in columns.items():
-            if not self._guessed:
-                return
-            if _may_contain(cells, b"."):
-                grouped = pc.match_substring_regex(cells, _MAYBE_GROUPED)
-                if self._first_number(cells.filter(pc.and_not(pc.match_substring(cells, "."), grouped))):
-                    self._guessed = False
-                elif name not in self._maybe_grouped and (cell := self._first_number(cells.filter(grouped))):
-                    self._maybe_grouped[name] = cell
-            if name not in self._under_a_thousand:
-                small = cells.filter(pc.match_substring_regex(cells, _UNDER_A_THOUSAND))
-                if cell := self._first_number(small):
-                    self._under_a_thousand[name] = cell
+            self.mark = self.mark or ("comma" if votes["comma"] > votes["point"] else "point")
+            self._doubt = None
+        elif ambiguous and self.mark is None:
+            self.mark = "point"
+            if True in ambiguous or not self._point_likely:
+                raise InputError(
+                    f"{ambiguous[max(ambiguous)]} could be a decimal mark or could group thousands. "
+                    "Give --decimal comma or --decimal point."
+                )
+            self._doubt = ambiguous[False]
 
     def notes(self) -> list[str]:
-        return [
-            f"In column {quoted(name)}, {quoted(cell)} is read as a fraction, but beside "
-            f"{quoted(self._under_a_thousand[name])} its point may group thousands. "
-            "Give --decimal comma if it does, or --decimal point."
-            for name, cell in self._maybe_grouped.items()
-            if self._guessed and name in self._under_a_thousand
-        ][:1]
-
-    def _first_number(self, cells: pa.Array) -> str | None:
-        return next(filter(self.number, cells[:20].to_pylist()), None)
+        if self._doubt:
+            return [f"At {self._doubt} is read as a decimal mark. For thousands, give --decimal comma."]
+        return ["Numbers are read with a decimal comma."] * (self._inferred and self.mark == "comma")
 
     def number(self, cell: str) -> str | None:
         return canonical_number(cell, self.mark or "point")
 
     def missing_words(self, categorical: bool) -> tuple[str, ...]:
-        return *(BLANKS if categorical else _MISSING), *self.missing
+        return *self._missing_marks, *(() if categorical else _MISSING), *self.missing
 
     def missing_values(self) -> list[float]:
         """The --missing values that are numbers. They are compared by value, so -999 also matches -999.0."""

@@ -40,12 +40,14 @@ def read(stream: IO[bytes], options: SourceOptions) -> RawTable:
     def blocks() -> Iterator[Block]:
         done, size = 0, max(1, min(BLOCK_CELLS // 4 // max(1, len(names)), options.limit or 1 << 14, 1 << 14))
         for batch in file.iter_batches(size, use_threads=False):
+            batch = batch[: options.limit and options.limit - done]
             batch.validate(full=True)  # Arrow does not check on reading that stored text is UTF-8
             columns: dict[str, pa.Array] = {}
             for name in names:
                 columns |= {name: batch[name]} if name in dropped else dict(_flatten(name, batch[name]))
             yield Block(columns, range(done + 1, done + 1 + len(batch)), "row")
-            done += len(batch)
+            if (done := done + len(batch)) == options.limit:
+                return
 
     return RawTable(blocks(), notes, columns_can_grow=any(pa.types.is_nested(field.type) for field in schema))
 

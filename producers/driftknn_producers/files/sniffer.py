@@ -1,16 +1,20 @@
 """Detect a delimited file's delimiter, title lines and header from its first lines, like csv.Sniffer."""
 
 import csv
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from statistics import mode
 
 from driftknn.core.errors import InputError
 from driftknn_producers.files.numbers import is_missing_number, is_number
 from driftknn_producers.options import SourceOptions
 from driftknn_producers.table import TARGET_NAMES, normalized_name, quoted
 
+_COMMENT = re.compile(r"#($|[^\d,;|\t])")
+"""A line that starts with an order number such as #1001, or with a column named #, is no comment."""
 _DELIMITERS = "\t;|,"
 """If two fit equally well, the earlier wins. The comma is last because it can also be a decimal mark."""
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -41,28 +45,39 @@ class CsvStructure:
     header: SampleRow | None
     body: list[SampleRow]
     """The first rows of data."""
+    tidy: Callable[[list[str]], list[str]]
+    """Prepares lines for splitting at the delimiter."""
 
 
-def collapse_spaces(line: str) -> str:
+def _collapse_spaces(lines: list[str]) -> list[str]:
     """Replace each run of whitespace with one space, for files whose columns are aligned with spaces."""
-    return " ".join(line.split()) + "\n"
+    return [" ".join(line.split()) + "\n" for line in lines]
+
+
+def _strip_semicolons(lines: list[str]) -> list[str]:
+    """A spreadsheet that expects semicolons adds some to each line of a file with commas, on saving it."""
+    return [line.rstrip("; \n") + "\n" for line in lines]
 
 
 def sniff(sample: list[str], options: SourceOptions, tabs: bool) -> CsvStructure:
     """Detect the structure from `sample`, the file's first lines after those that --skip-lines skips."""
     offset = options.skip_lines or 0
+    stripped = _strip_semicolons(sample)
+    is_padded = all(line.rstrip().endswith(";") for line in sample if line.strip())
+    is_padded &= 2 * sum(";" in line for line in stripped) < len(sample)
+    sample = stripped if is_padded else sample
     delimiter = _delimiter(sample, options.delimiter or ("\t" if tabs else None))
+    tidy = _strip_semicolons if is_padded else _collapse_spaces if delimiter == " " else list
     rows = _rows(sample, delimiter, offset)
     if not rows:
         raise InputError("it has no rows.")
-    uncommented = [row for row in rows if not row.cells[0].startswith("#")]
-    if (options.delimiter or tabs) and 4 * _usual_width(uncommented)[1] < len(uncommented):
-        given = f"--delimiter {quoted(options.delimiter)}" if options.delimiter else "--format tsv"
+    width, fitting = _usual_width(uncommented := [row for row in rows if not _COMMENT.match(row.cells[0])])
+    if 4 * fitting < len(uncommented):
         raise InputError(
-            f"{given} does not split its lines, such as {quoted(uncommented[-1].cells[0])}. "
-            "Leave the option out to have the delimiter detected."
+            f"it has only one column: --delimiter {quoted(delimiter)} does not split its lines, such as "
+            f"{quoted(rows[-1].cells[0])}. It needs a feature and a target."
         )
-    start = 0 if options.skip_lines is not None else _table_start(rows, options)
+    start = 0 if options.skip_lines is not None else _table_start(rows, width, options)
     top, rest = rows[start], rows[start + 1 :]
     has_header = options.header == "yes" if options.header else _is_header(top, rest, options)
     if has_header is None:
@@ -73,9 +88,8 @@ def sniff(sample: list[str], options: SourceOptions, tabs: bool) -> CsvStructure
         )
     if has_header and _lacks_index_name(top, rest, sample[top.first - offset - 1]):
         top = replace(top, cells=["", *top.cells])
-    return CsvStructure(
-        delimiter, rows[:start], top if has_header else None, rest if has_header else [top, *rest]
-    )
+    header, body = (top, rest) if has_header else (None, [top, *rest])
+    return CsvStructure(delimiter, rows[:start], header, body, tidy)
 
 
 def are_row_names(values: Sequence[str]) -> bool:
@@ -95,7 +109,7 @@ def _lacks_index_name(header: SampleRow, body: Sequence[SampleRow], written: str
 
 
 def _rows(sample: list[str], delimiter: str, offset: int = 0) -> list[SampleRow]:
-    lines = map(collapse_spaces, sample) if delimiter == " " else sample
+    lines = _collapse_spaces(sample) if delimiter == " " else sample
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows, done = [], 0
     with suppress(csv.Error):  # the full read meets the same error, and reports it with its line number
@@ -117,16 +131,13 @@ def _delimiter(sample: list[str], given: str | None) -> str:
         if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0':
             raise InputError(f"--delimiter {quoted(given)} is not one ASCII character, tab or space.")
         return delimiter
-    uncommented = [line for line in sample if line.strip() and not line.startswith("#")] or sample
-    text = "".join(uncommented)
-    split = {mark: _rows(uncommented, mark) for mark in _DELIMITERS if mark in text}
+    uncommented = [line for line in sample if line.strip() and not _COMMENT.match(line)] or sample
+    split = {mark: _rows(uncommented, mark) for mark in _DELIMITERS if mark in "".join(uncommented)}
     fits = {mark: _usual_width(rows)[1] for mark, rows in split.items()}
     best = max(fits.values(), default=0)
     half = len(uncommented) / 2
     if best <= half and _usual_width(_rows(uncommented, " "))[1] > max(best, half):
         return " "
-    if not best and text.strip():
-        raise InputError("it has only one column, and needs a feature and a target. Check --delimiter.")
 
     # If a delimiter splits every line, rule out those that would make a title of the first line.
     if best == len(uncommented):
@@ -140,11 +151,9 @@ def _delimiter(sample: list[str], given: str | None) -> str:
     return max((mark for mark, fit in fits.items() if fit > 0.8 * best), key=score, default=",")
 
 
-def _table_start(rows: list[SampleRow], options: SourceOptions) -> int:
+def _table_start(rows: list[SampleRow], width: int, options: SourceOptions) -> int:
     """The index of the header, or else of the first data row. Only rows that cannot be data are skipped."""
-    width = _usual_width([row for row in rows if not row.cells[0].startswith("#")])[0]
-    usual = Counter(row.used_width for row in reversed(rows) if row.filled > 1).most_common(1) or [(1, 0)]
-    usual_used_width = usual[0][0]
+    usual_used_width = mode([row.used_width for row in reversed(rows) if row.filled > 1] or [1])
     start = 0
     for index, row in enumerate(rows[:-1]):
         rest = rows[index + 1 :]
@@ -174,7 +183,7 @@ def _is_header_above_numbers(rows: list[SampleRow], options: SourceOptions) -> b
 
 def _is_title(row: SampleRow, below: SampleRow, width: int) -> bool:
     first = row.cells[0]
-    if first.startswith("#") and not is_missing_number(first):
+    if _COMMENT.match(first) and not is_missing_number(first):
         # A comment is a title, except NumPy's header: the last comment, with a cell for each column.
         return len(row.cells) != width or (below.cells[0].startswith("#") and first.startswith("# "))
     return row.filled == 1 and row.used_width < max(2, width) and not any(map(is_number, row.cells))

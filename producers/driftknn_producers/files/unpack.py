@@ -30,7 +30,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
 }
 _MAX_LAYERS = 4
 _NOT_DATA = re.compile(r"(^|/)(\.|__MACOSX/|readme|licen[cs]e)|(/|\.(md|names|info|pdf))$", re.IGNORECASE)
-_WORKBOOK = "it is a spreadsheet workbook. Save the sheet as CSV."
+_PARTS_OF_WORKBOOKS = {"[Content_Types].xml", "META-INF/manifest.xml"}
 
 
 class Content:
@@ -52,13 +52,13 @@ class Content:
             raise InputError(f"--charset {quoted(charset)} is not a text encoding.") from error
 
     def seekable(self) -> IO[bytes]:
-        """A seekable stream of the same bytes, for zip and Parquet, which keep their index at the end."""
-        if self._on_disk:
-            return self.stream
-        copy = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        shutil.copyfileobj(self.stream, copy)
-        copy.seek(0)
-        return copy
+        """The same bytes from their start, for the formats that keep their index at the end."""
+        if not self._on_disk:
+            copy = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            shutil.copyfileobj(self.stream, copy)
+            self.stream, self._on_disk = copy, True
+        self.stream.seek(0)
+        return self.stream
 
 
 @contextmanager
@@ -78,10 +78,11 @@ def unpack(path: Path | None, members: Sequence[str]) -> Iterator[Iterator[Conte
 def _layers(content: Content, members: Sequence[str], stack: ExitStack, left: int) -> Iterator[Content]:
     if left < 0:
         raise InputError(f"it is packed more than {_MAX_LAYERS} times over.")
-    if content.start.startswith(b"\xd0\xcf\x11\xe0"):
-        raise InputError(_WORKBOOK)
     if content.start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         archive = stack.enter_context(zipfile.ZipFile(content.seekable()))
+        if _PARTS_OF_WORKBOOKS.intersection(archive.namelist()):
+            yield content
+            return
         for name in _choose(archive.namelist(), members):
             try:
                 member = stack.enter_context(archive.open(name))
@@ -98,19 +99,14 @@ def _layers(content: Content, members: Sequence[str], stack: ExitStack, left: in
 
 
 def _choose(names: list[str], members: Sequence[str]) -> list[str]:
-    if "[Content_Types].xml" in names or "META-INF/manifest.xml" in names:
-        raise InputError(_WORKBOOK)
     data = [name for name in names if not _NOT_DATA.search(name)]
-    if not members:
-        if not data:
-            raise InputError("the zip holds no data file.")
-        if len(data) > 1:
-            raise InputError(f"the zip holds {listed(data)}. Choose one with --member.")
-        return data
+    if not members and len(data) != 1:
+        found = f"{listed(data)}. Choose one with --member" if data else "no data file"
+        raise InputError(f"the zip holds {found}.")
     chosen = []
     for member in members:
-        found = [member] if member in names else [name for name in data if name.endswith(f"/{member}")]
-        if len(found) != 1:
+        alike = [member] if member in names else [name for name in data if name.endswith(f"/{member}")]
+        if len(alike) != 1:
             raise InputError(f"--member {quoted(member)} is not one of the zip's files: {listed(data)}.")
-        chosen += found
-    return chosen
+        chosen += alike
+    return chosen or data

@@ -1,7 +1,9 @@
 """Rows of features as the core holds them, and the columns that a stream expects."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from hashlib import blake2b
 
@@ -21,6 +23,20 @@ def fingerprint(text: str) -> float:
     grow the state. Two given values collide with a chance of 2**-48. Zero is kept for a missing category.
     """
     return 1.0 + int.from_bytes(blake2b(text.encode(errors="surrogatepass"), digest_size=6).digest(), "big")
+
+
+def category_text(value: object) -> str | None:
+    """The text that stands for a category, whatever type it came in, or None for a missing one.
+
+    5411, 5411.0 and "5411" are one category, since a library may hold whole numbers as floats.
+    """
+    if value is None or value != value:
+        return None
+    if isinstance(value, float | Decimal) and math.isfinite(value) and value == int(value):
+        value = int(value)
+    if isinstance(value, bytes):
+        return value.hex()
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from driftknn.core.errors import Reason, Rejected
-from driftknn.core.rows import NUMBER, TEXT, UNKNOWN, Rows, fingerprint, listed
+from driftknn.core.rows import NUMBER, TEXT, UNKNOWN, Rows, category_text, fingerprint, listed
 from driftknn.core.settings import LONGEST_NAME, Limits
 from driftknn.core.types import Floats
 
@@ -111,6 +111,8 @@ def _plain(cell: object) -> object:
         cell = float(cell)
     elif type(cell).__name__ == "NAType":  # pandas need not be installed
         return None
+    elif isinstance(cell, str) or type(cell).__name__ == "Interval":  # a member of a string enum; pd.cut
+        return str.__str__(cell) if isinstance(cell, str) else str(cell)
     return None if isinstance(cell, float) and cell != cell else cell
 
 
@@ -172,13 +174,32 @@ def from_arrow(batch: pa.RecordBatch, limits: Limits) -> Rows:
 
 
 def categories_as_text(array: pa.Array) -> pa.Array:
-    """A column of text or a dictionary, as a dictionary of the strings in use."""
+    """A column of text or a dictionary, as a dictionary of the strings in use. See `category_text`."""
     if not pa.types.is_dictionary(array.type):
         return array.cast(pa.large_string()).dictionary_encode()
     used = array.indices.dictionary_encode()  # a dictionary may be far longer than its column
-    return pa.DictionaryArray.from_arrays(
-        used.indices, array.dictionary.cast(pa.large_string()).take(used.dictionary)
+    values = (
+        array.dictionary.cast(pa.large_string()) if array.type.value_type in _TEXT_TYPES else array.dictionary
     )
+    return pa.DictionaryArray.from_arrays(used.indices, _texts(values.take(used.dictionary)))
+
+
+def _texts(values: pa.Array) -> pa.Array:
+    kind, text = values.type, pa.large_string()
+    if getattr(kind, "extension_name", None) == "pandas.interval":  # from pd.cut; written as pandas does
+        opening, closing = "(["[kind.closed in ("left", "both")], ")]"[kind.closed in ("right", "both")]
+        ends = values.storage.to_pylist()
+        return pa.array(
+            [each and f"{opening}{each['left']}, {each['right']}{closing}" for each in ends], text
+        )
+    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        numbers = values.to_pylist()
+        if kind == pa.float32():  # the fraction as it was typed: 0.1, and not 0.10000000149
+            numbers = [
+                each if not each or each % 1 == 0 else float(str(np.float32(each))) for each in numbers
+            ]
+        return pa.array(map(category_text, numbers), text)
+    return values.cast(text)
 
 
 def _from_array(array: pa.Array, name: str) -> tuple[Floats, str]:
