@@ -40,7 +40,7 @@ def test_the_tables_agree_with_the_json(driftknn, page, tmp_path):
     assert (counts.sum(), counts.trace()) == (winner["rows"], winner["correct"])
     assert {"majority baseline", "no-change baseline"} <= set(report.charts[0])
     assert not any("full" in text for text in report.charts[0])
-    assert len(report.charts) == 1 + 3
+    assert len(report.charts) == 3 + 3
 
 
 def test_the_leaders_of_auto_are_shown(driftknn, page, tmp_path):
@@ -88,7 +88,8 @@ def test_odd_data_still_gives_a_report(driftknn, page, tmp_path, row, charted):
     (tmp_path / "a.csv").write_text("a,b,c,d,class\n" + "".join(row(n) + "\n" for n in range(40)))
     ran = driftknn("evaluate", "a.csv", "--batch-size", 10, "--report", "r.html")
     assert ran.code == 0, ran.err
-    assert len(page(tmp_path / "r.html").charts) == 1 + charted
+    others = [chart for chart in page(tmp_path / "r.html").charts if "recall" not in chart]
+    assert len(others) == 2 + charted
 
 
 def test_stretches_add_up_to_the_whole_run():

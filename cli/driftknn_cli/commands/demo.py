@@ -31,6 +31,7 @@ def demo(source: str, keep_running: bool, as_json: bool, **values: Any) -> None:
     options, source_options = build(ReplayOptions, values), build(SourceOptions, values)
     settings = WorkerSettings(build(ServiceSettings, values), build(Limits, values))
 
+    from driftknn_cli.classes import check_positive
     from driftknn_cli.demonstration.run import Demonstration
     from driftknn_producers.sources import batched_for_scoring, open_source
 
@@ -39,6 +40,8 @@ def demo(source: str, keep_running: bool, as_json: bool, **values: Any) -> None:
     if not options.loop:
         opened = batched_for_scoring(opened, source_options)
     streams = named_streams(options.stream or opened.name, values)
-    leaks = any(ModelSettings().updated(each).leaks_future for each in streams.values())
+    models = [ModelSettings().updated(each) for each in streams.values()]
+    check_positive(opened.classes, models)
+    leaks = any(each.leaks_future for each in models)
     note(*opened.notes, *unused_option_notes(values), *[LEAK_WARNING] * leaks)
     Demonstration(source, opened, streams, options, source_options, settings).run(keep_running, as_json)

@@ -41,6 +41,7 @@ def replay(source: str, as_events: bool, as_json: bool, **values: Any) -> None:
     from rich.progress import MofNCompleteColumn
 
     from driftknn.kafka.sending import Sender
+    from driftknn_cli.classes import doubt_about_positive
     from driftknn_cli.outputs import progress_bar
     from driftknn_producers.replay import replay as send
     from driftknn_producers.sources import open_source
@@ -48,6 +49,8 @@ def replay(source: str, as_events: bool, as_json: bool, **values: Any) -> None:
     start_log()
     opened = open_source(source, source_options)
     streams = named_streams(options.stream or opened.name, values)
+    if doubt := doubt_about_positive(opened.classes, map(ModelSettings().updated, streams.values())):
+        note(doubt)  # the stream may have that class from elsewhere
     if as_events:
         from driftknn_cli.event_replay import replay_as_events
 

@@ -78,10 +78,12 @@ class Commentary:
         return self._correct[key] / self._rows[key]
 
     def _source_arguments(self) -> str:
-        """SOURCE and the options that say how to read it, as they can be pasted into a shell."""
+        """SOURCE and the options that say how to read it and what to find, for pasting into a shell."""
         words = [self._argument]
         given = self._options.model_dump(exclude_unset=True, exclude={"offline", "data_dir"})
         for name, value in given.items():
             text = ",".join(value) if isinstance(value, tuple) else str(value)
             words.append(f"--{name.replace('_', '-')}={text}")
+        if (positive := next(iter(self._models.values())).positive) is not None:
+            words.append(f"--positive={positive}")
         return shlex.join(words)

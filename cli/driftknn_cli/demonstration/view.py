@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from driftknn.core.settings import ModelSettings
+from driftknn_cli.classes import classes_to_show
 from driftknn_cli.text import format_metric, note, print_json, printable, source_fields
 from driftknn_producers.sources import Source
 
@@ -134,6 +135,11 @@ class View:
             table = Table.grid(padding=(0, 2), pad_edge=True)
             table.add_row("accuracy", Text.assemble((accuracy, "bold"), f"  (recent {recent})"))
             table.add_row("baselines", baselines)
+            lifetime, classes = stats["quality"]["lifetime"], progress.last["labelled"]["classes"]
+            for each in classes_to_show(lifetime, stats["rows"], classes, self._models[name].positive):
+                table.add_row(Text(f"class {each.title}"), each.describe())
+            if "average_precision" in lifetime:
+                table.add_row("ranking", f"average precision {format_metric(lifetime['average_precision'])}")
             table.add_row("over time", Text(chart, "green"))
             parts.append(table)
         return Group(*parts)

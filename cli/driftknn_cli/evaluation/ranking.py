@@ -1,10 +1,15 @@
-"""The configurations ranked by accuracy, and the recommendation. The terminal and the report share it."""
+"""The configurations in order, and the recommendation. The terminal and the report share it."""
 
+import math
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import starmap
 
 from driftknn_cli.config_file import document, setting, table
+from driftknn_cli.evaluation.criteria import CRITERIA, Criterion
+from driftknn_cli.evaluation.curves import PrecisionRecall
 from driftknn_cli.evaluation.run import Outcome
+from driftknn_cli.evaluation.significance import FEWEST_STRETCHES, Lead, paired_test
 from driftknn_cli.grid import effective
 
 BASELINES = {"majority": "majority", "no_change": "no-change"}
@@ -13,10 +18,19 @@ _ALWAYS_SHOWN = ("distance", "normalization")
 
 
 class Ranking:
-    def __init__(self, outcomes: Sequence[Outcome]) -> None:
-        self.outcomes = outcomes
+    def __init__(self, outcomes: Sequence[Outcome], criterion: Criterion) -> None:
+        self._undefined = criterion if math.isnan(criterion.of(outcomes[0].counts)) else None
+        if self._undefined:
+            criterion = CRITERIA["accuracy"]
+        self.criterion, self.outcomes = criterion, outcomes
         """In the grid's order."""
-        self.ranked = sorted(outcomes, key=lambda each: (-each.correct, each.settings.leaks_future))
+        self._figures = {each: criterion.of(each.counts) for each in outcomes}
+        # Thresholds tie in average precision, so F1 decides among them.
+        tie_break = CRITERIA["macro-f1"] if criterion.key == "average_precision" else criterion
+        self.ranked = sorted(
+            outcomes,
+            key=lambda each: (-self.figure(each), each.settings.leaks_future, -tie_break.of(each.counts)),
+        )
         self.deployable = [each for each in self.ranked if not each.settings.leaks_future]
         self.winner = self.deployable[0] if self.deployable else None
         # Every configuration scores the same rows, so they share their baselines.
@@ -28,6 +42,10 @@ class Ranking:
         for outcome in outcomes:
             for name, value in effective(outcome.settings).items():
                 self._values.setdefault(name, set()).add(value)
+
+    def figure(self, outcome: Outcome) -> float:
+        """The one by which it is ranked."""
+        return self._figures[outcome]
 
     def title(self, outcome: Outcome) -> str:
         settings = outcome.settings
@@ -54,7 +72,71 @@ class Ranking:
         """The rank, from 1. Ties share a rank, and a configuration that leaks the future has none."""
         if outcome.settings.leaks_future:
             return None
-        return 1 + sum(other.correct > outcome.correct for other in self.deployable)
+        return 1 + sum(self.figure(other) > self.figure(outcome) for other in self.deployable)
+
+    @cached_property
+    def leads(self) -> dict[Outcome, Lead | None]:
+        """The winner's lead over each other configuration that can be deployed, in their order."""
+        return {
+            other: paired_test(self.criterion, self.deployable[0].so_far, other.so_far)
+            for other in self.deployable[1:]
+        }
+
+    def describe(self, outcome: Outcome) -> dict[str, object]:
+        lead = self.leads.get(outcome)
+        behind = lead and {
+            "by": round(lead.size, 6),
+            "margin": round(lead.margin, 6),
+            "p_value": lead.p_value,
+        }
+        return outcome.describe() | {"rank": self.rank(outcome), "behind": behind}
+
+    def verdict(self) -> str | None:
+        """Whether the winner's lead is more than noise."""
+        if not self.leads:
+            return None
+        (second, lead), name = next(iter(self.leads.items())), self.criterion.title
+        if self.rank(second) == 1:
+            text = f"The best two tie in {name}."
+        elif lead is None:
+            return (
+                "There is too little data to tell the winner's lead from noise. That takes "
+                f"{FEWEST_STRETCHES} scored batches, with each class in more than one."
+            )
+        else:
+            chance = "p < 0.001" if lead.p_value < 0.001 else f"p = {lead.p_value:.3f}"
+            finding = "is more than" if lead.is_clear else "may be"
+            text = (
+                f"The winner's lead over {self.title(second)} {finding} "
+                f"noise: {lead.size:.4f} in {name}, give or take {lead.margin:.4f} ({chance}, paired over "
+                f"{lead.stretches} stretches of the stream)."
+            )
+        if close := sum(bool(each and not each.is_clear) for each in list(self.leads.values())[1:]):
+            text += f" Its lead over {close} of those further down may be noise."
+        return text
+
+    def class_notes(self) -> list[str]:
+        """What to know of the positive class and the rare ones, for the best configuration."""
+        best = self.winner or self.ranked[0]
+        if not best.classes:
+            return []
+        first, *others = best.classes
+        notes = [f"Recall and precision are for the class {first.title}: {first.share:.2%} of the rows."]
+        notes += [f"The rare class {each.title} has {each.describe()}." for each in others]
+        if best.settings.positive is None:
+            if self.criterion.key == "accuracy":
+                notes[0] += " Accuracy says little about so rare a class."
+            notes.append("Name the class that matters with --positive, for its probability and a threshold.")
+        elif best.counts.by_level.any(axis=1).all():
+            curve = PrecisionRecall.of(best.counts.by_level)
+            at, area = curve.best_f1(), best.quality["lifetime"]["average_precision"]
+            if curve.thresholds[at] > 0:
+                notes.append(
+                    f"{self.title(best)} has an average precision of {area:.3f}. Its F1 was highest at "
+                    f"--threshold {curve.thresholds[at]:g}, with recall {curve.recall[at]:.3f} and precision "
+                    f"{curve.precision[at]:.3f}."
+                )
+        return notes
 
     def config(self, stream: str) -> str | None:
         """The config file's table that gives `stream` the winner's settings.
@@ -71,6 +153,22 @@ class Ranking:
         if self.winner is None:
             return (
                 "Nothing is recommended: every configuration leaks the future. Try another --normalization."
+            )
+        if self._undefined:
+            return (
+                f"The ranking is by accuracy, since {self._undefined.title} needs scored rows both of a "
+                "class and not of it. The first batch is only learned from, so try a smaller --batch-size."
+            )
+        if self.criterion.key != "accuracy":
+            best, constant = (
+                self.figure(self.winner),
+                self.criterion.of(self.winner.counts.of_constant_answer()),
+            )
+            if best > constant:
+                return None
+            return (
+                f"The best {self.criterion.title} ({best:.4f}) does not beat that of a constant answer "
+                f"({constant:.4f}), which ignores the features."
             )
         name, baseline = max(self.baselines.items(), key=lambda item: item[1])
         if self.winner.quality["lifetime"]["accuracy"] > baseline:

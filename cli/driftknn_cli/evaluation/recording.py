@@ -10,6 +10,7 @@ from typing import Any, TextIO, cast
 import numpy as np
 
 from driftknn.core.events import Predicted, Scored
+from driftknn.core.quality.levels import LEVELS, level_of
 from driftknn.core.rows import TEXT
 from driftknn.core.types import Floats, Name
 from driftknn_cli.evaluation.ranking import BASELINES
@@ -94,6 +95,28 @@ class Recording(Watcher):
         }
 
 
+class VoteShares(Watcher):
+    """For the report's curves where there is no positive class, and so no probability.
+
+    Of two classes, the score is the rarer one's share of the vote. Of more, it is the predicted class's
+    share, and the outcome is whether the prediction was right.
+    """
+
+    def __init__(self, classes: Sequence[Name], configurations: int) -> None:
+        self.rarer = classes[1] if len(classes) == 2 else None
+        self.counts: Floats = np.zeros((configurations, 2, len(LEVELS)))
+
+    def predicted(
+        self, configuration: int, number: int, result: Predicted, labels: Sequence[Name | None]
+    ) -> None:
+        truth, said = np.array(labels, object), np.array(result.predictions, object)
+        outcomes, shares = truth == said, result.confidence
+        if self.rarer is not None:
+            outcomes, shares = truth == self.rarer, np.where(said == self.rarer, shares, 1 - shares)
+        known = np.array([label is not None for label in labels])
+        np.add.at(self.counts[configuration], (outcomes[known].astype(np.int64), level_of(shares[known])), 1)
+
+
 def _ratio(part: Floats, whole: Floats) -> Floats:
     return part / np.where(whole > 0, whole, np.nan)
 
@@ -111,13 +134,16 @@ def cell(value: Name | None) -> Name | None:
 
 
 class PredictionWriter(Watcher):
-    def __init__(self, file: TextIO, batch_size: int) -> None:
+    def __init__(self, file: TextIO, batch_size: int, has_positive: bool) -> None:
         self._writer, self._batch_size = csv.writer(file), batch_size
-        self._writer.writerow(("row", "prediction", "label"))
+        self._writer.writerow(("row", "prediction", "label", *["probability"] * has_positive))
 
     def predicted(
         self, configuration: int, number: int, result: Predicted, labels: Sequence[Name | None]
     ) -> None:
         start = number * self._batch_size
         rows = range(start, start + len(labels))
-        self._writer.writerows(zip(rows, map(cell, result.predictions), map(cell, labels), strict=True))
+        last = [] if result.probability is None else [result.probability.tolist()]
+        self._writer.writerows(
+            zip(rows, map(cell, result.predictions), map(cell, labels), *last, strict=True)
+        )

@@ -6,9 +6,10 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from driftknn.core.settings import Normalization
-from driftknn.core.types import Name
+from driftknn.core.types import Floats, Name
+from driftknn_cli.evaluation.curves import Calibration, PrecisionRecall, brier_score
 from driftknn_cli.evaluation.ranking import Ranking
-from driftknn_cli.evaluation.recording import Recording
+from driftknn_cli.evaluation.recording import Recording, VoteShares
 from driftknn_cli.evaluation.run import Outcome
 from driftknn_cli.report import charts, page
 from driftknn_producers.options import SourceOptions
@@ -20,15 +21,22 @@ _MAX_LINES = 4
 _MAX_LEADERS = 7
 
 
-def render(source: Source, options: SourceOptions, ranking: Ranking, recording: Recording) -> str:
+def render(
+    source: Source, options: SourceOptions, ranking: Ranking, recording: Recording, shares: VoteShares
+) -> str:
     best = ranking.winner or ranking.ranked[0]
     grid_index = {outcome.settings: index for index, outcome in enumerate(ranking.outcomes)}
-    lines = {
-        ranking.title(each) + " (leaks)" * each.settings.leaks_future: recording.accuracy(
-            grid_index[each.settings]
-        )
+    drawn = {
+        ranking.title(each) + " (leaks)" * each.settings.leaks_future: each
         for each in (ranking.deployable or ranking.ranked)[:_MAX_LINES]
     }
+    lines = {name: recording.accuracy(grid_index[each.settings]) for name, each in drawn.items()}
+    has_positive = best.settings.positive is not None
+    by_level = {
+        name: each.counts.by_level if has_positive else shares.counts[grid_index[each.settings]]
+        for name, each in drawn.items()
+    }
+    named = best.classes[0].name if has_positive and best.classes else shares.rarer
     drifting = features_by_drift(recording)
     ranges = [
         {
@@ -50,6 +58,7 @@ def render(source: Source, options: SourceOptions, ranking: Ranking, recording: 
         heat=HeatMap(ranking),
         stretch_rows=recording.stretch_rows,
         over_time=charts.accuracy_over_time(recording.middles, lines, recording.baselines()),
+        **_curves(by_level, named, best.settings.threshold if has_positive else None),
         confusion=confusion(recording.confusion[grid_index[best.settings]]),
         ranges=ranges,
         numeric=len(drifting),
@@ -63,6 +72,29 @@ def render(source: Source, options: SourceOptions, ranking: Ranking, recording: 
     )
 
 
+def _curves(by_level: dict[str, Floats], name: Name | None, threshold: float | None) -> dict[str, object]:
+    """`name` is the class that the scores are for, if any. With a `threshold` they are probabilities."""
+    best = next(iter(by_level.values()))
+    precision_recall = None
+    if name is not None and best.any(axis=1).all():
+        curves = {title: PrecisionRecall.of(counts) for title, counts in by_level.items()}
+        first = next(iter(curves.values()))
+        reached = np.flatnonzero(first.thresholds >= (threshold or 0.5))[-1:]
+        precision_recall = charts.precision_recall(
+            {title: (curve.recall, curve.precision) for title, curve in curves.items()},
+            (first.recall[reached], first.precision[reached]),
+            best[1].sum() / best.sum(),
+        )
+    score = "share of the vote" if threshold is None else "probability"
+    return {
+        "curve_class": name,
+        "score": score,
+        "precision_recall": precision_recall,
+        "calibration": charts.calibration(*Calibration.of(best), score),
+        "brier": brier_score(best),
+    }
+
+
 class HeatMap:
     """The best outcome for each distance and policy. Distances come best first."""
 
@@ -74,12 +106,13 @@ class HeatMap:
         used = {policy for _, policy in best}
         self.policies = sorted((p for p in get_args(Normalization) if p in used), key=lambda p: p == "full")
         self.rows = {distance: [best[distance, policy] for policy in self.policies] for distance, _ in best}
-        self._shaded = [each.accuracy for each in best.values() if not each.settings.leaks_future]
+        self._figure = ranking.figure
+        self._shaded = [ranking.figure(each) for each in best.values() if not each.settings.leaks_future]
 
     def shade(self, outcome: Outcome) -> float:
         """The cell's shade, 0 to 1. The scale spans at least 0.01, so that tiny differences look tiny."""
         low, high = min(self._shaded), max(self._shaded)
-        return 1 - (high - outcome.accuracy) / max(high - low, 0.01)
+        return 1 - (high - self._figure(outcome)) / max(high - low, 0.01)
 
 
 class ClassRow(NamedTuple):

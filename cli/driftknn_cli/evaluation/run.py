@@ -1,5 +1,6 @@
 """One pass over a source, which feeds a stream for each configuration."""
 
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -10,6 +11,9 @@ from driftknn.core.settings import IN_PROCESS, LABEL_OPTIONS, ModelSettings
 from driftknn.core.stream import Stream
 from driftknn.core.types import Name
 from driftknn.core.warmup import rehearse
+from driftknn_cli.classes import classes_to_show
+from driftknn_cli.evaluation.criteria import Counts
+from driftknn_cli.evaluation.significance import STRETCHES
 from driftknn_producers.offline import Labelled, batches_of, events_of, new_stream, whole_stream
 from driftknn_producers.sources import Source
 
@@ -17,7 +21,9 @@ from driftknn_producers.sources import Source
 class Outcome:
     """The result of evaluating one configuration."""
 
-    def __init__(self, settings: ModelSettings, stream: Stream, last: Scored, seconds: float) -> None:
+    def __init__(
+        self, settings: ModelSettings, stream: Stream, last: Scored, seconds: float, so_far: list[Counts]
+    ) -> None:
         """`seconds` is the time spent in the engine, which excludes reading the source and compiling."""
         self.settings = settings
         self.model: dict[str, Any] = stream.learner.config.predictor.describe()
@@ -26,6 +32,11 @@ class Outcome:
         self.quality: dict[str, Any] = last.quality.describe()
         self.accuracy = self.correct / self.rows
         self.rows_per_second = self.rows / seconds
+        self.so_far, self.counts = so_far, so_far[-1]
+        """The counts of scored rows at the end of each stretch of the stream, and of the last."""
+        self.classes = classes_to_show(
+            self.quality["lifetime"], self.rows, last.labelled_classes, settings.positive
+        )
 
     def describe(self) -> dict[str, object]:
         return self.model | {
@@ -84,6 +95,8 @@ def run(
             yield batch
 
     seconds, scores = [0.0] * len(grid), dict[int, Scored]()
+    so_far = [dict[int, Counts]() for _ in grid]
+    scored_batches = max(math.ceil(source.rows / source.batch_size) - 1, 1)  # the first is only learned from
     for event in events_of(batches(), delay):
         for index, stream in enumerate(streams):
             began = time.perf_counter()
@@ -92,6 +105,8 @@ def run(
             for result in results:
                 if isinstance(result, Scored):
                     scores[index] = result
+                    stretch = (int(result.batch or 0) - 1) * STRETCHES // scored_batches
+                    so_far[index][stretch] = Counts.so_far(stream.learner)
                     for watcher in watchers:
                         watcher.scored(index, int(result.batch or 0), result)
                 elif isinstance(result, Predicted):
@@ -105,5 +120,6 @@ def run(
             "Check --target, or try a smaller --batch-size."
         )
     return [
-        Outcome(grid[index], stream, scores[index], seconds[index]) for index, stream in enumerate(streams)
+        Outcome(grid[index], stream, scores[index], seconds[index], [*so_far[index].values()])
+        for index, stream in enumerate(streams)
     ]

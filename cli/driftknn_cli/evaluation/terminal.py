@@ -6,6 +6,7 @@ import click
 from rich.console import Console
 from rich.table import Table
 
+from driftknn_cli.evaluation.criteria import CRITERIA
 from driftknn_cli.evaluation.ranking import Ranking
 from driftknn_cli.text import LEAK_WARNING, WIDTH, format_metric, print_wrapped
 from driftknn_producers.sources import Source
@@ -15,26 +16,35 @@ def print_ranking(source: Source, ranking: Ranking) -> None:
     table = Table(box=None, pad_edge=False, padding=(0, 1))
     table.add_column("#", justify="right", no_wrap=True)
     table.add_column("distance / normalization", overflow="fold")
-    for name in ("accuracy", "kappa", "macro-F1", "rows/s"):
+    best, last = ranking.ranked[0], ranking.criterion
+    if last.key == "accuracy":
+        last = CRITERIA["macro-f1" if best.settings.positive is None else "average-precision"]
+    middle = ("recall", "precision") if best.classes else ("kappa",)
+    for name in ("accuracy", *middle, last.heading, "rows/s"):
         table.add_column(name, justify="right", no_wrap=True)
     for outcome in ranking.ranked:
         lifetime, leaks = outcome.quality["lifetime"], outcome.settings.leaks_future
+        figures = [lifetime["kappa"]]
+        if outcome.classes:
+            figures = [outcome.classes[0].recall, outcome.classes[0].precision]
         table.add_row(
             str(ranking.rank(outcome) or "-"),
             ranking.title(outcome) + " (leaks)" * leaks,
             f"{outcome.accuracy:.4f}",
-            format_metric(lifetime["kappa"]),
-            format_metric(lifetime["macro_f1"]),
+            *map(format_metric, (*figures, lifetime[last.key])),
             f"{outcome.rows_per_second:,.0f}",
             style="bold" if outcome is ranking.winner else "dim" if leaks else None,
         )
     for name, accuracy in ranking.baselines.items():
         table.add_row("", f"{name} baseline", f"{accuracy:.4f}", style="italic")
+    order = f", ranked by {last.title}" * (last is ranking.criterion and len(ranking.ranked) > 1)
     click.echo(f"Target {source.describe_target()}")
-    print_wrapped(f"{source.name}: {ranking.rows:,} rows scored")
+    print_wrapped(f"{source.name}: {ranking.rows:,} rows scored{order}")
     click.echo()
     Console(markup=False, emoji=False, highlight=False, width=WIDTH).print(table)
     click.echo()
+    for text in filter(None, (*ranking.class_notes(), ranking.verdict())):
+        print_wrapped(text)
     for outcome in ranking.ranked:
         if leaders := outcome.model.get("leaders"):
             print_wrapped(f"At the end, {ranking.title(outcome)} gave the most weight to:")

@@ -99,6 +99,45 @@ def accuracy_over_time(rows: Floats, lines: Mapping[str, Floats], baselines: Map
 
 
 @_styled()
+def precision_recall(
+    curves: Mapping[str, tuple[Floats, Floats]], chosen: tuple[Floats, Floats], base_rate: float
+) -> Figure:
+    """Each curve is (recall, precision). `chosen` is the first curve's point at the threshold, if any."""
+    chart = Figure((_WIDTH / 2, 4.4))
+    axes = chart.subplots()
+    for index, ((name, (recall, precision)), colour) in enumerate(zip(curves.items(), COLOURS, strict=False)):
+        # Steps, since the precision between two thresholds is not on the line that joins them.
+        x, y = np.append(0, recall), np.append(precision[0], precision)
+        axes.step(x, y, label=name, color=colour, lw=1.1 if index else 2.6)
+    axes.axhline(base_rate, label="a random order", color="#24292f", ls="--", lw=1)
+    if len(chosen[0]):
+        axes.plot(*chosen, "o", label="at the threshold", color=COLOURS[-1], ms=7, clip_on=False)
+    axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
+    chart.legend(loc="outside lower center", ncols=2 if max(map(len, curves)) < 28 else 1)
+    return chart
+
+
+@_styled()
+def calibration(said: Floats, observed: Floats, rows: Floats, score: str) -> Figure:
+    """The scale is that of the square root, which leaves room for the small scores of a rare class."""
+    chart = Figure((_WIDTH / 2, 4.4))
+    axes = chart.subplots()
+    # Wilson's interval, which has a width even where nothing was observed.
+    centre = (observed * rows + 2) / (rows + 4)
+    spread = 2 * np.sqrt(rows * observed * (1 - observed) + 1) / (rows + 4)
+    low, high = np.sqrt(np.clip((centre - spread, centre + spread), 0, 1))
+    axes.plot((0, 1), (0, 1), label="perfect", color="#24292f", ls="--", lw=1)
+    axes.vlines(np.sqrt(said), low, high, color=COLOURS[0], lw=1, clip_on=False)
+    axes.plot(np.sqrt(said), np.sqrt(observed), "o-", label="observed", color=COLOURS[0], ms=5, clip_on=False)
+    ticks = (0, 0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_ticks(np.sqrt(ticks), [f"{tick:g}" for tick in ticks])
+    axes.set(xlabel=score, ylabel="share of rows that came true", xlim=(0, 1), ylim=(0, 1))
+    chart.legend(loc="outside lower center", ncols=2)
+    return chart
+
+
+@_styled()
 def stacked_weights(edges: Floats, weights: Sequence[Floats]) -> Figure:
     """A stacked chart of weights, constant between `edges`. The page has the legend, in COLOURS' order."""
     chart = Figure((_WIDTH, 2.6))
