@@ -1,5 +1,6 @@
 """From plain JSON records to events and labels. A bad record costs only itself."""
 
+import json
 import math
 
 import numpy as np
@@ -129,6 +130,38 @@ def test_a_record_gives_the_same_among_others_as_alone(values):
             np.testing.assert_array_equal(together.numbers[at], alone.numbers[0])
             for name in ("ids", "categories", "times"):
                 assert getattr(together, name)[at : at + 1].tolist() == getattr(alone, name).tolist()
+
+
+@pytest.mark.parametrize("name", ['say "x"', "back\\slash", "é", "class", "a b"])
+def test_a_field_may_have_any_name(name):
+    values = [{"id": 1, name: 2}, b"junk", json.dumps({"id": 2, name: 3}).encode()]
+    records = extract(source_of(features=[name]), values)
+    assert (records.numbers[[0, 2], 0].tolist(), list(refusals(records))) == ([2, 3], [1])
+
+
+@pytest.mark.parametrize("among", [[], [b"junk"]], ids=["alone", "beside junk"])
+@pytest.mark.parametrize(
+    ("value", "is_event"),
+    [
+        (b'{"id": 1, "x": 1, "other": 1e999}', True),
+        (b'{"id": 1, "x": 1, "other": "\xff"}', True),
+        (b'{"id": 123456789012345678901234567890, "x": 1}', True),
+        (b'{"id": 1, "x": 1e999}', False),
+        (b'{"id": 1, "x": NaN}', False),
+        (b'{"id": 1, "x": 1%b}' % (b"0" * 400), False),
+        (b'{"id": 1%b, "x": 1}' % (b"0" * 5000), False),
+        (b'{"id": "\xff", "x": 1}', False),
+        (b'{"id": "\\ud800", "x": 1}', False),
+        (b'{"id": 1, "x": 1} {"id": 2, "x": 1}', False),
+        (b'{"id": 1, "x": 1, "other": [1, }', False),
+        (b'{"id": 1, "x": 1, "other": %b}' % (b"[" * 200_000), False),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_odd_json_costs_its_record_unless_it_is_only_the_value_of_an_unused_field(value, is_event, among):
+    records = extract(source_of(), [{"id": 0, "x": 1}, value, *among])
+    assert records.is_event[:2].tolist() == [True, is_event]
+    assert (1 in refusals(records)) != is_event
 
 
 def test_when_picks_out_the_events_and_the_labels_of_one_topic():

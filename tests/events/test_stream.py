@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from driftknn.core.settings import Limits, ModelSettings
@@ -11,10 +12,11 @@ from driftknn.service.faults import FaultTracker, MessageFailed
 from driftknn.service.pipeline import process
 from driftknn.service.records import InputRecord
 from driftknn.service.sources.batching import Batcher
+from driftknn.wire import arrow
 from driftknn.wire.encoding import encode_batch, encode_message
 from driftknn.wire.schema import Answer
 from tests.events.records import LABELS, extract, message, source_of
-from tests.support.offline_worker import SENT, OfflineWorker
+from tests.support.offline_worker import SENT, OfflineWorker, records_of
 
 DAY, START = 86_400, 1_500_000_000
 
@@ -108,7 +110,10 @@ def test_a_batch_ends_when_it_is_full_at_a_repeated_id_at_a_pause_and_at_the_top
     values, times = [{"id": number, "x": 1} for number in range(2500)], START + np.arange(2500)
 
     def sizes(messages):
-        return [len(OfflineWorker(sources={"s": feed.source}).commit(each).outputs[0]) for each in messages]
+        return [
+            len(OfflineWorker(sources={"s": feed.source}).commit(each).outputs[0][0].keys)
+            for each in messages
+        ]
 
     assert sizes(feed.messages(values, times)) == [1000, 1000, 500]
     assert sizes(feed.messages(values[:3] + values[1:3], START)) == [3, 2]
@@ -247,7 +252,7 @@ def test_the_events_of_a_batch_on_which_the_engine_fails_are_answered(monkeypatc
         faults.on_message_failed(failure.value)
     process(feed.worker.store, [InputRecord(0, 0, key, value)], faults)
 
-    topics = [each.topic for each in feed.worker.store.pending.outputs[0]]
+    topics = [each.topic for each in records_of(feed.worker.store.pending.outputs[0])]
     assert topics == ["t.dead-letter"] + ["s.predictions"] * 3
 
 
@@ -258,3 +263,23 @@ def test_a_batch_is_small_enough_for_the_search_of_a_full_window():
     feed.labels(classes(0, 1000))
 
     assert accuracy(feed.events(rows(1000, 2000), max_work=limit)) == 1
+
+
+@pytest.mark.parametrize("repeats", [1, 20], ids=["json", "arrow"])
+def test_each_answer_has_its_events_key(repeats):
+    feed, keys = Feed(features=["keys"]), [None, b"", b"\xff\0", b"k" * 4096] * repeats
+    feed.worker = OfflineWorker(sources={"s": feed.source}, max_columns=1)
+    events = [message({"id": at, "keys": 1}, at, key=key) for at, key in enumerate(keys)]
+    batcher = Batcher("s", feed.source, ModelSettings(), Limits())
+    pending = feed.worker.commit(*batcher.messages(extract(feed.source, events), 0, 1 << 20))
+
+    assert [each.key for each in records_of(pending.outputs[0])] == keys
+
+
+@pytest.mark.parametrize("last", [[1.0], ["text"], [b"k" * 4097]], ids=["numbers", "text", "too long"])
+def test_a_sources_batch_in_arrow_is_refused_unless_it_ends_with_the_keys(last):
+    feed, fields = Feed(), {"type": "batch", "stream": "s", "batch": 1, "ids": [1], "source": True}
+    value = arrow.encode(json.dumps(fields).encode(), pa.record_batch({"x": [1.0], "keys": last}))
+    feed.commit((b"s", value, arrow.CONTENT_TYPE))
+
+    assert [each["detail"][:5] for each in feed.worker.dead_letters] == [b"keys:"]

@@ -8,7 +8,7 @@ from driftknn.kafka.connection import RECORD_OVERHEAD, Topics
 from driftknn.kafka.topics import TopicLayout
 from driftknn.service.faults import FaultTracker
 from driftknn.service.pipeline import process
-from driftknn.service.records import InputRecord
+from driftknn.service.records import InputRecord, OutputRun
 from driftknn.service.settings import ServiceSettings, WorkerSettings
 from driftknn.service.stream_store import StreamStore
 from driftknn.service.ticker import Ticker
@@ -26,6 +26,10 @@ def layout_of(largest, partitions=1, outputs=()):
 def handle(store, records):
     while records:
         records = records[process(store, records, FaultTracker()) :]
+
+
+def records_of(outputs):
+    return [one for each in outputs for one in (each.records() if isinstance(each, OutputRun) else [each])]
 
 
 class OfflineWorker:
@@ -73,7 +77,7 @@ class OfflineWorker:
         pending, state = self.store.pending, self.store.state_records()
         for stats in self.store.committed().streams.values():
             self.counts.update(stats.counts)
-        for topic, _, key, value, headers in [*pending.outputs[0], *state]:
+        for topic, _, key, value, headers in records_of([*pending.outputs[0], *state]):
             if topic != TOPICS.state:
                 self.outputs[topic.removeprefix("t."), key].append(value)
                 self.published.append((topic.removeprefix("t."), value))

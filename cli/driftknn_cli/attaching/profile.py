@@ -14,7 +14,7 @@ from typing import Any
 
 from driftknn.service.sources import fields
 from driftknn.service.sources.config import KEY, TimeFormat
-from driftknn.service.sources.decoders import Document
+from driftknn.service.sources.projection import Document
 
 _ID_WORDS = {"id", "uuid", "guid", "key", "ref", "reference", "token", "hash", "serial"}
 _TIME_WORDS = {"time", "timestamp", "ts", "at", "date", "datetime", "created", "updated", "epoch", "ms"}

@@ -1,7 +1,7 @@
 """The decorators that compile functions with numba.
 
 All of them use strict IEEE arithmetic, so every CPU gives the same bits. `compiled` is for ordinary use. The
-other three serve the search. They turn off numba's reference counts, which cost more than a short loop does,
+other three serve inner loops. They turn off numba's reference counts, which cost more than a short loop does,
 so their functions cannot allocate and must be given their memory.
 """
 

@@ -6,7 +6,9 @@ duplicate when it is sent again: it is reported as delivered, and never written.
 record until its first is confirmed.
 """
 
+import math
 import time
+from collections.abc import Iterable
 
 _FORGOTTEN_SECONDS = 600
 """A broker forgets an idle producer, by default after a day, and its next record is then a first one."""
@@ -24,10 +26,21 @@ class FirstWrites:
         place, now = (topic, partition), time.monotonic()
         if place in self._unconfirmed:
             return False
-        if place not in self._last_written or now - self._last_written[place] > _FORGOTTEN_SECONDS:
+        if self._is_new(place, now):
             self._unconfirmed.add(place)
         self._last_written[place] = now
         return True
+
+    def are_past_first(self, topic: str, partitions: Iterable[int]) -> bool:
+        """Whether any number of records may be produced to each of these now. If not, use `may_produce`."""
+        places, now = [(topic, partition) for partition in partitions], time.monotonic()
+        if any(place in self._unconfirmed or self._is_new(place, now) for place in places):
+            return False
+        self._last_written |= dict.fromkeys(places, now)
+        return True
+
+    def _is_new(self, place: tuple[str, int], now: float) -> bool:
+        return now - self._last_written.get(place, -math.inf) > _FORGOTTEN_SECONDS
 
     def confirm(self) -> None:
         """Call this once the broker has acknowledged every record produced so far."""

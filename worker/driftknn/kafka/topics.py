@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
+from itertools import repeat
 from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, murmur2
@@ -66,6 +67,8 @@ class TopicLayout(NamedTuple):
     def output_partitions(self, topic: str, keys: Sequence[bytes | None], input_partition: int) -> list[int]:
         """`output_partition` for many keys."""
         count = self.found[topic].partitions
+        if all(keys):
+            return list(map(murmur2, keys, repeat(count)))  # type: ignore[arg-type]
         return [murmur2(key, count) if key else input_partition % count for key in keys]
 
 

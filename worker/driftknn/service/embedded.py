@@ -16,7 +16,7 @@ from driftknn.kafka.timeouts import Steps
 from driftknn.kafka.topics import TopicLayout
 from driftknn.service.commit import Committer
 from driftknn.service.consumer_loop import ConsumerLoop
-from driftknn.service.records import OutputRecord
+from driftknn.service.records import Output, OutputRecord
 from driftknn.service.restore import Restorer
 from driftknn.service.settings import WorkerSettings
 from driftknn.service.sources.reader import SourceReader
@@ -61,7 +61,7 @@ class _PlainProducer(TransactionalProducer):
             self._producer = self._new_producer({"message.timeout.ms": 10_000})
 
     def _write_then_commit(
-        self, records: Iterable[OutputRecord], offsets: list[TopicPartition], consumer: Consumer
+        self, records: Iterable[Output], offsets: list[TopicPartition], consumer: Consumer
     ) -> None:
         self.open()
         assert self._producer is not None

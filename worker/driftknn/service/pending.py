@@ -4,13 +4,13 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from driftknn.service.monitoring.commit_stats import CommitStats
-from driftknn.service.records import OutputRecord
+from driftknn.service.records import Output, OutputRecord, OutputRun
 from driftknn.wire.state.changelog import Changes
 
 
 @dataclass
 class Pending:
-    outputs: defaultdict[int, list[OutputRecord]] = field(default_factory=lambda: defaultdict(list))
+    outputs: defaultdict[int, list[Output]] = field(default_factory=lambda: defaultdict(list))
     """By the input partition that caused them."""
     state: defaultdict[int, Changes] = field(default_factory=lambda: defaultdict(dict))
     """By state partition."""
@@ -25,8 +25,7 @@ class Pending:
         self.output_bytes += (size := len(output.value or b""))
         self.stats.counts["output_bytes", output.topic] += size
 
-    def add_outputs(self, input_partition: int, topic: str, outputs: list[OutputRecord], size: int) -> None:
-        """Many records for one topic, whose values have `size` bytes in all."""
-        self.outputs[input_partition] += outputs
-        self.output_bytes += size
-        self.stats.counts["output_bytes", topic] += size
+    def add_run(self, input_partition: int, run: OutputRun) -> None:
+        self.outputs[input_partition].append(run)
+        self.output_bytes += (size := sum(map(len, run.values)))
+        self.stats.counts["output_bytes", run.topic] += size

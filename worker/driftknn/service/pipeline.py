@@ -18,7 +18,7 @@ from driftknn.kafka.connection import RECORD_OVERHEAD
 from driftknn.service import dead_letters
 from driftknn.service.faults import FaultTracker, MessageFailed
 from driftknn.service.placement import Misplaced, check_partition, forward
-from driftknn.service.records import InputRecord, OutputRecord, output_records
+from driftknn.service.records import InputRecord, OutputRecord, OutputRun
 from driftknn.service.stream_store import StreamStore
 from driftknn.wire.messages import decode
 from driftknn.wire.publishing import encode_answers, encode_result
@@ -163,5 +163,4 @@ def _answer_events(
     own = (each for each in results if isinstance(each, Predicted) and each.batch == batch.batch)
     values = encode_answers(name, batch.ids or (), next(own, None), has_positive)
     partitions = store.layout.output_partitions(topic, batch.keys, record.partition)
-    outputs = output_records(topic, partitions, batch.keys, values)
-    store.pending.add_outputs(record.partition, topic, outputs, sum(map(len, values)))
+    store.pending.add_run(record.partition, OutputRun(topic, partitions, batch.keys, values))

@@ -1,7 +1,7 @@
 """Kafka records as the worker holds them, and the headers that it reads and writes."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
@@ -76,12 +76,19 @@ class OutputRecord(NamedTuple):
     headers: Headers | None = None
 
 
-def output_records(
-    topic: str, partitions: Iterable[int], keys: Iterable[bytes | None], values: Iterable[bytes]
-) -> list[OutputRecord]:
-    """Many records with no headers. A named tuple's own constructor would take several times as long."""
-    fields = zip(repeat(topic), partitions, keys, values, repeat(None))
-    return list(map(tuple.__new__, repeat(OutputRecord), fields))
+class OutputRun(NamedTuple):
+    """Many records for one topic, with no headers. An object for each would cost as much as producing it."""
+
+    topic: str
+    partitions: Sequence[int]
+    keys: Sequence[bytes | None]
+    values: Sequence[bytes]
+
+    def records(self) -> Iterator[OutputRecord]:
+        return map(OutputRecord, repeat(self.topic), self.partitions, self.keys, self.values)
+
+
+Output = OutputRecord | OutputRun
 
 
 def headers_of(message: Message) -> Headers:

@@ -10,7 +10,7 @@ from driftknn.service import dead_letters
 from driftknn.service.memory_budget import MemoryBudget
 from driftknn.service.monitoring.commit_stats import CommitStats, StreamStats
 from driftknn.service.pending import Pending
-from driftknn.service.records import InputRecord, OutputRecord
+from driftknn.service.records import InputRecord, OutputRecord, OutputRun
 from driftknn.service.settings import WorkerSettings
 from driftknn.service.ticker import Place, Ticker
 from driftknn.wire.state.changelog import Changelog, Stored
@@ -69,7 +69,10 @@ class StreamStore:
         self.pending.offsets.update(self.offsets)
         for source, outputs in self.pending.outputs.items():  # the output topics may be new as well
             for index, each in enumerate(outputs):
-                if each.topic != layout.topics.input:  # a forwarded message stays with its stream
+                if isinstance(each, OutputRun):
+                    partitions = layout.output_partitions(each.topic, each.keys, source)
+                    outputs[index] = each._replace(partitions=partitions)
+                elif each.topic != layout.topics.input:  # a forwarded message stays with its stream
                     partition = layout.output_partition(each.topic, each.key, source)
                     outputs[index] = each._replace(partition=partition)
         for place, changelog in self.streams.items():

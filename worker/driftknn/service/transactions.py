@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer
@@ -15,7 +16,7 @@ from driftknn.kafka.first_writes import FirstWrites
 from driftknn.kafka.timeouts import Call, no_answer
 from driftknn.kafka.topics import TopicLayout
 from driftknn.service.monitoring.health import Health
-from driftknn.service.records import OutputRecord
+from driftknn.service.records import Output, OutputRecord, OutputRun
 from driftknn.service.topic_manager import TopicManager
 
 TRANSACTION_TIMEOUT_MS = 4000
@@ -119,31 +120,50 @@ class TransactionalProducer:
         statistics = self._health.statistics_of("producer")
         return self._connection.open(Producer, {**PRODUCER, **sizes, **statistics, **properties})
 
-    def _produce(self, producer: Producer, outputs: Iterable[OutputRecord]) -> None:
+    def _produce(self, producer: Producer, outputs: Iterable[Output]) -> None:
         """An error here must fail the transaction, which would otherwise commit without the record."""
-        held_back: list[OutputRecord] = []
-        asked, confirmed = set[tuple[str, int]](), set[tuple[str, int]]()
+        held_back: list[Output] = []
+        first_writes = self._first_writes
         for output in outputs:
-            topic, partition, key, value, headers = output
-            if (place := (topic, partition)) not in confirmed:
-                if not self._first_writes.may_produce(topic, partition):
+            if isinstance(output, OutputRecord):
+                if first_writes.may_produce(output.topic, output.partition):
+                    self._produce_record(producer, output)
+                else:
                     held_back.append(output)
-                    continue
-                # A partition that may have a second record may have any number, so it is not asked again.
-                (confirmed if place in asked else asked).add(place)
-            while True:
-                try:
-                    producer.produce(topic, value, key, partition, headers=headers)
-                    break
-                except BufferError:
-                    producer.poll(0.01)
-                    self._health.mark_alive()
+            elif first_writes.are_past_first(output.topic, set(output.partitions)):
+                self._produce_run(producer, output)
+            else:
+                self._produce(producer, [*held_back, *output.records()])
+                held_back.clear()
         if held_back:
             # A first record that failed has failed the transaction too, so the rest cannot commit without it.
             if producer.flush(self._hang_seconds):
                 raise no_answer()
             self._first_writes.confirm()
             self._produce(producer, held_back)
+
+    def _produce_record(self, producer: Producer, record: OutputRecord) -> None:
+        topic, partition, key, value, headers = record
+        while True:
+            try:
+                producer.produce(topic, value, key, partition, headers=headers)
+                return
+            except BufferError:
+                self._wait_for_room(producer)
+
+    def _produce_run(self, producer: Producer, run: OutputRun) -> None:
+        """With no Python code for each record. `queued` gets an entry for each that the producer takes."""
+        queued: list[None] = []
+        while len(queued) < len(run.values):
+            rest = (column[len(queued) :] for column in (run.values, run.keys, run.partitions))
+            try:
+                queued.extend(map(producer.produce, repeat(run.topic), *rest))
+            except BufferError:
+                self._wait_for_room(producer)
+
+    def _wait_for_room(self, producer: Producer) -> None:
+        producer.poll(0.01)
+        self._health.mark_alive()
 
     def _complete(self, call: Call) -> None:
         """Retry a call that timed out: it may yet succeed, so only a new producer can safely abort it."""

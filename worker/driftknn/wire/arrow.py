@@ -35,9 +35,10 @@ def decode(value: bytes, limits: Limits) -> tuple[bytes, pa.RecordBatch]:
             raise Rejected(
                 Reason.INVALID, "the Arrow schema's metadata has no `driftknn` entry with the message"
             )
-        limits.check("max_columns", len(schema), "columns in a batch")
+        has_keys = len(schema) > 1 and schema.field(len(schema) - 1).type == pa.binary()  # as a source's has
+        limits.check("max_columns", width := len(schema) - has_keys, "columns in a batch")
         batches = list(reader)
-        limits.check_shape(sum(batch.num_rows for batch in batches), len(schema))
+        limits.check_shape(sum(batch.num_rows for batch in batches), width)
         others = [index for index, kind in enumerate(schema.types) if kind.id != pa.lib.Type_DOUBLE]
         for batch in batches:
             batch.validate()

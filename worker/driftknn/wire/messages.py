@@ -4,6 +4,7 @@ To add a type, write a class with a `type` and a `to_event`, and add it to `Mess
 is generated from these classes.
 """
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
@@ -40,6 +41,8 @@ Labels = Annotated[
 ]
 Columns = Annotated[list[Text], Field(fail_fast=True, description="Named columns match in any order.")]
 MAX_KEY_BYTES = 4096
+KEYS_COLUMN = "keys"
+"""In Arrow, a source's batch has its events' keys as a last column of binary values, after the features."""
 Key = Annotated[str, StringConstraints(max_length=MAX_KEY_BYTES)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 _LAST_SECOND = 1e11
@@ -102,10 +105,10 @@ class BatchMessage(_Timed):
     def _check(self) -> Self:
         if self.ids is not None and len(set(self.ids)) < len(self.ids):
             raise ValueError("ids: a row id is given twice")
-        if self.source != (self.keys is not None) or (
-            self.source and not (self.ids and len(self.ids) == len(self.keys or ()))
-        ):
-            raise ValueError("keys: only a source's batch has them, and it has one for each id")
+        if (self.keys is not None) != (self.source and not isinstance(self.features, pa.RecordBatch)):
+            raise ValueError("keys: only a source's batch in JSON has them")
+        if self.source and not (self.ids and (self.keys is None or len(self.ids) == len(self.keys))):
+            raise ValueError("keys: a source's batch has ids, and a key for each")
         return self
 
     def check_lengths(self, rows: int) -> None:
@@ -115,18 +118,35 @@ class BatchMessage(_Timed):
             raise Rejected(Reason.LABELS, f"{counted(len(self.labels), 'label')} for {counted(rows, 'row')}")
 
     def to_event(self, limits: Limits) -> NewBatch:
-        if isinstance(self.features, pa.RecordBatch):
-            rows = from_arrow(self.features, limits)
+        table = self.features
+        if not isinstance(table, pa.RecordBatch):
+            rows = from_lists(table, self.columns, limits)
+            keys = _keys_from_text(self.keys) if self.keys else ()
+        elif self.source:
+            keys = _keys_from_arrow(table)
+            rows = from_arrow(table.remove_column(table.num_columns - 1), limits)
         else:
-            rows = from_lists(self.features, self.columns, limits)
+            rows, keys = from_arrow(table, limits), ()
         self.check_lengths(len(rows.values))
-        if self.keys is None:
-            return NewBatch(self.batch, rows, self.ids, self.labels, self.time)
-        try:
-            keys = [None if key is None else key.encode("latin-1") for key in self.keys]
-        except UnicodeEncodeError:
-            raise Rejected(Reason.INVALID, "keys: each character must stand for a byte") from None
-        return NewBatch(self.batch, rows, self.ids, self.labels, self.time, True, keys)
+        return NewBatch(self.batch, rows, self.ids, self.labels, self.time, self.source, keys)
+
+
+def _keys_from_text(keys: list[str | None]) -> Sequence[bytes | None]:
+    try:
+        return tuple(None if key is None else key.encode("latin-1") for key in keys)
+    except UnicodeEncodeError:
+        raise Rejected(Reason.INVALID, "keys: each character must stand for a byte") from None
+
+
+def _keys_from_arrow(table: pa.RecordBatch) -> Sequence[bytes | None]:
+    if not table.num_rows or table.schema.types[-1:] != [pa.binary()]:
+        raise Rejected(Reason.INVALID, "keys: the last column of a source's batch must be binary")
+    column = table.column(table.num_columns - 1)
+    ends = np.frombuffer(column.buffers()[1], np.int32, len(column) + 1)
+    if (ends[1:] - ends[:-1]).max() > MAX_KEY_BYTES:
+        raise Rejected(Reason.INVALID, f"keys: one is longer than {MAX_KEY_BYTES:,} bytes")
+    keys: list[bytes | None] = column.to_numpy(zero_copy_only=False).tolist()
+    return keys
 
 
 class LabelsMessage(_Timed):

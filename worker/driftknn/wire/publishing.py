@@ -1,9 +1,10 @@
 """From the engine's results to the values of output records."""
 
-from collections.abc import Sequence
-from itertools import repeat, zip_longest
+from collections.abc import Iterable, Sequence
+from itertools import repeat
 from typing import Any
 
+import msgspec
 import orjson
 
 from driftknn.core.events import NewLabels, Predicted, Scored
@@ -12,6 +13,7 @@ from driftknn.wire.messages import VERSION
 
 _BY_ROW: tuple[str, ...] = ("ids", "row_numbers", "predictions", "confidence", "labels", "previous_labels")
 _BY_ROW += ("probability", "probabilities", "neighbours")
+_encode_answer = msgspec.json.Encoder().encode
 
 
 def encode_result(stream: str, result: Predicted | Scored, max_bytes: int) -> list[bytes]:
@@ -54,36 +56,36 @@ def encode_result(stream: str, result: Predicted | Scored, max_bytes: int) -> li
     return [value] if len(value) <= max_bytes else _split(document, 0, len(result.predictions), max_bytes)
 
 
+class _Answer(msgspec.Struct, gc=False):
+    """Its fields are written in this order. It costs a fraction of a dict to build."""
+
+    version: int
+    stream: str
+    id: Name
+    prediction: Name | None
+    confidence: float | None
+    labelled_rows: int
+    probability: float | msgspec.UnsetType | None
+
+
 def encode_answers(
     stream: str, ids: Sequence[Name], result: Predicted | None, has_positive: bool
 ) -> list[bytes]:
     """A record value for each event of a source's batch. An event that `result` lacks has no prediction."""
-    answers: list[tuple[Name | None, float | None, int]] = [(None, None, 0)] * len(ids)
+    no_probability = None if has_positive else msgspec.UNSET
+    answers: Iterable[_Answer] = ()
     if result is not None:
-        found = zip(result.predictions, result.confidence.round(3).tolist(), repeat(result.labelled_rows))
-        if len(result.predictions) == len(ids):
-            answers = list(found)
-        else:
-            answers = list(map(dict(zip(result.ids or (), found, strict=True)).get, ids, answers))
-    documents = [
-        {
-            "version": VERSION,
-            "stream": stream,
-            "id": row_id,
-            "prediction": label,
-            "confidence": share,
-            "labelled_rows": rows,
-        }
-        for row_id, (label, share, rows) in zip(ids, answers, strict=True)
-    ]
-    if has_positive:
-        given = () if result is None or result.probability is None else result.probability.tolist()
-        if result is not None and len(given) < len(ids):
-            given = list(map(dict(zip(result.ids or (), given, strict=False)).get, ids))
-        for document, probability in zip_longest(documents, given):
-            document["probability"] = probability
-    # One call is much faster than one for each. No string can hold the separator, whose quotes are unescaped.
-    return orjson.dumps(documents)[1:-1].replace(b'},{"version"', b'}\n{"version"').split(b"\n")
+        probabilities = repeat(no_probability) if result.probability is None else result.probability.tolist()
+        found = result.ids or (), result.predictions, result.confidence.round(3).tolist()
+        answers = map(
+            _Answer, repeat(VERSION), repeat(stream), *found, repeat(result.labelled_rows), probabilities
+        )
+    if result is None or len(result.predictions) < len(ids):
+        by_id = {answer.id: answer for answer in answers}
+        answers = (
+            by_id.get(each) or _Answer(VERSION, stream, each, None, None, 0, no_probability) for each in ids
+        )
+    return list(map(_encode_answer, answers))
 
 
 def encode_labels(stream: str, labels: NewLabels, max_bytes: int) -> list[bytes]:

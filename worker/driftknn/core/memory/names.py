@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from driftknn.core.jit import compiled
+from driftknn.core.jit import compiled, kernel
 from driftknn.core.memory.resizing import resize
 from driftknn.core.types import NONE, Bytes, Ints, Name
 
@@ -90,7 +90,7 @@ def _dumps(names: Sequence[Name | None]) -> bytes:
     return orjson.dumps(names, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-@compiled
+@kernel
 def _pack_uuid(json: bytes, at: int, text: Bytes, end: int) -> bool:
     """If a UUID with letters of one case starts at `at`, write it from `end` on."""
     if at + _UUID_TEXT > len(json) or json[at] != _QUOTE or json[at + _UUID_TEXT - 1] != _QUOTE:
@@ -113,7 +113,7 @@ def _pack_uuid(json: bytes, at: int, text: Bytes, end: int) -> bool:
     return not (lower and upper)
 
 
-@compiled
+@kernel
 def _pack(json: bytes, at: int, text: Bytes, end: int) -> tuple[int, int]:
     """Write the name at `at` of a JSON list from `end` on. Returns where the next name is in each."""
     if json[at] == _NULL[0]:
@@ -129,7 +129,7 @@ def _pack(json: bytes, at: int, text: Bytes, end: int) -> tuple[int, int]:
     return at + 1, end
 
 
-@compiled
+@kernel
 def _bucket(name: Bytes, buckets: int) -> int:
     """By the FNV-1a hash."""
     digest = np.uint64(0xCBF29CE484222325)
@@ -138,14 +138,14 @@ def _bucket(name: Bytes, buckets: int) -> int:
     return int(np.int64(digest % np.uint64(buckets)))
 
 
-@compiled
+@kernel
 def _link(index: Index, slot: int) -> None:
     text, starts, links, buckets = index
     bucket = _bucket(text[starts[slot] : starts[slot + 1]], len(buckets))
     links[slot], buckets[bucket] = buckets[bucket], slot
 
 
-@compiled
+@kernel
 def _link_all(index: Index, count: int) -> None:
     starts = index[1]
     index[3][:] = NONE
@@ -154,7 +154,7 @@ def _link_all(index: Index, count: int) -> None:
             _link(index, slot)
 
 
-@compiled
+@kernel
 def append_json(index: Index, start: int, stop: int, json: bytes) -> None:
     """Fill these slots, which follow the last one in use. Those beyond the names in `json` get none."""
     text, starts, at = index[0], index[1], 1
@@ -168,7 +168,7 @@ def append_json(index: Index, start: int, stop: int, json: bytes) -> None:
             starts[slot + 1] = end
 
 
-@compiled
+@kernel
 def _first_match(index: Index, name: Bytes, slot: int) -> int:
     """The first slot with this name in the chain of links from `slot`."""
     text, starts, links, _ = index
@@ -183,18 +183,18 @@ def _first_match(index: Index, name: Bytes, slot: int) -> int:
     return slot
 
 
-@compiled
+@kernel
 def _latest(index: Index, name: Bytes) -> int:
     return _first_match(index, name, int(np.int64(index[3][_bucket(name, len(index[3]))])))
 
 
-@compiled
+@kernel
 def latest_like(index: Index, slot: int) -> int:
     """The latest slot that has the same name as `slot`."""
     return _latest(index, index[0][index[1][slot] : index[1][slot + 1]])
 
 
-@compiled
+@kernel
 def earlier_like(index: Index, slot: int) -> int:
     """The latest slot before `slot` that has the same name, or NONE."""
     return _first_match(index, index[0][index[1][slot] : index[1][slot + 1]], int(np.int64(index[2][slot])))
@@ -220,7 +220,7 @@ def _all_like(index: Index, latest: int) -> Ints:
     return slots
 
 
-@compiled
+@kernel
 def _keep(index: Index, sources: Ints) -> None:
     text, starts, end = index[0], index[1], 0
     for slot, source in enumerate(sources):

@@ -11,13 +11,13 @@ import pyarrow as pa
 
 from driftknn.core.configuration import Configuration
 from driftknn.core.settings import Limits, ModelSettings
-from driftknn.core.types import Name
+from driftknn.core.types import Floats, Ints, Name
 from driftknn.service.sources.config import SourceSettings
 from driftknn.service.sources.extraction import Records
 from driftknn.service.sources.progress import FAR_SECONDS
 from driftknn.wire import arrow
 from driftknn.wire.encoding import ARROW_FROM_ROWS, Encoded
-from driftknn.wire.messages import VERSION
+from driftknn.wire.messages import KEYS_COLUMN, VERSION
 
 BATCH_ROWS = 1000
 _PAUSE_SECONDS = 3600
@@ -29,23 +29,21 @@ class Batcher:
         self._rows = _rows_allowed(len(source.features), model, limits)
         numeric = [path for path in source.features if path not in source.categorical]
         self._columns = source.features
+        kinds = [pa.string() if path in source.categorical else pa.float64() for path in source.features]
+        self._schema = pa.schema([*zip(source.features, kinds, strict=True), (KEYS_COLUMN, pa.binary())])
+        pa.array([])  # the first call imports pandas if it is installed, for which no event should wait
         self._positions = [[*numeric, *source.categorical].index(path) for path in source.features]
 
     def messages(self, records: Records, watermark: float, max_bytes: int) -> Iterator[Encoded]:
         """Each batch is followed by the labels of its time. The caller adds the last watermark."""
-        cuts = self._cuts(records)
-        for start, stop in pairwise(cuts):
-            part = records.select(slice(start, stop)) if len(cuts) > 2 else records
-            if start and (reached := min(float(part.order[0]), watermark)):
+        for start, stop in pairwise(self._cuts(records)):
+            if start and (reached := min(float(records.order[start]), watermark)):
                 yield self.watermark(reached)
-            if part.is_event.any():
-                events = part if part.is_event.all() else part.select(part.is_event)
-                for run in pairwise(runs := _distinct_runs(events.ids.tolist())):
-                    batch = events.select(slice(*run)) if len(runs) > 2 else events
-                    yield from self._within(batch, max_bytes, of_events=True)
-            labels = np.flatnonzero(part.is_label)
+            if len(events := start + np.flatnonzero(records.is_event[start:stop])):
+                yield from self._batches(records, events, max_bytes)
+            labels = start + np.flatnonzero(records.is_label[start:stop])
             for first in range(0, len(labels), self._rows):
-                yield from self._within(part.select(labels[first : first + self._rows]), max_bytes, False)
+                yield from self._labels(records, labels[first : first + self._rows], max_bytes)
 
     def watermark(self, seconds: float) -> Encoded:
         return Encoded(self._key, self._dump("watermark", time=seconds))
@@ -56,42 +54,56 @@ class Batcher:
         cuts = events[self._rows :: self._rows]
         if len(events) > 1 and records.order[-1] - records.order[0] > _PAUSE_SECONDS:
             gaps = np.diff(records.order[events])
-            cuts = np.union1d(cuts, events[1:][gaps > max(_PAUSE_SECONDS, 100 * np.median(gaps))])
+            if gaps.max() > _PAUSE_SECONDS:
+                cuts = np.union1d(cuts, events[1:][gaps > max(_PAUSE_SECONDS, 100 * np.median(gaps))])
         return [0, *cuts.tolist(), records.size]
 
-    def _within(self, records: Records, max_bytes: int, of_events: bool) -> Iterator[Encoded]:
-        message = self._batch(records) if of_events else self._labels(records)
-        if len(message.value) <= max_bytes or records.size == 1:
-            yield message
+    def _batches(self, records: Records, events: Ints, max_bytes: int) -> Iterator[Encoded]:
+        """One batch of the events at these places, or several if one is too large or has an id twice."""
+        if len(set(ids := records.ids[events].tolist())) < len(ids):
+            parts = np.split(events, _repeats(ids))
+        elif len((batch := self._batch(records, events, ids)).value) > max_bytes and len(events) > 1:
+            parts = np.array_split(events, 2)
         else:
-            for half in (slice(records.size // 2), slice(records.size // 2, None)):
-                yield from self._within(records.select(half), max_bytes, of_events)
+            yield batch
+            return
+        for part in parts:
+            yield from self._batches(records, part, max_bytes)
 
-    def _batch(self, events: Records) -> Encoded:
+    def _batch(self, records: Records, events: Ints, ids: list[Name]) -> Encoded:
         fields = {
             "source": True,
             "batch": uuid.uuid4().hex,  # offsets would repeat on a topic that was made again
-            "time": _time_of(events),
-            "ids": events.ids.tolist(),
-            "keys": [None if key is None else key.decode("latin-1") for key in events.keys.tolist()],
+            "time": _time_of(records.times[events], records.order[events]),
+            "ids": ids,
         }
-        if events.size < ARROW_FROM_ROWS:
-            cells = np.hstack([events.numbers.astype(object), events.categories])[:, self._positions]
-            value = self._dump("batch", **fields, columns=self._columns, features=cells.tolist())
+        numbers, categories = records.numbers.take(events, axis=0), records.categories[events]
+        keys = records.keys[events]
+        if len(events) < ARROW_FROM_ROWS:
+            cells = np.hstack([numbers.astype(object), categories])[:, self._positions].tolist()
+            texts = [None if key is None else key.decode("latin-1") for key in keys.tolist()]
+            value = self._dump("batch", **fields, keys=texts, columns=self._columns, features=cells)
             return Encoded(self._key, value)
-        arrays = [pa.array(column) for column in np.ascontiguousarray(events.numbers.T)]
-        arrays += [pa.array(column.tolist(), pa.string()) for column in events.categories.T]
-        table = pa.record_batch([arrays[position] for position in self._positions], list(self._columns))
+        floats = pa.array(numbers.T.ravel())  # slices of one array cost less than an array for each column
+        arrays = [floats.slice(start, len(events)) for start in range(0, len(floats), len(events))]
+        arrays += [pa.array(column.tolist(), pa.string()) for column in categories.T]
+        arrays = [*(arrays[position] for position in self._positions), pa.array(keys.tolist(), pa.binary())]
+        table = pa.RecordBatch.from_arrays(arrays, schema=self._schema)
         return Encoded(self._key, arrow.encode(self._dump("batch", **fields), table), arrow.CONTENT_TYPE)
 
-    def _labels(self, labels: Records) -> Encoded:
+    def _labels(self, records: Records, labels: Ints, max_bytes: int) -> Iterator[Encoded]:
+        times = records.times[labels]
         fields = {
-            "time": min(float(labels.times.max()), time.time()),
-            "ids": labels.label_ids.tolist(),
-            "labels": labels.labels.tolist(),
-            "times": labels.times.tolist(),
+            "time": min(float(times.max()), time.time()),
+            "ids": records.label_ids[labels].tolist(),
+            "labels": records.labels[labels].tolist(),
+            "times": times.tolist(),
         }
-        return Encoded(self._key, self._dump("labels", source=True, **fields))
+        if len(value := self._dump("labels", source=True, **fields)) <= max_bytes or len(labels) == 1:
+            yield Encoded(self._key, value)
+        else:
+            for half in np.array_split(labels, 2):
+                yield from self._labels(records, half, max_bytes)
 
     def _dump(self, kind: str, **fields: object) -> bytes:
         return orjson.dumps({"type": kind, "version": VERSION, "stream": self._name, **fields})
@@ -109,21 +121,21 @@ def _rows_allowed(columns: int, model: ModelSettings, limits: Limits) -> int:
     return rows
 
 
-def _time_of(events: Records) -> float:
-    """The latest of their times, so that no row times out early.
+def _time_of(times: Floats, order: Floats) -> float:
+    """The latest of some events' times, so that no row times out early.
 
     No later row can have an earlier time than this batch, so a time from the far future is not believed.
     """
-    believed = np.where(events.times > events.order + FAR_SECONDS, events.order, events.times)
-    return min(float(max(believed.max(), events.order[-1])), time.time())
+    believed = np.where(times > order + FAR_SECONDS, order, times)
+    return min(float(max(believed.max(), order[-1])), time.time())
 
 
-def _distinct_runs(ids: Sequence[Name]) -> list[int]:
-    """Where to cut the ids, from 0 to their number, so that no run has an id twice."""
-    cuts, seen = [0], set[Name]()
-    for index, name in enumerate(ids) if len(set(ids)) < len(ids) else ():
+def _repeats(ids: Sequence[Name]) -> list[int]:
+    """Where to cut the ids so that no part has one twice."""
+    cuts, seen = [], set[Name]()
+    for index, name in enumerate(ids):
         if name in seen:
             cuts.append(index)
             seen.clear()
         seen.add(name)
-    return [*cuts, len(ids)]
+    return cuts

@@ -4,7 +4,6 @@ import struct
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import starmap
 from operator import itemgetter
 from typing import Any
 
@@ -14,10 +13,10 @@ from numpy.typing import NDArray
 
 from driftknn.core.errors import Reason, Rejected
 from driftknn.core.settings import LONGEST_NAME
-from driftknn.core.types import Flags, Floats
+from driftknn.core.types import Flags, Floats, Ints
 from driftknn.service.sources import fields
 from driftknn.service.sources.config import KEY, TopicSettings
-from driftknn.service.sources.decoders import Document
+from driftknn.service.sources.projection import Columns
 from driftknn.wire.messages import MAX_KEY_BYTES
 
 Objects = NDArray[np.object_]
@@ -33,11 +32,11 @@ class Chunk:
     def __init__(
         self,
         messages: Sequence[Message],
-        documents: list[Document],
+        columns: Columns,
         refusals: dict[int, Rejected],
-        wanted: Flags | None = None,
+        wanted: list[bool] | None = None,
     ) -> None:
-        self._messages, self._documents, self.refusals = messages, documents, refusals
+        self._messages, self._columns, self.refusals = messages, columns, refusals
         self._wanted = wanted
 
     def has(self, path: str) -> bool:
@@ -58,33 +57,31 @@ class Chunk:
         """With the other records emptied, so that no fault of theirs is found."""
         if wanted.all():
             return self
-        documents = [
-            each if keep else {} for each, keep in zip(self._documents, wanted.tolist(), strict=True)
-        ]
-        return Chunk(self._messages, documents, self.refusals, wanted)
+        return Chunk(self._messages, self._columns, self.refusals, wanted.tolist())
 
     def times_in_passing(self, settings: TopicSettings, now: float) -> Floats:
         """The times of records that are not used, which still show how far their partition has been read."""
-        lenient = Chunk(self._messages, self._documents, {})
+        lenient = Chunk(self._messages, self._columns, {})
         times = lenient.times(settings, np.ones(len(self._messages), np.bool_), now)
         times[list(lenient.refusals)] = -np.inf
         if settings.time:  # a Kafka timestamp may be far ahead of the times that the other records give
             times[[cell is None for cell in self._column(settings.time)]] = -np.inf
         return times
 
-    def fill_numbers(self, table: Floats, paths: Sequence[str]) -> None:
-        """If every record has a number in every top-level field, they are packed a row at a time."""
-        top_level = [index for index, path in enumerate(paths) if "." not in path and path != KEY]
-        rest = set(range(len(paths)))
-        with suppress(KeyError, struct.error):
-            if len(top_level) > 1:
-                rows = map(itemgetter(*(paths[index] for index in top_level)), self._documents)
-                packed = np.frombuffer(b"".join(starmap(struct.Struct(f"{len(top_level)}d").pack, rows)))
-                if not np.isinf(packed).any():
-                    table[:, top_level] = packed.reshape(-1, len(top_level))
-                    rest -= set(top_level)
-        for index in sorted(rest):
-            table[:, index] = self._numbers(paths[index])
+    def numbers(self, paths: Sequence[str]) -> Floats:
+        """A column for each path."""
+        pack, parts = struct.Struct(f"{len(self._messages)}d").pack, list[Any]()
+        for path in paths:
+            try:
+                parts.append(pack(*self._column(path)))
+            except (struct.error, OverflowError):  # not every cell is a number
+                parts.append(self._numbers(path))
+        table = np.frombuffer(b"".join(parts)).reshape(len(paths), len(self._messages))
+        table = table.T.copy()
+        if np.isinf(table).any():
+            for index in np.flatnonzero(np.isinf(table).any(axis=0)).tolist():
+                table[:, index] = self._numbers(paths[index])
+        return table
 
     def _numbers(self, path: str) -> Floats:
         values = self._column(path)
@@ -106,9 +103,9 @@ class Chunk:
         values = self._column(path)
         kinds = set(map(type, values))
         are_texts = kinds == {str} and all(values) and max(map(len, values)) <= LONGEST_NAME
-        if not are_texts and not (kinds == {int} and _fit(values)):
+        if not are_texts and not (kinds == {int} and _as_int64(values) is not None):
             values = self._convert(path, values, fields.to_name)
-        return np.array(values, object)
+        return np.fromiter(values, object, len(values))
 
     def keys(self, is_event: Flags) -> Objects:
         keys = list(map(Message.key, self._messages))
@@ -116,7 +113,7 @@ class Chunk:
             for index, key in enumerate(keys):
                 if key and len(key) > MAX_KEY_BYTES and is_event[index]:
                     self._refuse(index, Reason.LIMIT, f"the key is longer than {MAX_KEY_BYTES:,} bytes")
-        return np.array(keys, object)
+        return np.fromiter(keys, object, len(keys))
 
     def times(self, settings: TopicSettings, wanted: Flags, now: float) -> Floats:
         """A record that lacks the field has its Kafka timestamp, or else the present time."""
@@ -125,13 +122,14 @@ class Chunk:
             values = self._column(settings.time)
             if not wanted.all():
                 values = [value if keep else None for value, keep in zip(values, wanted, strict=True)]
-            if settings.time_format in fields.PER_SECOND and set(map(type, values)) == {int} and _fit(values):
-                times = np.array(values, np.float64) / fields.PER_SECOND[settings.time_format]
+            unit = fields.PER_SECOND.get(settings.time_format or "")
+            if unit and set(map(type, values)) == {int} and (counts := _as_int64(values)) is not None:
+                times = counts / unit
             else:
                 convert = partial(fields.to_seconds, time_format=settings.time_format)
                 times = np.array(self._convert(settings.time, values, convert), np.float64)
         if (absent := np.isnan(times)).any():
-            stamps = np.array([stamp for _, stamp in map(Message.timestamp, self._messages)]) / 1000
+            stamps = np.fromiter(map(itemgetter(1), map(Message.timestamp, self._messages)), float) / 1000
             times = np.where(absent, np.where(stamps < 0, now, stamps), times)
         for index in np.flatnonzero(wanted & (times > now + MAX_SECONDS_AHEAD)).tolist():
             what = "the record's timestamp" if absent[index] else f"the time in {settings.time!r}"
@@ -142,15 +140,21 @@ class Chunk:
         return np.maximum(times, 0)
 
     def require(self, values: Objects, wanted: Flags, role: str, path: str) -> None:
+        if all(values.tolist()):  # much quicker than comparing with None
+            return
         for index in np.flatnonzero(wanted & ~is_present(values)).tolist():
             where = "no key, which is its id" if path == KEY else f"no {role} at {path!r}"
             self._refuse(index, Reason.INVALID, f"the record has {where}")
 
     def _column(self, path: str) -> list[Any]:
-        if path != KEY:
-            return fields.column(self._documents, path)
-        keys = map(Message.key, self._messages)
-        return [None if key is None else key.decode(errors="backslashreplace") for key in keys]
+        if path == KEY:
+            keys = map(Message.key, self._messages)
+            values = [None if key is None else key.decode(errors="backslashreplace") for key in keys]
+        else:
+            values = fields.column(self._columns, path)
+        if self._wanted is None:
+            return values
+        return [value if keep else None for value, keep in zip(values, self._wanted, strict=True)]
 
     def _convert(self, path: str, values: list[Any], convert: Callable[[object], object]) -> list[Any]:
         converted: list[Any] = [None] * len(values)
@@ -163,12 +167,15 @@ class Chunk:
         return converted
 
     def _refuse(self, index: int, reason: Reason, detail: str) -> None:
-        if self._wanted is None or self._wanted[index]:
-            self.refusals.setdefault(index, Rejected(reason, detail))
+        self.refusals.setdefault(index, Rejected(reason, detail))
 
 
-def _fit(integers: list[int]) -> bool:
-    return min(integers) >= -(2**63) and max(integers) < 2**63
+def _as_int64(integers: list[int]) -> Ints | None:
+    """None if one of them is too large."""
+    try:
+        return np.frombuffer(struct.pack(f"{len(integers)}q", *integers), np.int64)
+    except struct.error:
+        return None
 
 
 def is_present(values: Objects) -> Flags:

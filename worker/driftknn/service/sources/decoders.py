@@ -1,7 +1,6 @@
 """From a record's bytes to a document: nested dicts, lists and plain values."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +13,11 @@ from driftknn.core.rows import listed
 from driftknn.service.records import headers_of
 from driftknn.service.sources.config import TopicSettings
 from driftknn.service.sources.errors import RegistryUnavailable
+from driftknn.service.sources.projection import Columns, Document, Projection
 
 if TYPE_CHECKING:
     from driftknn.service.sources.registry import Registry
 
-Document = dict[str, Any]
 Deserializer = Callable[[bytes, SerializationContext], object]
 
 SCHEMA_ID_HEADER = "__value_schema_id"
@@ -39,11 +38,6 @@ class Decoder:
 
     def decode_all(self, messages: Sequence[Message]) -> tuple[list[Document], dict[int, Rejected]]:
         """A document for each record, and the refusals by index. A refused record's document is empty."""
-        if type(self) is Decoder:  # sound JSON, the usual case, needs no Python call for each record
-            with suppress(orjson.JSONDecodeError):
-                parsed = list(map(orjson.loads, map(Message.value, messages)))  # type: ignore[arg-type]
-                if set(map(type, parsed)) <= {dict}:
-                    return parsed, {}
         documents, refusals = [], {}
         for index, message in enumerate(messages):
             try:
@@ -52,6 +46,17 @@ class Decoder:
                 documents.append({})
                 refusals[index] = rejection.with_traceback(None)
         return documents, refusals
+
+    def project(self, messages: Sequence[Message], fields: Projection) -> tuple[Columns, dict[int, Rejected]]:
+        """Like `decode_all`, for these fields alone. Sound JSON needs no Python call for each record."""
+        if (columns := fields.of_json(map(Message.value, messages))) is not None:
+            return columns, {}
+        rows = [fields.row_of_json(message.value()) for message in messages]
+        others = [index for index, row in enumerate(rows) if row is None]
+        documents, refusals = self.decode_all([messages[index] for index in others])
+        parsed = map(fields.row_of, documents)
+        columns = fields.columns(row or next(parsed) for row in rows)
+        return columns, {others[place]: rejection for place, rejection in refusals.items()}
 
     def _parse(self, value: bytes, message: Message) -> object:
         try:
@@ -71,6 +76,10 @@ class _SchemaDecoder(Decoder):
 
     def __init__(self, name: str, deserialize: Deserializer) -> None:
         self._name, self._deserialize = name, deserialize
+
+    def project(self, messages: Sequence[Message], fields: Projection) -> tuple[Columns, dict[int, Rejected]]:
+        documents, refusals = self.decode_all(messages)
+        return fields.columns(map(fields.row_of, documents)), refusals
 
     def _parse(self, value: bytes, message: Message) -> object:
         if not has_schema_id(message):

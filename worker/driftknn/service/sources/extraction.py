@@ -13,6 +13,7 @@ from driftknn.core.types import Flags, Floats, Ints
 from driftknn.service.sources.chunk import Chunk, Objects, is_present
 from driftknn.service.sources.config import LabelSettings, SourceSettings
 from driftknn.service.sources.decoders import Decoder
+from driftknn.service.sources.projection import Projection
 
 ENOUGH_TO_JUDGE, _REFUSED_FOR_EACH_USABLE = 20, 50
 """So many records that are nearly all unusable, or that all lack a field, point to a mistake in the file."""
@@ -65,6 +66,10 @@ class Extractor:
         self._has_events = topic == source.topic
         self._labels = source.labels if source.labels and source.labels.topic == topic else None
         self._numeric = [path for path in source.features if path not in source.categorical]
+        labels, events = self._labels, source if self._has_events else None
+        paths = [path for each in (events, labels) if each for path in (each.id, each.time, *each.when)]
+        paths += [labels.label if labels else None, *(events.categorical if events else ())]
+        self._projection = Projection(self._numeric if events else (), list(filter(None, paths)))
         self.usable = 0
         """How many records have given an event or a label."""
         self.unseen = dict.fromkeys(source.features if self._has_events else ())
@@ -74,7 +79,7 @@ class Extractor:
 
     def extract(self, messages: Sequence[Message], now: float) -> Records:
         """Raises `RegistryUnavailable`. Any fault of a record makes that record a refusal."""
-        whole = chunk = Chunk(messages, *self.decoder.decode_all(messages))
+        whole = chunk = Chunk(messages, *self.decoder.project(messages, self._projection))
         source, size = self._source, len(messages)
         nothing = np.full(size, None, object)
         label_ids = labels = ids = keys = nothing
@@ -90,7 +95,7 @@ class Extractor:
             if self._labels and self._labels.when:
                 is_event &= ~is_label
             chunk = whole.only(is_event)
-            chunk.fill_numbers(numbers, self._numeric)
+            numbers = chunk.numbers(self._numeric)
             for index, path in enumerate(source.categorical):
                 categories[:, index] = chunk.categories(path)
             if is_label.any():  # a label that has none of the features is not an event as well
@@ -108,9 +113,8 @@ class Extractor:
         self.usable += int(np.count_nonzero(is_event | is_label))
         for path in [path for path in self.unseen if whole.has(path)]:
             del self.unseen[path]
-        offsets = np.fromiter(map(Message.offset, messages), np.int64, size)
         events = is_event, ids, keys, numbers, categories
-        return Records(offsets, times, times, *events, is_label, label_ids, labels, refusals)
+        return Records(_offsets(messages), times, times, *events, is_label, label_ids, labels, refusals)
 
     def _read_labels(self, chunk: Chunk, settings: LabelSettings) -> tuple[Objects, Objects, Flags]:
         """Without `when`, every record of a labels topic is one. Among events, its fields tell."""
@@ -123,6 +127,13 @@ class Extractor:
         chunk.require(ids, is_label, "id", settings.id)
         chunk.require(labels, is_label, "label", settings.label or "")
         return ids, labels, is_label
+
+
+def _offsets(messages: Sequence[Message]) -> Ints:
+    first, last = messages[0].offset() or 0, messages[-1].offset() or 0
+    if last - first == len(messages) - 1:
+        return np.arange(first, last + 1)
+    return np.fromiter(map(Message.offset, messages), np.int64, len(messages))
 
 
 def sign_of_a_mistake(records: Records, source: SourceSettings) -> str | None:

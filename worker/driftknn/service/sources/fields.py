@@ -5,7 +5,6 @@ name in a dead letter.
 """
 
 import math
-from collections.abc import Sequence
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from hashlib import blake2b
@@ -16,22 +15,23 @@ from uuid import UUID
 from driftknn.core.settings import LONGEST_NAME
 from driftknn.core.types import Name
 from driftknn.service.sources.config import TimeFormat
-from driftknn.service.sources.decoders import Document
+from driftknn.service.sources.projection import Columns
 
 MILLISECONDS_FROM = 1e11
 """As seconds this is the year 5138, and as milliseconds 1973."""
 PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
-def column(documents: Sequence[Document], path: str) -> list[Any]:
-    """The field's value in each document, or None where it is absent."""
-    first, *rest = path.split(".")
-    values: list[Any] = list(map(dict.get, documents, repeat(first)))
+def column(columns: Columns, path: str) -> list[Any]:
+    """The value at this path in each record, or None where it is absent."""
+    first, dot, rest = path.partition(".")
+    values = columns[first]
     try:
-        for name in rest:
+        for name in rest.split(".") if dot else ():
             values = list(map(dict.get, values, repeat(name)))
     except TypeError:  # some value on the way is not an object
-        return [_find(document, path) for document in documents]
+        pairs = zip(columns[path], columns[first], strict=True)
+        return [_find(outer, rest) if own is None else own for own, outer in pairs]
     return values
 
 

@@ -149,8 +149,9 @@ class SourceReader:
         for topic, of_topic in groupby(messages, Message.topic):
             for number, of_partition in groupby(of_topic, Message.partition):
                 run = list(of_partition)
-                by_place[topic, number] += filterfalse(Message.error, run)
-                for notice in filter(Message.error, run):
+                notices = list(filter(Message.error, run))
+                by_place[topic, number] += filterfalse(Message.error, run) if notices else run
+                for notice in notices:
                     if (error := notice.error()) and error.code() != KafkaError._PARTITION_EOF:
                         self._on_error(error)
                     else:

@@ -80,7 +80,10 @@ class Pages:
         if not (changed and self._starts):
             return np.zeros(0, np.int64)
         seqs = np.concatenate(changed)
-        return np.unique(seqs[(seqs < end) & (seqs >= self._starts[0])])
+        # They come in sorted runs, which a stable sort merges many times faster than `np.unique` hashes them.
+        seqs = np.sort(seqs[(seqs < end) & (seqs >= self._starts[0])], kind="stable")
+        distinct: Ints = seqs[np.diff(seqs, prepend=-1) > 0]
+        return distinct
 
     def _pages_of(self, seqs: Ints, most: float = math.inf) -> set[int]:
         found, place = set[int](), 0
