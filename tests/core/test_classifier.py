@@ -6,8 +6,10 @@ import subprocess
 import sys
 from decimal import Decimal
 
+import joblib
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
@@ -80,6 +82,7 @@ FORMS = {
     "nullable frame": lambda rows: pd.DataFrame(rows, index=list("vwxyz"), columns=NAMES).astype("Int64"),
     "nullable frame's values": lambda rows: pd.DataFrame(rows).astype("Int64").to_numpy(object),
     "arrow": lambda rows: pa.concat_tables([pa.table(list(part.T), NAMES) for part in (rows[:2], rows[2:])]),
+    "polars": lambda rows: pl.DataFrame(rows, NAMES, orient="row", nan_to_null=True),
     "columns in a dict": lambda rows: dict(zip(NAMES, rows.T, strict=True)),
 }
 
@@ -116,11 +119,14 @@ def test_text_columns_match_by_value_and_columns_by_name(kind):
         (pd.Series(["b", None, "a"]), ["a", "b"], "U"),
         (pd.Categorical(["b", None, "a"]), ["a", "b"], "U"),
         (pa.chunked_array([["b"], [None, "a"]]), ["a", "b"], "U"),
+        (pl.Series(["b", None, "a"]), ["a", "b"], "U"),
+        (pd.cut(pd.Series([1, None, 7]), [0, 5, 9]).cat.rename_categories(str), ["(0, 5]", "(5, 9]"], "U"),
         (range(3), [0, 1, 2], "i"),
         (["1", np.int64(1), None], [1, "1"], "O"),
         ([2**63 + 1, -1, -1], [-1, 2**63 + 1], "O"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The labels .* are two classes")
 def test_every_form_of_labels(labels, classes, kind):
     model = StreamClassifier(k=1)
     model.learn([[1], [2], [3]], labels)
@@ -135,6 +141,44 @@ def test_arrays_of_labels_that_are_known_and_that_are_new(names):
         model.learn(rows, names[pair])
         assert model.predict(rows).tolist() == names[pair].tolist()
     assert model.classes_.tolist() == sorted(names)
+
+
+@pytest.mark.parametrize(("first", "later"), [(1, "1"), ("2.0", 2), (True, "True")])
+def test_labels_that_differ_only_in_type_get_one_warning(first, later, recwarn):
+    model = StreamClassifier()
+    model.learn([[1], [2]], [first, "other"])
+    assert not recwarn
+    model.learn([[3]], [later])
+    model.learn([[4], [5]], [later, "new"])
+    assert [str(each.message).partition(" are")[0] for each in recwarn] == [
+        f"The labels {first!r} and {later!r}"
+    ]
+
+
+@pytest.mark.parametrize("X", [[], np.ones((0, 1)), pd.DataFrame({"a": []}), {"a": []}], ids=range(4))
+def test_no_rows_get_no_predictions_and_are_no_batch(X):
+    model = StreamClassifier()
+    assert (model.predict(X).shape, model.predict_proba(X).shape) == ((0,), (0, 0))
+    model.learn([[1], [2]], ["a", "b"])
+    before = pickle.dumps(model)
+    assert (model.predict(X).shape, model.predict_proba(X).shape) == ((0,), (0, 2))
+    assert model.predict(X).dtype == model.classes_.dtype
+    assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize("mode", [None, "r"])
+@pytest.mark.parametrize("options", [{"normalization": "previous"}, {"auto": True}], ids=str)
+def test_it_goes_on_learning_after_joblib(tmp_path, options, mode):
+    batches, labels = drifting([100] * 5)
+    model = StreamClassifier(**options)
+    model.learn(batches[0], labels[0])
+    model.predict(batches[1])
+    joblib.dump(model, tmp_path / "model")
+    loaded = joblib.load(tmp_path / "model", mmap_mode=mode)
+    for rows, classes in zip(batches[1:], labels[1:], strict=True):
+        assert np.array_equal(loaded.predict_proba(rows), model.predict_proba(rows))
+        for each in (loaded, model):
+            each.learn(rows, classes)
 
 
 def test_it_keeps_no_memory_of_the_callers():

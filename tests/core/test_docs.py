@@ -8,7 +8,7 @@ from typing import get_args
 
 import pytest
 
-from driftknn import classifier
+from driftknn import classifier, river, sklearn
 from driftknn.core.quality.scoring import FIGURES
 from driftknn.core.settings import ModelSettings
 
@@ -21,8 +21,9 @@ def test_examples(page):
     assert outcome.attempted > 0 == outcome.failed
 
 
-def test_the_docstring():
-    outcome = doctest.testmod(classifier)
+@pytest.mark.parametrize("module", [classifier, river, sklearn])
+def test_the_docstring(module):
+    outcome = doctest.testmod(module)
     assert outcome.attempted > 0 == outcome.failed
 
 

@@ -1,15 +1,18 @@
 """The classifier for use inside a Python program."""
 
+import pickle
 import warnings
 import zlib
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from driftknn.core.errors import InputError
-from driftknn.core.learner import Learner
+from driftknn.core.learner import Labels, Learner
 from driftknn.core.memory.records import WAITING
 from driftknn.core.model.vote import Prediction
 from driftknn.core.scaling import scalers
@@ -18,11 +21,14 @@ from driftknn.core.settings import IN_PROCESS, ModelSettings
 from driftknn.core.types import Floats, Ints
 from driftknn.core.unused_options import without_effect
 from driftknn.cpus import respect_cpu_quota
-from driftknn.wire.tables import to_labels, to_rows
+from driftknn.interrupts import InterruptGuard
+from driftknn.wire.tables import as_table, to_labels, to_rows
 
 respect_cpu_quota()  # on import, since a classifier that is unpickled runs no constructor
 
-_OTHER_COLUMNS = "or make another classifier"
+T = TypeVar("T")
+
+OTHER_COLUMNS = "or make another classifier"
 
 
 class StreamClassifier:
@@ -60,11 +66,20 @@ class StreamClassifier:
             warnings.warn(f"The option {text}", stacklevel=2)
         self._answer: Prediction | None = None  # of the latest batch, until something is learned
         self._has_warned = False
+        self._guard = InterruptGuard()
         self._codes_by_name: Ints = np.zeros(0, np.int64)
         self._names_by_code: NDArray[Any] = np.zeros(0, object)
 
-    def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "_answer": None}
+    def __getstate__(self) -> bytes:
+        return self._pickled()
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(pickle.loads(state))
+
+    def _pickled(self, **replaced: object) -> bytes:
+        """As one string of bytes, since joblib would copy arrays that are shared, or map them read-only."""
+        self._guard.check()
+        return pickle.dumps({**vars(self), "_answer": None, **replaced})
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -77,7 +92,9 @@ class StreamClassifier:
         The rows count as the stream's next batch, unless they are the latest batch asked about again.
         """
         rows, answer = self._ask(X)
-        return np.full(rows, None) if answer is None else self._names_by_code[answer.classes]
+        if answer is None:
+            return np.full(rows, None) if rows else self.classes_[:0]
+        return self._names_by_code[answer.classes]
 
     def predict_proba(self, X: Any) -> Floats:
         """Each class's share of the vote: (rows, len(classes_)).
@@ -86,8 +103,9 @@ class StreamClassifier:
         """
         rows, answer = self._ask(X)
         if answer is None:
-            return np.zeros((rows, 0))
-        learner, table = self._learner, answer.probabilities()
+            return np.zeros((rows, 0 if rows else len(self.classes_)))
+        with self._guard:
+            learner, table = self._learner, self._guard.interruptible(answer.probabilities)
         if positive := learner.forecast.positive:
             probability = learner.probability(learner.table.slots_of(learner.history.received - 1))
             assert probability is not None
@@ -96,22 +114,31 @@ class StreamClassifier:
 
     def learn(self, X: Any, y: Any) -> None:
         """Learn the labels of a batch that was predicted earlier, or of a new one. None skips a row."""
-        learner = self._learner
+        learner, rows, classes_before = self._learner, None, self._learner.classes.count
+        self._guard.check()
         # An array that equals a waiting batch has been checked already.
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype == np.float64
-        if is_plain and (slots := self._find_waiting(X)) is not None:
-            codes = self._encode(y, len(X))
-        else:
-            rows = learner.admit(to_rows(X, IN_PROCESS), _OTHER_COLUMNS)
-            codes = self._encode(y, len(rows.values))
-            if (slots := self._find_waiting(rows.values)) is None:
+        if not is_plain or (slots := self._find_waiting(X)) is None:
+            rows = learner.admit(to_rows(X, IN_PROCESS), OTHER_COLUMNS)
+            slots = self._find_waiting(rows.values)
+        labels = self._check_labels(y, len(X if rows is None else rows.values))
+        with self._guard:
+            self._answer = None
+            codes = labels if isinstance(labels, np.ndarray) else self._encode(labels)
+            if slots is None:
+                assert rows is not None
                 slots = learner.receive(rows, _digest(rows.values))
-        self._answer = None
-        if learner.learns_from_predictions:
-            for unpredicted in learner.unpredicted_among(slots):
-                learner.predict(unpredicted)
-        learner.learn(slots, codes)
-        self._finish()
+            if learner.learns_from_predictions:
+                for unpredicted in learner.unpredicted_among(slots):
+                    self._predict(unpredicted)
+            learner.learn(slots, codes)
+            self._finish()
+        if learner.classes.count > classes_before and (twins := learner.classes.twins(classes_before)):
+            warnings.warn(
+                f"The labels {twins[0]!r} and {twins[1]!r} are two classes. If they mean one, give every "
+                "label the same type.",
+                stacklevel=2,
+            )
         if not self._has_warned and (doubt := learner.doubt_about_positive()):
             self._has_warned = True
             warnings.warn(f"So far, {doubt}", stacklevel=2)
@@ -119,14 +146,33 @@ class StreamClassifier:
     def _ask(self, X: Any) -> tuple[int, Prediction | None]:
         """Returns the number of rows, and their prediction if there can be one."""
         learner = self._learner
-        rows = learner.admit(to_rows(X, IN_PROCESS), _OTHER_COLUMNS)
+        self._guard.check()
+        try:
+            rows = learner.admit(to_rows(X, IN_PROCESS), OTHER_COLUMNS)
+        except InputError:
+            if len(as_table(X)):
+                raise
+            return 0, None
         slots = learner.table.slots_of(learner.history.received - 1)
-        if not self._waits_with(slots, rows.values):
-            slots, self._answer = learner.receive(rows, _digest(rows.values)), None
-        if self._answer is None and learner.can_predict:
-            self._answer = learner.predict(slots, rows.values)
-        self._finish()
+        with self._guard:
+            if not self._waits_with(slots, rows.values):
+                slots, self._answer = learner.receive(rows, _digest(rows.values)), None
+            if self._answer is None and learner.can_predict:
+                self._answer = self._predict(slots, rows.values)
+            self._finish()
         return len(slots), self._answer
+
+    def _predict(self, slots: Ints, values: Floats | None = None) -> Prediction:
+        vote = self._guard.interruptible(partial(self._search, self._learner.vote, slots, values))
+        return self._learner.keep_prediction(slots, vote)
+
+    def _search(self, search: Callable[..., T], *arguments: object) -> T:
+        """A search changes nothing but the window's scaled copies, which go if it is cut short."""
+        try:
+            return search(*arguments)
+        except BaseException:
+            self._learner.history.window.resize(self._learner.config.predictor.capacity)
+            raise
 
     def _finish(self) -> None:
         """What a stream does after each message."""
@@ -158,8 +204,8 @@ class StreamClassifier:
         waits = table.records["status"].item(start) == WAITING
         return waits and bool(pa.py_buffer(ours).equals(pa.py_buffer(theirs)))
 
-    def _encode(self, y: Any, rows: int) -> Ints:
-        """The class codes of `y`. An array that brings no new class is looked up without a Python loop."""
+    def _check_labels(self, y: Any, rows: int) -> Labels | Ints:
+        """The labels in `y`. An array that brings no new class gives their codes, with no Python loop."""
         known = self._names_by_code
         if type(y) is np.ndarray and y.shape == (rows,) and y.dtype.kind == known.dtype.kind in "iU":
             codes = self._codes_by_name.take(self.classes_.searchsorted(y), mode="clip")
@@ -169,8 +215,11 @@ class StreamClassifier:
         if (default := self._learner.config.settings.default_label) is not None:
             labels = [default if label is None else label for label in labels]
         self._learner.check_labels(labels, rows)
+        return labels
+
+    def _encode(self, labels: Labels) -> Ints:
         codes, names = self._learner.classes.encode(labels), self._learner.classes.names
-        if len(known) < len(names):
+        if len(self._names_by_code) < len(names):
             order = sorted(range(len(names)), key=lambda code: (isinstance(names[code], str), names[code]))
             known = np.array(names)
             share_a_type = known.dtype.kind != "f" and known.tolist() == names

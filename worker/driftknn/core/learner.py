@@ -121,8 +121,15 @@ class Learner:
 
     def predict(self, slots: Ints, values: Floats | None = None) -> Prediction:
         """Classify rows of one batch, which keep the answer to be scored. Needs `can_predict`."""
+        return self.keep_prediction(slots, self.vote(slots, values))
+
+    def vote(self, slots: Ints, values: Floats | None = None) -> Prediction:
+        """The long part of `predict`, which changes no state."""
         values = self.table.values[slots] if values is None else values
-        prediction = self.config.predictor.predict(self._context(slots.item(0), values))
+        return self.config.predictor.predict(self._context(slots.item(0), values))
+
+    def keep_prediction(self, slots: Ints, prediction: Prediction) -> Prediction:
+        """The rest of `predict`: apply the threshold to the vote, and keep the answer with the rows."""
         if positive := self.forecast.positive:
             threshold, label_counts = self.config.settings.threshold, self.scoreboard.label_counts
             prediction, shares, levels = positive.decide(prediction, threshold, label_counts)

@@ -32,8 +32,8 @@ def category_text(value: object) -> str | None:
     """
     if value is None or value != value:
         return None
-    if isinstance(value, float | Decimal) and math.isfinite(value) and value == int(value):
-        value = int(value)
+    if isinstance(value, float | Decimal):
+        value = int(value) if math.isfinite(value) and value == int(value) else float(value)
     if isinstance(value, bytes):
         return value.hex()
     return str(value).lower() if isinstance(value, bool) else str(value)

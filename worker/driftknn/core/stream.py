@@ -42,11 +42,15 @@ _OTHER_COLUMNS = (
 
 class Stream:
     def __init__(
-        self, defaults: ModelSettings, limits: Limits, check_growth: Callable[[int], None] | None = None
+        self,
+        defaults: ModelSettings,
+        limits: Limits,
+        check_growth: Callable[[int], None] | None = None,
+        learner: Learner | None = None,
     ) -> None:
         """`check_growth` is called with each rise in the reserved bytes, and may refuse it by raising."""
         self._defaults, self._limits, self._check_growth = defaults, limits, check_growth
-        self._start(Learner(defaults, limits), Clock())
+        self._start(learner or Learner(defaults, limits), Clock())
 
     def _start(self, learner: Learner, clock: Clock) -> None:
         self.learner, self.clock, self.counts = learner, clock, learner.counts
@@ -121,7 +125,7 @@ class Stream:
             self.reservation.update(learner.config.predictor, rows.schema, len(rows.values))
         self.reservation.cover(len(rows.values), learner.config.predictor, rows.schema)
         if new_columns:
-            self._change_columns(rows.schema)
+            self.change_columns(rows.schema)
         labelling = self._labelling
         results = self._pass_time(event, arrival)
         slots = join.find_batch(learner.table, event.batch)
@@ -152,7 +156,7 @@ class Stream:
             self.digests.remove(line)
         return is_repeat
 
-    def _change_columns(self, schema: Schema) -> None:
+    def change_columns(self, schema: Schema) -> None:
         """The stream is saved, and restored with other columns. An added column is missing in every row."""
         learner, early = self.learner, self.early
         assert learner.schema is not None

@@ -31,9 +31,11 @@ def _bad_features(detail: str) -> Rejected:
 
 def to_rows(features: Any, limits: Limits, columns: Sequence[str] | None = None) -> Rows:
     """From an array, a list of rows, an Arrow table or a data frame. The result shares no memory with it."""
+    if isinstance(features, Rows):
+        return features
     if columns is None and _is_numeric_frame(features):  # many times faster than by way of Arrow
         features, columns = features.to_numpy(np.float64), [str(name) for name in features.columns]
-    table = as_table(features)
+    table = as_table(features, columns)
     if isinstance(table, pa.RecordBatch):
         if columns is not None:
             _check_names(columns, table.num_columns)
@@ -53,7 +55,7 @@ def _is_numeric_frame(features: Any) -> bool:
     )
 
 
-def as_table(features: Any) -> Any:
+def as_table(features: Any, columns: Sequence[str] | None = None) -> Any:
     """An Arrow record batch if the columns have names, else a 2-d numeric array or a list of rows."""
     if isinstance(features, pa.RecordBatch):
         return features
@@ -74,12 +76,13 @@ def as_table(features: Any) -> Any:
         raise _bad_features("a list of series would lose their names; pass a data frame")
     if set(map(type, chain.from_iterable(features))) <= _NUMERIC:
         return list(map(list, features))
-    return [[_cell(cell, column) for column, cell in enumerate(row)] for row in features]
+    return [[_cell(cell, column, columns) for column, cell in enumerate(row)] for row in features]
 
 
-def _cell(cell: object, column: int) -> object:
+def _cell(cell: object, column: int, columns: Sequence[str] | None) -> object:
     if type(plain := _plain(cell)) not in _CELLS:
-        raise _bad_features(f"column {column} holds neither numbers nor text")
+        name = columns[column] if columns and column < len(columns) else column
+        raise _bad_features(f"column {name!r} holds neither numbers nor text")
     return plain
 
 
@@ -199,6 +202,8 @@ def _texts(values: pa.Array) -> pa.Array:
                 each if not each or each % 1 == 0 else float(str(np.float32(each))) for each in numbers
             ]
         return pa.array(map(category_text, numbers), text)
+    if pa.types.is_timestamp(kind):  # Arrow writes as many decimals as the unit has
+        values = values.cast(pa.timestamp("ns", kind.tz))
     return values.cast(text)
 
 

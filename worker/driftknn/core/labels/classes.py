@@ -41,6 +41,15 @@ class Classes:
             return name
         return next((each for each in self.names if str(each).casefold() == str(name).casefold()), name)
 
+    def twins(self, since: int) -> tuple[Name, Name] | None:
+        """Two classes that differ only in type, as 1 and "1" do. The later one has a code from `since` on."""
+        typed = {str(name).lower(): code for code, name in enumerate(self.names) if not isinstance(name, str)}
+        for code, name in enumerate(self.names if typed else ()):
+            twin = typed.get(name.lower().removesuffix(".0")) if isinstance(name, str) else None
+            if twin is not None and max(code, twin) >= since:
+                return self.names[min(code, twin)], self.names[max(code, twin)]
+        return None
+
     def decode(self, codes: Ints) -> list[Name]:
         """NONE gives None."""
         names: list[Name] = self._names_by_code.take(codes).tolist()
