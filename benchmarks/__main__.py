@@ -18,6 +18,7 @@ NAMES = (
     "memory",
     "waiting",
     "accuracy",
+    "expectation",
     "reproduce",
     "reading",
 )

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from driftknn.core.events import NewBatch, Predicted, Scored
+from driftknn.core.events import NewBatch, NewLabels, Predicted, Scored
+from driftknn.core.quality.class_rates import ClassRates
 from driftknn_producers.offline import Labelled, events_of
 from tests.core.driving import batch, drifting, stream_with
 
@@ -72,6 +73,44 @@ def test_every_figure(delay, span):
 def test_the_no_change_baseline_waits_for_labels_as_the_model_does(delay, no_change):
     last, _ = run([Labelled(batch(0, [[1]]).rows, [number % 2]) for number in range(61)], delay)
     assert last.quality.describe()["lifetime"]["no_change"] == pytest.approx(no_change, abs=1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"auto": True}])
+def test_the_expected_accuracy_follows_rows_that_get_harder_before_their_labels_come(options):
+    random, stream = np.random.default_rng(0), stream_with(**options)
+    for number in range(9):
+        values = random.normal(size=(1000, 3)) / [4 if number == 8 else 1, 1, 1]
+        labels = (random.random(1000) < 1 / (1 + np.exp(-5 * values[:, 0]))).astype(int).tolist()
+        results = stream.handle(batch(number, values + 10, labels))
+        if number == 7:
+            before = results[1].correct / 1000
+            assert results[0].expected_accuracy == pytest.approx(before, abs=0.03)
+    after = results[1].correct / 1000
+    assert after < before - 0.1
+    assert after - 0.03 < results[0].expected_accuracy < before - 0.02
+
+
+@pytest.mark.parametrize("share", [0.2, 0.002])
+def test_the_pace_of_a_class_falls_after_as_many_missing_events_however_rare_it_is(share):
+    rates, usual = ClassRates(), np.arange(500) < 500 * share
+    for _ in range(200):
+        rates.count(usual.astype(np.int64), 2)
+    assert rates.of(1) == pytest.approx((share, share, 1))
+    rows = 0
+    while rates.of(1).pace >= 0.25:
+        rates.count(np.zeros(500, np.int64), 2)
+        rows += 500
+    assert rows == max(7000, 28 / share)
+
+
+def test_labels_that_come_as_corrections_count_as_finds():
+    stream = stream_with(k=1, training="frozen", window=2)
+    stream.handle(batch("first", [[1], [9]], ["ok", "fraud"]))
+    for number in range(60):
+        stream.handle(batch(number, [[1]] * 199 + [[9]], ["ok"] * 200))
+        (score,) = stream.handle(NewLabels(["ok"] * 199 + ["fraud"], number))
+    assert stream.learner.scoreboard.found.of(1).pace == pytest.approx(1, abs=0.05)
+    assert score.quality.describe()["recent"]["recall"][1] == {"label": "fraud", "recall": 1}
 
 
 def test_undefined_figures_are_none():

@@ -10,7 +10,7 @@ from typing import Any, TextIO, cast
 import numpy as np
 
 from driftknn.core.events import Predicted, Scored
-from driftknn.core.quality.levels import LEVELS, level_of
+from driftknn.core.quality.levels import LEVELS, count_levels, level_of
 from driftknn.core.rows import TEXT
 from driftknn.core.types import Floats, Name
 from driftknn_cli.evaluation.ranking import BASELINES
@@ -114,7 +114,7 @@ class VoteShares(Watcher):
         if self.rarer is not None:
             outcomes, shares = truth == self.rarer, np.where(said == self.rarer, shares, 1 - shares)
         known = np.array([label is not None for label in labels])
-        np.add.at(self.counts[configuration], (outcomes[known].astype(np.int64), level_of(shares[known])), 1)
+        self.counts[configuration] += count_levels(level_of(shares[known]), outcomes[known])
 
 
 def _ratio(part: Floats, whole: Floats) -> Floats:

@@ -46,7 +46,7 @@ options:
   # Keep it to about half of the memory limit below.
   max-memory-bytes: 1073741824
 
-# Model options for single streams, such as {sensors: {distance: manhattan, k: 5}}.
+# Model options for single streams, such as {sensors: {distance: manhattan, k: 5}, cards: {positive: fraud}}.
 streams: {}
 
 # Streams that are fed from your own topics. Each has the keys of a [sources.NAME] table in docs/sources.md, such as

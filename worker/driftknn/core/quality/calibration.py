@@ -4,7 +4,7 @@ import numpy as np
 
 from driftknn.core.memory.records import Records
 from driftknn.core.quality.fading import FADING_ROWS, fade, weights_of
-from driftknn.core.quality.levels import LEVELS, level_of, restore_counts, save_counts
+from driftknn.core.quality.levels import LEVELS, count_levels, level_of, restore_counts, save_counts
 from driftknn.core.types import Flags, Floats, Ints, State
 
 RARER_ROWS = 300
@@ -49,7 +49,7 @@ class Calibrator:
 
     def add(self, shares: Ints, is_positive: Flags, base_rate: float) -> None:
         self._counts *= fade(len(shares), _memory(base_rate))
-        np.add.at(self._counts, (is_positive.astype(np.int64), shares), 1.0)
+        self._counts += count_levels(shares, is_positive)
 
     def correct(self, before: Records, is_positive: Flags, base_rate: float, scored: int) -> None:
         """Move rows to the other outcome. Their weights are worked out as if the base rate had not moved."""

@@ -71,7 +71,7 @@ class Forecast:
         self.expectation.add(records, slots, codes)
         if self.positive:
             self._find_positive(classes, next_seq)
-            self.positive.add(records[slots], codes, board.label_counts)
+            self.positive.add(records, slots, codes, board.label_counts)
 
     def correct(
         self, before: Records, codes: Ints, board: Scoreboard, classes: list[Name], next_seq: int

@@ -6,7 +6,7 @@ of rows. Small probabilities are told apart as finely as large ones, which a rar
 
 import numpy as np
 
-from driftknn.core.types import Floats, Ints, State
+from driftknn.core.types import Flags, Floats, Ints, State
 
 _BELOW_HALF = [digits * 10**power for power in range(5) for digits in range(10, 100)][:-50]
 _MILLIONTHS = [0, *_BELOW_HALF, 500_000, *(1_000_000 - each for each in _BELOW_HALF[:89:-1])]
@@ -20,6 +20,11 @@ _EDGES = np.append(0.0, (LEVELS[1:-1] + LEVELS[2:]) / 2)
 def level_of(probabilities: Floats) -> Ints:
     """The index of the nearest level. Only 0 itself has the level 0."""
     return np.searchsorted(_EDGES, probabilities)
+
+
+def count_levels(levels: Ints, outcomes: Flags) -> Ints:
+    """(2, levels): how many rows at each level had a false outcome, and a true one."""
+    return np.bincount(levels + outcomes * len(LEVELS), minlength=2 * len(LEVELS)).reshape(2, -1)
 
 
 def save_counts(counts: Floats) -> State:

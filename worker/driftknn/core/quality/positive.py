@@ -10,7 +10,7 @@ from driftknn.core.memory.records import Records
 from driftknn.core.model.vote import Prediction
 from driftknn.core.quality.calibration import Calibrator, move
 from driftknn.core.quality.fading import FADING_ROWS, fade, weights_of
-from driftknn.core.quality.levels import LEVELS, level_of, restore_counts, save_counts
+from driftknn.core.quality.levels import LEVELS, count_levels, level_of, restore_counts, save_counts
 from driftknn.core.types import NONE, Floats, Ints, Name, State
 
 _NAMED_CLASSES, _COMPARED_CLASSES = 10, 100
@@ -114,15 +114,17 @@ class PositiveClass:
         best: Ints = others.take(shares[:, others].argmax(axis=1))
         return best
 
-    def add(self, rows: Records, codes: Ints, label_counts: Ints) -> None:
-        """These rows have just been given these codes, which may be NONE."""
-        scored = (codes != NONE) & (rows["predicted"] != NONE) & (rows["seq"] >= self.since)
-        rows, is_positive = rows[scored], codes[scored] == self.code
-        self.counts[1] *= fade(len(rows), float(FADING_ROWS))
-        for counts in self.counts:
-            np.add.at(counts, (is_positive.astype(np.int64), rows["probability_level"]), 1.0)
-        own = rows["seq"] >= self._calibrated_since
-        self._calibrator.add(rows["share_level"][own], is_positive[own], self._base_rate(label_counts))
+    def add(self, records: Records, slots: Ints, codes: Ints, label_counts: Ints) -> None:
+        """The rows in these slots have just been given these codes, which may be NONE."""
+        seqs = records["seq"][slots]
+        scored = (codes != NONE) & (records["predicted"][slots] != NONE) & (seqs >= self.since)
+        is_positive, own = codes == self.code, scored & (seqs >= self._calibrated_since)
+        new = count_levels(records["probability_level"][slots[scored]], is_positive[scored])
+        self.counts[1] *= fade(int(np.count_nonzero(scored)), float(FADING_ROWS))
+        self.counts += new
+        self._calibrator.add(
+            records["share_level"][slots[own]], is_positive[own], self._base_rate(label_counts)
+        )
 
     def correct(self, before: Records, codes: Ints, label_counts: Ints, scored: int) -> None:
         """The rows that had these records are given other codes."""
