@@ -66,7 +66,7 @@ def shop(bootstrap, prefix, start_worker, tmp_path):
 
 
 def test_each_event_gets_one_record_with_its_own_key_from_each_source(shop, bootstrap, prefix):
-    worker = shop.start(shop.source() | shop.source("wide"), streams={"wide": {"k": 100}})
+    worker = shop.start(shop.source() | shop.source("wide"), streams={"wide": {"k": 100, "positive": "High"}})
     shop.order(range(100))
     shop.settle("s", "wide")
     unanswered = {"prediction": None, "confidence": None, "labelled_rows": 0}
@@ -88,6 +88,9 @@ def test_each_event_gets_one_record_with_its_own_key_from_each_source(shop, boot
             100,
         )
     assert {each["confidence"] for each in shop.outputs("wide")[100:]} == {0.5}
+    probabilities = [each["probability"] for each in shop.outputs("wide")]
+    assert set(probabilities[:100]) == {None}
+    assert all(0 < each < 1 for each in probabilities[100:])
     for message in topics.read(bootstrap, f"{prefix}-s"):
         assert message.key() == b"\xff%d" % (json.loads(message.value())["id"] % 7)
         assert message.partition() == murmur2(message.key(), 6)
