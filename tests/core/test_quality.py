@@ -113,6 +113,14 @@ def test_labels_that_come_as_corrections_count_as_finds():
     assert score.quality.describe()["recent"]["recall"][1] == {"label": "fraud", "recall": 1}
 
 
+def test_the_baselines_hold_for_a_class_whose_code_is_past_a_short_integer():
+    stream = stream_with(limits={"max_classes": 50_000}, window=1)
+    stream.handle(batch(0, np.ones((40_001, 1)), [*range(40_000), 39_999]))
+    scores = [stream.handle(event)[-1] for event in (batch(1, [[1]], [39_999]), NewLabels([7], 1))]
+    figures = [score.quality.describe()["lifetime"] for score in scores]
+    assert [(each["majority"], each["no_change"]) for each in figures] == [(1, 1), (0, 0)]
+
+
 def test_undefined_figures_are_none():
     last, _ = run([Labelled(batch(0, [[1]]).rows, [0])] * 3, 1)
     figures = last.quality.describe()["lifetime"]

@@ -17,9 +17,9 @@ RECORD = np.dtype(
         ("row", "<i4"),  # its place in its batch
         ("size", "<i4"),  # the rows that its batch came with
         ("label", "<i4"),  # a class code, or NONE
-        ("predicted", "<i4"),  # what the model and the two baselines said, or NONE before they are asked
-        ("majority", "<i4"),
-        ("no_change", "<i4"),
+        ("predicted", "<i4"),  # what the model said, or NONE before it is asked
+        ("majority", "<i2"),  # the low bits of what the two baselines said, which tell 65,536 classes apart
+        ("no_change", "<i2"),
         ("scored", "<u4"),  # the rows scored up to and with its label, modulo 2**32
         ("bytes", "<i4"),  # the memory that it is charged
         ("confidence", "<u2"),  # in thousandths

@@ -135,7 +135,8 @@ class Scoreboard:
                 np.add.at(self.by_class[span, _ACTUAL], labels, signed)
                 np.add.at(self.by_class[span, _HITS], labels, signed * (rows["predicted"] == labels))
                 for column, answer in enumerate(("predicted", "majority", "no_change")):
-                    self.totals[span, column] += math.fsum(signed[rows[answer] == labels].tolist())
+                    right = rows[answer] == labels.astype(rows[answer].dtype)
+                    self.totals[span, column] += math.fsum(signed[right].tolist())
         for table in (self.totals, self.by_class):  # rounding may leave a faded count just below zero
             np.maximum(table, 0, out=table)
         later_rows = (self.rows - rows["scored"].astype(np.int64)) % 2**32
@@ -196,8 +197,8 @@ def _add(
         elif label != NONE:
             right = predicted[row] == label
             rows, correct, fade = rows + 1, correct + right, fade * (1 - 1 / FADING_ROWS)
-            majority += record["majority"] == label
-            no_change += record["no_change"] == label
+            majority += record["majority"] == np.int16(label)
+            no_change += record["no_change"] == np.int16(label)
             counts[_ACTUAL, label] += 1
             counts[_CHOSEN, predicted[row]] += 1
             counts[_HITS, label] += right

@@ -162,7 +162,8 @@ def _page(batch: State, labels: list[State], number: int, seq: int, time: float)
     }
     if pending := batch.get("pending"):
         records["predicted"] = pending["classes"]
-        records["majority"], records["no_change"] = pending["majority"], pending["no_change"]
+        for baseline in ("majority", "no_change"):
+            records[baseline] = np.full(count, pending[baseline])
         if (trials := pending["trials"]) is not None:  # each line began with its row, in 4 bytes
             trial_rows = np.ascontiguousarray(trials[:, :4]).view("<u4").ravel()
             attachments[TRIALS] = {
