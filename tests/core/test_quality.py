@@ -8,6 +8,8 @@ from sklearn import metrics
 
 from driftknn.core.events import NewBatch, NewLabels, Predicted, Scored
 from driftknn.core.quality.class_rates import ClassRates
+from driftknn.wire.publishing import encode_result
+from driftknn.wire.schema import OUTPUT
 from driftknn_producers.offline import Labelled, events_of
 from tests.core.driving import batch, drifting, stream_with
 
@@ -119,6 +121,15 @@ def test_the_baselines_hold_for_a_class_whose_code_is_past_a_short_integer():
     scores = [stream.handle(event)[-1] for event in (batch(1, [[1]], [39_999]), NewLabels([7], 1))]
     figures = [score.quality.describe()["lifetime"] for score in scores]
     assert [(each["majority"], each["no_change"]) for each in figures] == [(1, 1), (0, 0)]
+
+
+def test_a_score_fits_the_smallest_topic_whatever_its_classes_are_called():
+    stream, rows = stream_with(k=1), np.arange(20.0)[:, None]
+    names = [chr(0x1F600 + number) * 256 for number in range(20)]
+    stream.handle(batch(0, rows, names))
+    values = encode_result("s", stream.handle(batch(1, rows, names))[1], 65536)
+    assert max(map(len, values)) <= 65536
+    assert [label for value in values for label in OUTPUT.validate_json(value).labels] == names
 
 
 def test_undefined_figures_are_none():

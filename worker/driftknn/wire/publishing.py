@@ -121,7 +121,9 @@ def _split(whole: dict[str, Any], start: int, stop: int, max_bytes: int) -> list
     if stop - start > 1:
         middle = (start + stop) // 2
         return _split(whole, start, middle, max_bytes) + _split(whole, middle, stop, max_bytes)
-    # Only an explanation can make a single row this large, and the prediction matters more.
+    # Only an explanation or the names of many classes can make one row this large, and the row matters more.
     part.pop("neighbours", None)
     part.pop("probabilities", None)
+    for figures in part.get("quality", {}).values():
+        figures |= {"precision": [], "support": []}
     return [_dump(part)]
