@@ -27,7 +27,8 @@ class ColumnChange:
         """The table's rows, as a restore takes them."""
         slots = pages.remembered(table, 0, table.next_seq)
         for start in range(0, len(slots), _PAGE_ROWS):
-            page = pages.save_page(table, slots[start : start + _PAGE_ROWS])
+            page = pages.save_page(table, part := slots[start : start + _PAGE_ROWS])
+            page["ids"] = table.ids.at(part)  # `save_page` has them only as JSON
             page["values"] = self._moved(page["values"], np.nan)
             for name, attachment in page.get("attachments", {}).items():
                 if name != pages.TRIALS:

@@ -60,6 +60,10 @@ class NameColumn:
         names: list[Any] = orjson.loads(_to_json(self.index, slots).data)
         return names
 
+    def json_at(self, slots: Ints) -> orjson.Fragment:
+        """The same for a caller that only writes them as JSON, which is several times faster."""
+        return orjson.Fragment(_to_json(self.index, slots).tobytes())
+
     def sizes(self, start: int, stop: int) -> NDArray[Any]:
         sizes: NDArray[Any] = self._starts[start + 1 : stop + 1] - self._starts[start:stop]
         return sizes

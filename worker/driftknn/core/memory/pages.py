@@ -33,9 +33,10 @@ def save_page(table: RowTable, slots: Ints) -> State:
     # The first batch may have begun on an earlier page. Each of the others begins where the one before ends.
     offset = table.slot_at("batch", batches[0])
     starts = offset + np.searchsorted(table.records["batch"][offset : slots[-1] + 1], batches[is_first])
-    page: State = {"records": records, "values": table.values[slots], "batch_ids": table.batch_ids.at(starts)}
+    values = table.values.take(slots, axis=0)
+    page: State = {"records": records, "values": values, "batch_ids": table.batch_ids.at(starts)}
     if table.ids.sizes(slots[0], slots[-1] + 1).any():
-        page["ids"] = table.ids.at(slots)
+        page["ids"] = table.ids.json_at(slots)
     for name, attachment in table.attachments.items():
         if name != CORRECTED_AT and len(rows := np.flatnonzero(handles := attachment.handles[slots])):
             used, places = np.unique(handles[rows], return_inverse=True)
