@@ -95,6 +95,8 @@ LEFT_OUT = {
     "zip": ([f"'{10000 + row}" if row % 2 else f"{10000 + row}-0012" for row in range(60)], "an id"),
     "order_id": ([*range(59), "59b"], "an id"),
     "address": ([f"{row} {chr(65 + row % 26)} Road" for row in range(60)], "an id"),
+    "ip": ([f"192.168.{80 + row // 2}.{100 + row}"[: 15 - row % 2] for row in range(60)], "an id"),
+    "ref": ([f"{1000 + row}-A" for row in range(60)], "an id"),
     "mail": ([f"user.{row}@example.org" for row in range(60)], "an id"),
     "remark, if any": ([f"called {row % 40} times, no answer" for row in range(60)], "free text"),
     "closed": (["-"] * 50 + [f"2024-03-{day}" for day in range(10, 20)], "dates or times"),
@@ -117,6 +119,11 @@ def test_one_note_names_all_that_is_left_out_and_the_flag_that_keeps_it(read):
     assert all(repr(name) in note for name in columns)
     kept = note.partition("--categorical ")[2].split(",")
     assert read(text, categorical=kept).features == {**columns, "x": X}
+
+
+def test_a_column_of_text_has_no_say_in_the_decimal_mark(read):
+    text = table(ip=LEFT_OUT["ip"][0], x=["1.234"] * 60, y=Y).replace(";", "\t")
+    assert read(text).features == {"x": [1.234] * 60}
 
 
 def test_a_file_with_nothing_left_says_what_went(refusal):

@@ -1,8 +1,10 @@
 """Keeps Ctrl-C from leaving a classifier half changed."""
 
-import signal
+# `signal` wraps these functions in conversions to enums, which would make a one-row call a third slower.
+import _signal  # type: ignore[import-not-found]
 import threading
 from collections.abc import Callable
+from signal import SIGINT
 from types import FrameType
 from typing import Any, TypeVar
 
@@ -32,9 +34,9 @@ class InterruptGuard:
         self._is_held = False
         # Only the main thread gets signals, and only a handler in Python can raise an exception.
         is_main = threading.current_thread() is threading.main_thread()
-        if is_main and callable(handler := signal.getsignal(signal.SIGINT)):
+        if is_main and callable(handler := _signal.getsignal(SIGINT)):
             self._handler = handler
-            signal.signal(signal.SIGINT, self._on_signal)
+            _signal.signal(SIGINT, self._on_signal)
         self._is_half_changed = True
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -42,10 +44,10 @@ class InterruptGuard:
             self._is_half_changed = False
         self._is_interruptible = False
         if handler := self._handler:
-            signal.signal(signal.SIGINT, handler)
+            _signal.signal(SIGINT, handler)
             self._handler = None
             if self._is_held and error is None:
-                handler(signal.SIGINT, None)
+                handler(SIGINT, None)
 
     def interruptible(self, step: Callable[[], T]) -> T:
         """Run a step that may be long, and changes nothing. The caller's state must be whole before it."""
@@ -53,7 +55,7 @@ class InterruptGuard:
         self._is_interruptible = True
         if self._is_held:
             self._is_held = False
-            self._on_signal(signal.SIGINT, None)
+            self._on_signal(SIGINT, None)
         result = step()
         self._is_interruptible = False
         self._is_half_changed = True

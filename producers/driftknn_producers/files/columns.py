@@ -32,8 +32,10 @@ DATE = re.compile(
     r"|(19|20)\d{6}[t_ -]\d{2,6}z?",
     re.IGNORECASE,
 )
-_AMOUNT = re.compile(r"\D{0,12}\d[\d.,' ]{0,30}[.,]\d+\D{0,12}|\W{0,4}\d[\d.,' ]{0,30}\D{1,12}")
-"""A fraction inside text (USD 1.50), or a number and a unit (3 kg). A17 is a code, and no amount."""
+_AMOUNT = re.compile(
+    r"(?![\d.]+$|\d+-\w)(\D{0,12}\d[\d.,' ]{0,30}[.,]\d+\D{0,12}|\W{0,4}\d[\d.,' ]{0,30}\D{1,12})"
+)
+"""A fraction inside text (USD 1.50), or a number and a unit (3 kg). A17, 17-A and 10.0.0.1 are codes."""
 _FRACTION, _CODE = re.compile(r"\d[.,]\d"), re.compile(r"'?\d{3,}")
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$")
 

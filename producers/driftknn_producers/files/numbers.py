@@ -126,7 +126,9 @@ class NumberParser:
             if not _may_contain(cells := block.columns[name], b".,"):
                 continue
             marked = pc.unique(cells.filter(pc.match_substring_regex(cells, "[.,]")))
-            for cell in marked[: max(20, _SAMPLE_CELLS // len(names))].to_pylist():
+            sample = marked[: max(20, _SAMPLE_CELLS // len(names))].to_pylist()
+            # Among addresses or remarks, a cell such as 192.168.100.200 is a number only by chance.
+            for cell in sample if 2 * sum(map(is_number, sample)) >= len(sample) else ():
                 point, comma = canonical_number(cell, "point"), canonical_number(cell, "comma")
                 if bool(point) != bool(comma):
                     votes["point" if point else "comma"] += 1
