@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet
 
-from driftknn.core.rows import Rows
+from driftknn.core.rows import NUMBER, Rows
 from driftknn.core.settings import ModelSettings
 from driftknn_producers.offline import Labelled, batches_of, events_of, new_stream
 from driftknn_producers.options import SourceOptions
@@ -19,6 +20,13 @@ class Dataset:
 
     load: Callable[[Path], tuple[np.ndarray, str, list]]
     batch_size: int = 1000
+    delay: int = 1
+    """The labels of a batch come just before the batch that is so many later."""
+    rare_from: int | None = None
+    """If set, class 1 is rare, and the figure is its average precision from this row on."""
+    refit_rows: int = 4000
+    refit_every: int = 0
+    """A peer that cannot learn as it goes is fitted on `refit_rows` rows, for each batch or this seldom."""
 
     def batches(self, data_dir):
         values, kinds, labels = self.load(data_dir)
@@ -42,6 +50,13 @@ def from_source(name, start=0, stop=None):
     return load
 
 
+def payments(data_dir):
+    """The first four columns are ids and the time."""
+    table = pyarrow.parquet.read_table(data_dir / "payments.parquet")
+    values = np.column_stack([column.to_numpy() for column in table.drop(["tx_fraud"]).columns[4:]])
+    return np.ascontiguousarray(values, float), NUMBER * values.shape[1], table["tx_fraud"].to_pylist()
+
+
 def prequential_accuracy(batches, **settings):
     """The accuracy of a stream that predicts each batch, and gets its labels before the next batch."""
     stream = new_stream(ModelSettings(**settings))
@@ -61,4 +76,6 @@ REFERENCE = {
     "poker-100k": Dataset(from_source(POKER, stop=100_000)),
     "gas-prefix": Dataset(from_source("gas-first-5933.libsvm.gz")),
     "airlines-prefix": Dataset(from_source("airlines-first-5999.csv")),
+    "payments": Dataset(payments, delay=70, rare_from=140_000, refit_rows=70_000, refit_every=10_000),
+    "electricity-by-row": Dataset(from_source("electricity-normalized"), batch_size=1, refit_every=1000),
 }

@@ -47,7 +47,7 @@ def kafka_jars():
         pom = shutil.copy(POM, scratch)  # Maven writes beside the pom
         _maven("--file", pom, "dependency:copy-dependencies", f"-DoutputDirectory={scratch / 'jars'}")
 
-    return _cached("kafka", hashlib.sha256(POM.read_bytes()).hexdigest()[:12], fetch)
+    return cached("kafka", hashlib.sha256(POM.read_bytes()).hexdigest()[:12], fetch)
 
 
 def registry_jar():
@@ -60,14 +60,14 @@ def registry_jar():
             "--file", pom, "dependency:unpack", f"-Dartifact={artifact}", f"-DoutputDirectory={scratch}/jars"
         )
 
-    return next(_cached("registry", REGISTRY_VERSION, fetch).glob("*-runner.jar"))
+    return next(cached("registry", REGISTRY_VERSION, fetch).glob("*-runner.jar"))
 
 
 def _maven(*arguments):
     run_tool(require("mvn"), "--batch-mode", "--quiet", *arguments)
 
 
-def _cached(name, version, fetch):
+def cached(name, version, fetch):
     """`fetch(scratch)` puts the part in the folder `jars` of a scratch folder."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "driftknn-dev"
     jars = cache / f"{name}-{version}"
