@@ -48,7 +48,8 @@ class Configuration:
             # Else the stream could not be restored by a worker whose options have lost the timeout.
             pinned.setdefault("label_timeout", self._defaults.label_timeout)
         config = Configuration(self._defaults, self._limits, pinned, full or self.full)
-        config.restore_predictors(self.save_predictors())
+        parts = {name: save() for name, save in self.predictor.parts().items()}
+        config.restore_predictors(self.save_predictors(), parts)
         return config
 
     def check(self, schema: Schema | None) -> None:
@@ -100,13 +101,17 @@ class Configuration:
     def restore(cls, saved: State, defaults: ModelSettings, limits: Limits) -> "Configuration":
         return cls(defaults, limits, saved["pinned"], saved["full"] and FullStatistics.restore(saved["full"]))
 
-    def restore_predictors(self, saved: State, table: RowTable | None = None) -> None:
+    def restore_predictors(
+        self, saved: State, parts: Mapping[str, State], table: RowTable | None = None
+    ) -> None:
         """The rows' trials in `table` are brought up to date, and saved again with the predictor."""
         trials = table and table.attachments.get(TRIALS)
         for name, state in saved.items():
             if name not in self._predictors:
                 self._predictors[name] = PREDICTORS[name](self.settings)
-            lines = self._predictors[name].restore(state, trials.pool[: trials.used] if trials else None)
+            lines = self._predictors[name].restore(
+                state, parts, trials.pool[: trials.used] if trials else None
+            )
             if table and trials and lines is not None:
                 trials.pool = lines
                 table.unsaved.revised.append(table.records["seq"][np.flatnonzero(trials.handles)])

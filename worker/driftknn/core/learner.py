@@ -65,6 +65,7 @@ class Learner:
 
     def start_history(self, width: int) -> None:
         self.history = History(width)
+        self.history.resize(self.config.predictor.capacity, self.config.predictor.has_long_term)
         self.table, self.waiting = self.history.table, WaitingRows(self.history)
 
     @property

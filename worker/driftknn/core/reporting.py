@@ -37,7 +37,7 @@ class Reporter:
             confidence=prediction.confidence,
             probability=learner.probability(slots),
             expected_accuracy=learner.forecast.expectation.accuracy(learner.table.records, slots),
-            labelled_rows=len(history.window),
+            labelled_rows=history.labelled_rows,
             model=config.predictor.describe(),
             drift=self.drift.measure(values, window, prediction.drift_distances, learner.schema, basis),
             explanation=explain(prediction, history, learner.classes.names)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from driftknn.core.memory import long_term
 from driftknn.core.memory.history import RECENT_ROWS
 from driftknn.core.memory.table import bytes_per_row
 from driftknn.core.model.predictor import Predictor
@@ -44,6 +45,10 @@ def _estimate(predictor: Predictor, schema: Schema | None, largest: int) -> tupl
         return _BYTES_PER_STREAM, 0
     width, capacity = len(schema.kinds), predictor.capacity
     window = capacity * 9 // 8 * (8 * width * (1 + predictor.scaled_copies) + _BYTES_PER_WINDOW_RECORD)
-    rows = max(capacity, RECENT_ROWS) + (2 * largest if largest > _USUAL_BATCH else 0)
+    rows, model = max(capacity, RECENT_ROWS), predictor.own_bytes(width)
+    if predictor.has_long_term:  # rows that have left it stay until half of their batch has
+        rows = long_term.most_rows(width, capacity) * 5 // 4
+        model += long_term.most_bytes(width, capacity)
+    rows += 2 * largest if largest > _USUAL_BATCH else 0
     for_rows = rows * bytes_per_row(width)
-    return _BYTES_PER_STREAM + window + for_rows, for_rows
+    return _BYTES_PER_STREAM + window + model + for_rows, for_rows

@@ -1,7 +1,7 @@
 """One stream: events in, results out. It takes each row through the steps that `Learner` has."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from typing import assert_never
 
@@ -101,7 +101,7 @@ class Stream:
         config.check(learner.schema)
         self.reservation.update(config.predictor, learner.schema)  # this may refuse, so it comes first
         learner.configure(config)
-        learner.history.resize_window(config.predictor.capacity)
+        learner.history.resize(config.predictor.capacity, config.predictor.has_long_term)
         return []
 
     def _reset(self) -> Results:
@@ -167,7 +167,7 @@ class Stream:
         first, rows = change.first_batch(learner.first_batch), change.pages(learner.table)
         held = [(number, early.save_page(number)) for number in early.pages]
         digests = [(number, self.digests.save_page(number)) for number in self.digests.pages]
-        self.restore(profile, head | {"drift": DriftMeter().save()}, first, rows, held, digests)
+        self.restore(profile, head | {"drift": DriftMeter().save()}, first, rows, held, digests, {})
 
     def _supersede(self, batch: Ints) -> None:
         """Another batch has come with this one's id."""
@@ -275,10 +275,12 @@ class Stream:
         rows: Iterable[tuple[State, State | None]],
         early: Iterable[tuple[int, State]],
         digests: Iterable[tuple[int, State]],
+        parts: Mapping[str, State],
     ) -> None:
         """Fill a new stream from what was saved. Raises ValueError if the parts do not belong together.
 
-        `rows` has each page of rows with its later labels, and the others each of their pages by number.
+        `rows` has each page of rows with its later labels, the next two have their pages by number, and
+        `parts` has the predictor's parts by name.
         """
         learner = self.learner
         self._start(learner, Clock(**head["clock"]))
@@ -291,9 +293,9 @@ class Stream:
         for page, labels in rows:
             pages.restore_page(learner.table, page, labels)
         learner.history.restore(head["history"])
-        learner.history.resize_window(config.predictor.capacity)
+        learner.history.resize(config.predictor.capacity, config.predictor.has_long_term)
         learner.table.unsaved = Unsaved(learner.table.next_seq)
-        config.restore_predictors(head["predictors"], learner.table)
+        config.restore_predictors(head["predictors"], parts, learner.table)
         self.early.restore(early)
         self.digests.restore(head["digests"], digests)
         if [learner.waiting.rows, learner.waiting.labelled, len(self.early)] != [

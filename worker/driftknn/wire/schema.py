@@ -37,7 +37,7 @@ class _Output(_Open):
 
 
 class ModelInfo(_Open):
-    """The settings in force. With `auto`, `leaders` lists the heaviest candidates and their weights."""
+    """The settings in force. With `auto`, also the heaviest candidates, `leaders`, and the `mixture`."""
 
     distance: str
     normalization: str

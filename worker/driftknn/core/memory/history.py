@@ -1,8 +1,8 @@
 """The rows that a stream remembers, the window among them, and when a row is forgotten.
 
-A row is needed while it waits for a label, is in the window, or is in a batch from `keep_from` on. A batch is
-forgotten once none of its rows is needed, and is cut down to those that are once they are under half of it.
-Only the table is saved: the window is rebuilt from it.
+A row is needed while it waits for a label, is in the window or the long-term memory, or is in a batch from
+`keep_from` on. A batch is forgotten once none of its rows is needed, and is cut down to those that are once
+they are under half of it. Only the table is saved: the window and the long-term memory are rebuilt from it.
 """
 
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from driftknn.core.jit import compiled
+from driftknn.core.memory.long_term import LongTermMemory
 from driftknn.core.memory.records import (
     FORGOTTEN,
     LABELLED,
@@ -17,6 +18,7 @@ from driftknn.core.memory.records import (
     WAITING,
     WAITING_ROWS,
     Records,
+    find_rows,
     first_slot,
     tally,
 )
@@ -36,6 +38,7 @@ class History:
     def __init__(self, width: int) -> None:
         self.table = RowTable(width)
         self.window = Window(np.empty((0, width)), np.empty((0, 3), np.int64), 0)
+        self.long_term: LongTermMemory | None = None
         self.received = self.keep_from = 0
         """How many batches have come, and the number of the first that is remembered whatever its rows do."""
         self.has_gaps = False
@@ -92,16 +95,50 @@ class History:
         if len(learned) < len(slots) or len(learned) > capacity:
             self.check_later(slots)
         self._note_leaving(len(window) + len(learned) - capacity)
-        window.push(table.values.take(learned, axis=0), records, capacity)
+        window.push(values := table.values.take(learned, axis=0), records, capacity)
+        if self.long_term and len(left := self.long_term.add(values, records, window.end, window.start)):
+            slots = self.slots_of_records(left)[0]
+            table.update(slots, position=NONE)
+            self.check_later(slots)
+
+    @property
+    def labelled_rows(self) -> int:
+        """How many rows the model has to go on."""
+        return self.long_term.count if self.long_term else len(self.window)
+
+    def neighbour_records(self, neighbours: Ints) -> Ints:
+        return self.long_term.records(neighbours) if self.long_term else self.window.records[neighbours]
+
+    def slots_of_records(self, records: Ints) -> tuple[Ints, Ints]:
+        """The slots of the rows with these window records, and the first slots of their batches."""
+        batches, rows = records[:, BATCH].copy(), records[:, ROW].copy()
+        return find_rows(self.table.records, self.table.count, batches, rows)
 
     def relabel(self, slots: Ints, codes: Ints) -> None:
         self.table.update(slots, label=codes)
-        places = self.table.records["position"][slots] - self.window.start
+        positions = self.table.records["position"][slots]
+        places = positions - self.window.start
         self.window.records[places[places >= 0], LABEL] = codes[places >= 0]
+        if self.long_term:
+            self.long_term.relabel(positions, codes)
 
-    def resize_window(self, capacity: int) -> None:
-        self._note_leaving(len(self.window) - capacity)
-        self.window.resize(capacity)
+    def resize(self, capacity: int, has_long_term: bool) -> None:
+        """Give the window this capacity. A long-term memory that is new starts with the window's rows."""
+        window, memory = self.window, self.long_term
+        self._note_leaving(len(window) - capacity)
+        window.resize(capacity)
+        if has_long_term and not memory:
+            self.long_term = LongTermMemory(window.values.shape[1], capacity, window.start)
+            self.long_term.add(window.values, window.records, window.end, window.start)
+        elif memory and not has_long_term:
+            self.long_term = None
+            if memory.count:
+                self._check_batches(memory.records(np.arange(memory.count))[:, BATCH])
+
+    @property
+    def _learned_from(self) -> int:
+        """The rows with this position or a later one are in the window or the long-term memory."""
+        return self.long_term.start if self.long_term else self.window.start
 
     def check_later(self, slots: Ints) -> None:
         """Note that these rows may no longer be needed."""
@@ -128,7 +165,7 @@ class History:
             return
         batches = np.array([*self._to_check, before], np.int64)
         self._to_check.clear()
-        slots, cut_down = _unneeded(table.records, table.count, batches, self.keep_from, self.window.start)
+        slots, cut_down = _unneeded(table.records, table.count, batches, self.keep_from, self._learned_from)
         for batch in cut_down.tolist():  # its statistics could not be fitted from the rows that stay
             for scaler in scalers.SCALERS:
                 self.scaling_of(batch, scaler)
@@ -144,6 +181,7 @@ class History:
             "keep_from": self.keep_from,
             "has_dropped": self.has_dropped,
             "window": [self.window.start, self.window.end],
+            "long_term": self.long_term and self.long_term.save(),
         }
 
     def restore(self, saved: State) -> None:
@@ -152,16 +190,25 @@ class History:
         table.next_seq, self.received = saved["rows_received"], saved["batches_received"]
         self.keep_from, self.has_dropped = saved["keep_from"], saved["has_dropped"]
         self.has_gaps = statistics.has_gaps(table.values[: table.count])
-        slots = np.flatnonzero(table.records["position"][: table.count] >= start)
-        if table.count != saved["rows"] or len(slots) != end - start:
+        values, records, _ = self._learned_rows(start)
+        if table.count != saved["rows"] or len(values) != end - start:
             raise ValueError("some of its rows are missing")
+        self.window, self.long_term = Window(values, records, end), None
+        if memory := saved["long_term"]:
+            self.long_term = LongTermMemory(values.shape[1], memory["window"], memory["start"])
+            self.long_term.restore(memory, *self._learned_rows(memory["start"]))
+
+    def _learned_rows(self, start: int) -> tuple[Floats, Ints, Ints]:
+        """The values, window records and positions of the rows that were learned from this position on."""
+        table = self.table
+        slots = np.flatnonzero(table.records["position"][: table.count] >= start)
         held = table.records[slots := slots[table.records["position"][slots].argsort()]]
-        records = np.column_stack([held["batch"], held["row"], held["label"]])
-        self.window = Window(table.values[slots], records, end)
+        records = np.column_stack([held["batch"], held["row"], held["label"]]).astype(np.int64)
+        return table.values[slots], records, held["position"]
 
     def _note_leaving(self, rows: int) -> None:
         """The window's oldest rows are about to leave it."""
-        if rows > 0 and len(self.window):
+        if rows > 0 and len(self.window) and not self.long_term:
             self._check_batches(self.window.records[:rows, BATCH])
 
     def _check_batches(self, batches: Ints) -> None:
@@ -202,7 +249,7 @@ def _label(
 
 @compiled
 def _unneeded(
-    records: Records, count: int, batches: Ints, keep_from: int, window_start: int
+    records: Records, count: int, batches: Ints, keep_from: int, learned_from: int
 ) -> tuple[Ints, Ints]:
     """The slots to forget among `batches`, whose last stands for all the batches from it up to `keep_from`.
 
@@ -218,7 +265,7 @@ def _unneeded(
                 record = records[slot]
                 if record["status"] != FORGOTTEN:
                     held += 1
-                    if record["status"] != WAITING and record["position"] < window_start:
+                    if record["status"] != WAITING and record["position"] < learned_from:
                         slots.append(slot)
                 slot += 1
             unneeded = len(slots) - before

@@ -13,7 +13,7 @@ RECORD = np.dtype(
         ("seq", "<i8"),  # counts the stream's rows in order of arrival
         ("batch", "<i8"),  # counts its batches likewise
         ("time", "<f8"),  # the stream's clock when the row came
-        ("position", "<i8"),  # the row's place in the order of learning, or NONE if it was not learned
+        ("position", "<i8"),  # its place in the order of learning; NONE if not learned, or thinned out
         ("row", "<i4"),  # its place in its batch
         ("size", "<i4"),  # the rows that its batch came with
         ("label", "<i4"),  # a class code, or NONE

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftknn.core.memory.history import History
+from driftknn.core.memory.long_term import LongTermMemory
 from driftknn.core.memory.window import BATCH
 from driftknn.core.scaling import scalers, statistics
 from driftknn.core.scaling.fixed_statistics import FirstBatch
@@ -34,6 +35,12 @@ class PredictionContext:
     classes: int
     first_batch: FirstBatch
     full: Floats | None
+
+    @property
+    def long_term(self) -> LongTermMemory:
+        """For a predictor that `has_long_term`."""
+        assert self.history.long_term is not None
+        return self.history.long_term
 
     def first_scaling(self, scaler: Scaler) -> Floats:
         return self.first_batch.scaling_of(scaler)

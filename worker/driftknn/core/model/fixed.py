@@ -9,7 +9,7 @@ from driftknn.core.settings import ModelSettings, Scaler
 
 
 class FixedKnn(Predictor):
-    adaptive = False
+    adaptive = has_long_term = False
 
     def __init__(self, settings: ModelSettings) -> None:
         self._settings, self.capacity = settings, settings.window

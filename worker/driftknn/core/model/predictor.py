@@ -1,5 +1,6 @@
 """What a stream asks of a predictor. core/configuration.py lists the predictors, and selects one."""
 
+from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from driftknn.core.model.context import PredictionContext
@@ -9,7 +10,7 @@ from driftknn.core.types import Bytes, Ints, State
 
 
 class Predictor(Protocol):
-    """One that learns nothing beyond the window can inherit the last four methods."""
+    """One that learns nothing beyond the window can inherit every method after `predict`."""
 
     capacity: int
     """How many labelled rows the window keeps."""
@@ -19,6 +20,8 @@ class Predictor(Protocol):
     """The scalers to fit on each batch as it arrives."""
     adaptive: bool
     """Whether it learns more than the window. If so, it must predict every batch (see auto/trials.py)."""
+    has_long_term: bool
+    """Whether the stream keeps a long-term memory for it, beside the window."""
     drift_basis: str
     """Names the distance behind `Prediction.drift_distances`. Drift is compared only under one name."""
 
@@ -30,6 +33,10 @@ class Predictor(Protocol):
 
     def predict(self, context: PredictionContext) -> Prediction:
         """Classify the context's batch, changing no state. The window is not empty."""
+
+    def own_bytes(self, columns: int) -> int:
+        """The most memory that it needs beside the rows."""
+        return 0
 
     def score_trials(self, lines: Bytes, codes: Ints) -> None:
         """Learn that the rows with these lines of trials have these codes, which may be NONE."""
@@ -44,5 +51,9 @@ class Predictor(Protocol):
         """What it has learned beyond the window. This is written with every commit, so keep it small."""
         return {}
 
-    def restore(self, saved: State, lines: Bytes | None) -> Bytes | None:
+    def parts(self) -> Mapping[str, Callable[[], State]]:
+        """How to save each large thing that it has learned. A part never changes, and no name recurs."""
+        return {}
+
+    def restore(self, saved: State, parts: Mapping[str, State], lines: Bytes | None) -> Bytes | None:
         """Carry on from `saved`. Returns the rows' `lines` of trials anew if another release made them."""

@@ -29,7 +29,7 @@ class Prediction:
     probabilities: Callable[[], Floats]
     """Works out the (n, classes) shares of the vote, which few callers want."""
     neighbours: Ints
-    """(n, k) indices into the window, nearest first."""
+    """(n, k) indices into the long-term memory if there is one, and else the window. Nearest first."""
     distances: Floats
     """(n, k)"""
     drift_distances: Floats

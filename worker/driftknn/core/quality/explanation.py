@@ -5,7 +5,6 @@ from typing import TypeAlias
 import numpy as np
 
 from driftknn.core.memory.history import History
-from driftknn.core.memory.records import find_rows
 from driftknn.core.model.vote import Prediction
 from driftknn.core.scaling.statistics import LARGEST
 from driftknn.core.types import Name
@@ -25,8 +24,8 @@ def explain(prediction: Prediction, history: History, names: list[Name]) -> Expl
         for shares, winner in zip(prediction.probabilities(), prediction.classes.tolist(), strict=True)
     ]
     table, k = history.table, prediction.neighbours.shape[1]
-    batches, rows, codes = history.window.records[prediction.neighbours.ravel()].T.copy()
-    slots, firsts = find_rows(table.records, table.count, batches, rows)
+    records = history.neighbour_records(prediction.neighbours.ravel())
+    (slots, firsts), (_, rows, codes) = history.slots_of_records(records), records.T
     distances = np.minimum(prediction.distances, LARGEST).ravel()
     columns = (
         table.batch_ids.at(firsts),

@@ -26,6 +26,7 @@ Changes = dict[bytes, bytes | None]
 Stored = dict[str, dict[int, bytes]]
 """A stream's records, by entry and part."""
 
+_PART = "model."
 _PAGES_PER_RELEASE = 256
 _DAMAGE = (ValueError, LookupError, TypeError, OSError, struct.error, pa.ArrowException)
 
@@ -68,6 +69,7 @@ class Changelog:
         self._early: EarlyLabels | None = None
         self._profile: object = None
         self._first: FirstBatch | None = None
+        self._parts: set[str] = set()
 
     def load(self, stored: Stored) -> None:
         """Fill a new stream from its records. Each is taken out of `stored` once read, to save memory."""
@@ -103,7 +105,12 @@ class Changelog:
                 )
             journal = [take(f"changes.{number}") for number in range(len(numbers("changes")))]
             early, digests = (numbered(kind) for kind in ("early", "digests"))
-            stream.restore(profile, head, self._first, old_pages if is_version_1 else rows(), early, digests)
+            parts = {
+                entry.removeprefix(_PART): take(entry) for entry in list(stored) if entry.startswith(_PART)
+            }
+            all_rows = old_pages if is_version_1 else rows()
+            stream.restore(profile, head, self._first, all_rows, early, digests, parts)
+            self._parts = set(parts)
         self.size, self._profile = sum(self._sizes.values()), self._current_profile()
         if not is_version_1:  # else the next write replaces every entry
             changed = [entry["records"]["seq"].copy() for entry in journal]
@@ -117,6 +124,7 @@ class Changelog:
             for entry in list(self._sizes):
                 self._put(changes, entry, None)
             self._pages = self._profile = self._first = None
+            self._parts = set()
             self._early, stream.early.unsaved = stream.early, set(stream.early.pages)
             stream.digests.unsaved = set(stream.digests.pages)
         if stream.is_blank:
@@ -138,6 +146,10 @@ class Changelog:
         for page in sorted(stream.digests.unsaved):
             self._put(changes, f"digests.{page}", stream.digests.save_page(page))
         stream.early.unsaved, stream.digests.unsaved = set(), set()
+        parts = learner.config.predictor.parts()
+        for name in sorted(self._parts ^ parts.keys()):
+            self._put(changes, _PART + name, parts[name]() if name in parts else None)
+        self._parts = set(parts)
         self._put(changes, "head", stream.save_head())
 
     def unsaved_rows(self) -> int:

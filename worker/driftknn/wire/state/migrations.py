@@ -6,6 +6,7 @@ import numpy as np
 
 from driftknn.core.memory.pages import TRIALS
 from driftknn.core.memory.records import LABELLED, RECORD, WAITING
+from driftknn.core.model.auto import mixture
 from driftknn.core.types import NONE, State
 from driftknn.wire.state.arrays import ArrayReader
 
@@ -134,6 +135,7 @@ def from_batches(head: State, entries: Mapping[str, State]) -> tuple[State, Iter
         "keep_from": received - head["history"]["recent"],
         "has_dropped": False,
         "window": head["history"]["window"],
+        "long_term": None,
     }
     return head | {
         "history": history,
@@ -169,7 +171,7 @@ def _page(batch: State, labels: list[State], number: int, seq: int, time: float)
             attachments[TRIALS] = {
                 "rows": trial_rows,
                 "places": np.arange(len(trials)),
-                "arrays": trials[:, 4:],
+                "arrays": np.insert(trials[:, 4:], [8] * mixture.TRIAL_BYTES, 0, axis=1),  # no trees voted
             }
     for each in labels:
         places = np.searchsorted(rows, each["rows"])

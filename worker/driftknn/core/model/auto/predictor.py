@@ -1,13 +1,17 @@
 """What auto has learned, and when it learns. A candidate is a view together with a voting rule."""
 
 import math
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from driftknn.core.memory import long_term
 from driftknn.core.memory.window import LABEL
-from driftknn.core.model.auto import column_weights, trials
-from driftknn.core.model.auto.blend import Blend
+from driftknn.core.model.auto import column_weights, mixture, trials
+from driftknn.core.model.auto.answer import Answer
 from driftknn.core.model.auto.rules import RULE_NAMES, RULES
+from driftknn.core.model.auto.trees import forests
+from driftknn.core.model.auto.view_blend import ViewBlend
 from driftknn.core.model.auto.views import VIEWS, most_columns, prepare
 from driftknn.core.model.context import PredictionContext
 from driftknn.core.model.predictor import Predictor
@@ -23,16 +27,19 @@ _FIRST_ADAPTATION, _ADAPT_EVERY = 100, 250
 _FIRST_STEPS, _FIRST_RATE = 3, 12.0
 """A young stream takes more and longer steps, since it has more to learn."""
 _LEADERS = 3
+_TREE_STEPS_PER_ROW = 20_000
+"""The trees take about as long for a row as a search does for so many steps."""
 
 
 class AutoKnn(Predictor):
     """The arrays of candidates are in the order of the views, and within each of the rules."""
 
-    adaptive = True
+    adaptive = has_long_term = True
     drift_basis = "auto"
 
     def __init__(self, settings: ModelSettings) -> None:
         self._views, self._description = VIEWS, settings.describe()
+        self._is_on, self._explains = settings.auto, settings.explain
         self._view_names = [view.name for view in VIEWS]
         self.capacity = max(view.length for view in VIEWS)
         self.batch_scalers: tuple[Scaler, ...] = tuple(
@@ -46,6 +53,8 @@ class AutoKnn(Predictor):
         self._column_weights = np.ones((len(VIEWS), 0), np.float16)
         self._adapted_at = 0
         """The window's end when the column weights were last learned."""
+        self._forests, self._member_weights = forests.Forests(), np.array(mixture.FIRST_WEIGHTS)
+        self._member_scale, self._member_runs = np.zeros(2), np.zeros(len(mixture.MEMBERS))
 
     def describe(self) -> dict[str, object]:
         leaders = []
@@ -53,19 +62,30 @@ class AutoKnn(Predictor):
             view, rule = divmod(candidate, len(RULES))
             weight = round(float(self._weights[candidate]), 4)
             leaders.append({**self._views[view].describe(*RULES[rule]), "weight": weight})
-        return {**self._description, "leaders": leaders}
+        weights = (round(weight, 4) for weight in self._member_weights.tolist())
+        members = dict(zip(mixture.MEMBERS, weights, strict=True))
+        return {**self._description, "leaders": leaders, "mixture": members}
 
     def work(self, rows: int, window_rows: int, columns: int) -> int:
-        return SEARCHES * rows * window_rows * columns
+        return rows * (SEARCHES * window_rows * columns + _TREE_STEPS_PER_ROW)
+
+    def own_bytes(self, columns: int) -> int:
+        return forests.most_bytes(long_term.most_rows(columns, self.capacity))
 
     def predict(self, context: PredictionContext) -> Prediction:
         weights = self._weights.reshape(len(self._views), len(RULES))
-        return Blend(context, self._views, weights, self._columns_for(context)).predict()
+        views = ViewBlend(context, self._views, weights, self._columns_for(context))
+        return Answer(context, views, self._forests, self._member_weights, self._explains).predict()
 
     def score_trials(self, lines: Bytes, codes: Ints) -> None:
         trials.score(self._weights, self._loss_scale, self._loss_runs, lines, codes)
+        trials.score_members(self._member_weights, self._member_scale, self._member_runs, lines, codes)
 
     def adapt(self, context: PredictionContext) -> None:
+        self._adapt_columns(context)
+        self._forests.adapt(context.long_term, context.categorical, context.classes)
+
+    def _adapt_columns(self, context: PredictionContext) -> None:
         """Learn the column weights again, by classifying the rows learned since from the rows before them."""
         window, new_rows = context.history.window, context.history.window.end - self._adapted_at
         if len(window) < _FIRST_ADAPTATION or (self._adapted_at and new_rows < _ADAPT_EVERY):
@@ -84,6 +104,7 @@ class AutoKnn(Predictor):
 
     def forget_columns(self) -> None:
         self._column_weights, self._adapted_at = self._column_weights[:, :0], 0
+        self._forests.clear()
 
     def save(self) -> State:
         return {
@@ -94,10 +115,23 @@ class AutoKnn(Predictor):
             "loss_runs": self._loss_runs.copy(),
             "column_weights": self._column_weights,
             "adapted_at": self._adapted_at,
+            "forests": self._forests.save(),
+            "member_weights": self._member_weights.copy(),
+            "member_scale": self._member_scale.copy(),
+            "member_runs": self._member_runs.copy(),
         }
 
-    def restore(self, saved: State, lines: Bytes | None) -> Bytes | None:
+    def parts(self) -> Mapping[str, Callable[[], State]]:
+        return self._forests.parts()
+
+    def restore(self, saved: State, parts: Mapping[str, State], lines: Bytes | None) -> Bytes | None:
         """Candidates are matched by name. One that is new starts with an even share of the weight."""
+        if "forests" in saved:  # state of version 1 has none
+            self._forests.restore(saved["forests"], parts)
+            self._member_weights, self._member_scale = saved["member_weights"], saved["member_scale"]
+            self._member_runs = saved["member_runs"]
+        if not self._is_on:  # the long-term memory goes, and the trees with it
+            self._forests.clear()
         views, rules = _places(self._view_names, saved["views"]), _places(RULE_NAMES, saved["rules"])
         is_known = np.outer(views != NONE, rules != NONE).ravel()
         sources = np.where(is_known, np.add.outer(views * len(saved["rules"]), rules).ravel(), NONE)

@@ -1,0 +1,97 @@
+"""One batch's prediction, from the votes of the views and of the forests."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from driftknn.core.model.auto import mixture, trials
+from driftknn.core.model.auto.trees.forests import Forests, familiarity
+from driftknn.core.model.auto.view_blend import ViewBlend
+from driftknn.core.model.context import PredictionContext
+from driftknn.core.model.vote import Prediction, Trials, Votes
+from driftknn.core.types import Bytes, Floats, Ints
+
+_ROWS_AT_ONCE = 2048
+"""Bounds the memory for neighbours and votes."""
+
+
+class _Chunk(NamedTuple):
+    winners: Ints
+    confidence: Floats
+    neighbours: Ints
+    distances: Floats
+    trial_rows: Ints
+    trials: Bytes
+
+
+@dataclass(slots=True)
+class Answer:
+    context: PredictionContext
+    views: ViewBlend
+    forests: Forests
+    weights: Floats
+    """Of the members of the mixture."""
+    explains: bool
+
+    def predict(self) -> Prediction:
+        starts, chunks = range(0, len(self.context.values), _ROWS_AT_ONCE), []
+        for start in starts:
+            chunk, last_votes = self._vote_on(start)
+            chunks.append(chunk)
+
+        def probabilities() -> Floats:
+            # With many classes the votes are large, so all but the last chunk's are counted again.
+            votes = (last_votes if start == starts[-1] else self._vote_on(start)[1] for start in starts)
+            return np.concatenate([each.probabilities(self.context.classes) for each in votes])
+
+        whole = chunk if len(chunks) == 1 else _Chunk(*map(np.concatenate, zip(*chunks, strict=True)))
+        return Prediction(
+            whole.winners,
+            whole.confidence,
+            probabilities,
+            whole.neighbours,
+            whole.distances,
+            self.views.drift_distances(),
+            Trials(whole.trial_rows, whole.trials) if len(whole.trials) else None,
+        )
+
+    def _vote_on(self, start: int) -> tuple[_Chunk, Votes]:
+        """The answer for the chunk of rows from `start`, and the votes behind it."""
+        context, memory = self.context, self.context.long_term
+        queries = np.ascontiguousarray(context.values[start : start + _ROWS_AT_ONCE])
+        blended = self.views.vote(start, len(queries))
+        votes, neighbours, distances = blended.votes, memory.count - 1 - blended.ages, blended.distances
+        members, factors = list[Votes](), np.ones((len(mixture.MEMBERS), len(queries)))
+        if self.forests.can_vote:
+            members = [votes, *self.forests.vote(queries, memory, context.categorical, context.classes)]
+            familiar = familiarity(queries, memory.extremes, context.categorical)
+            factors[1:] = [familiar * (each.totals > 0) for each in members[1:]]
+            votes = mixture.mix(members, self.weights, factors, context.classes)
+            if self.explains and len(rows := np.flatnonzero(votes.codes[:, 0] != blended.votes.codes[:, 0])):
+                self._explain_by_trees(queries, rows, neighbours, distances)
+        trial_rows, top_two = blended.trial_rows, votes.codes[blended.trial_rows, :2].copy()
+        lines = np.empty((0, trials.CANDIDATES_FROM + self.views.candidates), np.uint8)
+        if len(trial_rows):
+            shares = mixture.record(members, factors, trial_rows, top_two)
+            lines = trials.pack(top_two, [shares, *self.views.candidate_shares(blended, top_two)])
+        winners, confidence = votes.codes[:, 0].copy(), votes.weights[:, 0] / votes.totals
+        return _Chunk(winners, confidence, neighbours, distances, start + trial_rows, lines), votes
+
+    def _explain_by_trees(self, queries: Floats, rows: Ints, neighbours: Ints, distances: Floats) -> None:
+        """Where the forests overrule the views, the rows that cast most of their votes are the neighbours.
+
+        Such a neighbour's distance is 1 less its share of the forests' vote.
+        """
+        memory = self.context.long_term
+        by_forest = self.forests.nearest(queries[rows], memory, self.context.categorical)
+        for line, row in enumerate(rows.tolist()):
+            shares = np.zeros(memory.count)
+            for votes, weight in zip(by_forest, self.weights[1:], strict=True):
+                voters = slice(votes.counts[line])
+                shares[votes.codes[line, voters]] += weight * votes.weights[line, voters] / votes.totals[line]
+            voted = np.flatnonzero(shares)
+            nearest = voted[np.argsort(-shares[voted], kind="stable")[: neighbours.shape[1]]]
+            if len(nearest) == neighbours.shape[1]:
+                neighbours[row] = nearest
+                distances[row] = 1 - shares[nearest] / (self.weights[1] + self.weights[2])

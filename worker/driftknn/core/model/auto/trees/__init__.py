@@ -1,0 +1,1 @@
+"""A distance that trees learn: two rows are near if they share leaves. docs/auto.md describes it."""
