@@ -82,10 +82,10 @@ class Configuration:
             results = (neighbours + shares) * _STEPS_PER_NEIGHBOUR
         return self.predictor.work(rows, window_rows, columns) + rows * results
 
-    def score_trials(self, lines: Bytes, codes: Ints) -> None:
+    def score_trials(self, name: str, lines: Bytes, codes: Ints) -> None:
         """The predictor that made the trials may have been switched off since, so each is told."""
         for predictor in self._predictors.values():
-            predictor.score_trials(lines, codes)
+            predictor.score_trials(name, lines, codes)
 
     def forget_columns(self) -> None:
         for predictor in self._predictors.values():

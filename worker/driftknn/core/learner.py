@@ -15,7 +15,7 @@ from driftknn.core.labels.classes import Classes
 from driftknn.core.labels.cold_start import ColdStart
 from driftknn.core.labels.waiting import WaitingRows
 from driftknn.core.memory.history import History
-from driftknn.core.memory.pages import TRIALS
+from driftknn.core.memory.pages import KINDS_OF_TRIALS
 from driftknn.core.memory.records import DROPPED, WAITING
 from driftknn.core.model.context import PredictionContext
 from driftknn.core.model.vote import Prediction
@@ -139,8 +139,8 @@ class Learner:
         self.forecast.predicted.count(prediction.classes, self.classes.count)
         majority, no_change = self.scoreboard.baselines()
         self.table.answer(slots, prediction.classes, prediction.confidence, majority, no_change)
-        if prediction.trials is not None:
-            self.table.attach(TRIALS, slots[prediction.trials.rows], prediction.trials.lines)
+        for name, trials in prediction.trials.items():
+            self.table.attach(name, slots[trials.rows], trials.lines)
         return prediction
 
     def probability(self, slots: Ints) -> Floats | None:
@@ -219,9 +219,10 @@ class Learner:
     def learn(self, slots: Ints, codes: Ints, now: float = 0.0) -> None:
         """Give rows their class codes, which may be NONE. They stop waiting."""
         table, history, config = self.table, self.history, self.config
-        if trials := table.attachments.get(TRIALS):
-            handles = trials.handles[slots]
-            config.score_trials(trials.pool[handles[handles > 0] - 1], codes[handles > 0])
+        for name in KINDS_OF_TRIALS:
+            if trials := table.attachments.get(name):
+                handles = trials.handles[slots]
+                config.score_trials(name, trials.pool[handles[handles > 0] - 1], codes[handles > 0])
         if labelled := self.scoreboard.count_labels(codes, self.classes.count):
             self.forecast.learn(
                 table.records, slots, codes, self.scoreboard, self.classes.names, table.next_seq

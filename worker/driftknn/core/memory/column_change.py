@@ -31,7 +31,7 @@ class ColumnChange:
             page["ids"] = table.ids.at(part)  # `save_page` has them only as JSON
             page["values"] = self._moved(page["values"], np.nan)
             for name, attachment in page.get("attachments", {}).items():
-                if name != pages.TRIALS:
+                if name not in pages.KINDS_OF_TRIALS:
                     attachment["arrays"] = self._moved(attachment["arrays"], np.nan)
             yield page, None
 

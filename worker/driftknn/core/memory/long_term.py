@@ -1,8 +1,8 @@
 """The long-term memory: the window's rows, and a bounded sample of those that have left it.
 
-The sample thins out with age, so that it reaches far back, and it favours the classes that are rare in it. The
-same rule of age applies to every class. If the classes covered different periods, anything that changes with
-time would seem to tell them apart.
+The sample thins out with age, so that it reaches far back, and it favours the classes that are rare in it.
+The same rule of age applies to every class. If the classes covered different periods, anything that changes
+with time would seem to tell them apart.
 """
 
 import numpy as np
@@ -50,7 +50,7 @@ class LongTermMemory:
         """The position of the next row when it was last thinned, and the least cost of a row that left."""
 
     def add(self, values: Floats, records: Ints, end: int, window_start: int) -> Ints:
-        """Take the rows that were just learned, up to position `end`. Returns the records of any that leave."""
+        """Take the rows that were just learned, up to position `end`. Returns the records that leave."""
         positions = np.arange(end - len(values), end)
         if self.count + len(values) <= len(self.values):
             self._append(values, records, positions)
@@ -112,7 +112,7 @@ class LongTermMemory:
         return ages * (1 + ages / _HORIZON)
 
     def _weigh(self) -> None:
-        """A row's weight is the chance that one of its age and of the commonest class stayed, over its own."""
+        """A weight is the chance that a row of that age and the commonest class stayed, over its own."""
         self.weights[:] = 1
         if thinned := self.positions[: self.count].searchsorted(self.thinned_at):
             odds = self._age_costs(self.positions[:thinned]) / self._limit
@@ -121,7 +121,7 @@ class LongTermMemory:
 
 
 def _class_costs(labels: Ints) -> Floats:
-    """By row. With squared shares, a class with 1% of a stream's rows comes to hold about a sixth of these."""
+    """By row. With squared shares, a class with 1% of a stream's rows holds about a sixth of the memory."""
     counts = np.bincount(labels)
     shares: Floats = counts / counts.max()
     return (shares * shares)[labels]

@@ -16,8 +16,8 @@ from driftknn.core.types import NONE, Ints, State
 
 _SAVED = np.dtype([(name, RECORD[name]) for name in RECORD.names or () if name != "bytes"])
 _LABELS = np.dtype([(name, RECORD[name]) for name in RECORD.names or () if name in LABEL_FIELDS])
-TRIALS = "trials"
-"""The one attachment of a page that is a row's own. The others are a batch's statistics, by their scaler."""
+KINDS_OF_TRIALS = TRIALS, MEMBER_VOTES = "trials", "member_votes"
+"""The attachments of a page that are a row's own. The others are a batch's statistics, by their scaler."""
 
 
 def remembered(table: RowTable, start: int, stop: int) -> Ints:
@@ -105,7 +105,7 @@ def restore_page(table: RowTable, page: State, labels: State | None) -> None:
     for name, each in page.get("attachments", {}).items():
         if (is_kept := slot_of[each["rows"]] >= 0).any():
             holders, places = slot_of[each["rows"]][is_kept], each["places"][is_kept]
-            if name == TRIALS:
+            if name in KINDS_OF_TRIALS:
                 table.attach(name, holders, each["arrays"][places])
             else:
                 table.attach(name, holders, each["arrays"], places)

@@ -38,8 +38,8 @@ class Predictor(Protocol):
         """The most memory that it needs beside the rows."""
         return 0
 
-    def score_trials(self, lines: Bytes, codes: Ints) -> None:
-        """Learn that the rows with these lines of trials have these codes, which may be NONE."""
+    def score_trials(self, name: str, lines: Bytes, codes: Ints) -> None:
+        """Learn that the rows with these lines of the trials `name` have these codes, which may be NONE."""
 
     def adapt(self, context: PredictionContext) -> None:
         """If `adaptive`, called after each message of labels, once its rows are in the window."""

@@ -1,7 +1,7 @@
 """The vote of the neighbours, which every predictor counts with one kernel."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +34,8 @@ class Prediction:
     """(n, k)"""
     drift_distances: Floats
     """The same for the drift signal, which needs a distance that stays the same from batch to batch."""
-    trials: Trials | None = None
+    trials: Mapping[str, Trials] = field(default_factory=dict)
+    """By the name of the attachment that holds them."""
 
 
 class Votes(NamedTuple):

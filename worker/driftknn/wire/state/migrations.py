@@ -6,7 +6,6 @@ import numpy as np
 
 from driftknn.core.memory.pages import TRIALS
 from driftknn.core.memory.records import LABELLED, RECORD, WAITING
-from driftknn.core.model.auto import mixture
 from driftknn.core.types import NONE, State
 from driftknn.wire.state.arrays import ArrayReader
 
@@ -171,7 +170,7 @@ def _page(batch: State, labels: list[State], number: int, seq: int, time: float)
             attachments[TRIALS] = {
                 "rows": trial_rows,
                 "places": np.arange(len(trials)),
-                "arrays": np.insert(trials[:, 4:], [8] * mixture.TRIAL_BYTES, 0, axis=1),  # no trees voted
+                "arrays": trials[:, 4:],
             }
     for each in labels:
         places = np.searchsorted(rows, each["rows"])

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftknn.core.model.auto import mixture, trials
+from driftknn.core.memory.pages import MEMBER_VOTES, TRIALS
+from driftknn.core.model.auto.mixture import LINE_BYTES, Mixture
 from driftknn.core.model.auto.trees.forests import Forests, familiarity
 from driftknn.core.model.auto.view_blend import ViewBlend
 from driftknn.core.model.context import PredictionContext
@@ -23,6 +24,7 @@ class _Chunk(NamedTuple):
     distances: Floats
     trial_rows: Ints
     trials: Bytes
+    member_votes: Bytes
 
 
 @dataclass(slots=True)
@@ -30,8 +32,7 @@ class Answer:
     context: PredictionContext
     views: ViewBlend
     forests: Forests
-    weights: Floats
-    """Of the members of the mixture."""
+    mixture: Mixture
     explains: bool
 
     def predict(self) -> Prediction:
@@ -46,6 +47,10 @@ class Answer:
             return np.concatenate([each.probabilities(self.context.classes) for each in votes])
 
         whole = chunk if len(chunks) == 1 else _Chunk(*map(np.concatenate, zip(*chunks, strict=True)))
+        kept = {
+            TRIALS: Trials(whole.trial_rows, whole.trials),
+            MEMBER_VOTES: Trials(np.arange(len(whole.member_votes)), whole.member_votes),
+        }
         return Prediction(
             whole.winners,
             whole.confidence,
@@ -53,7 +58,7 @@ class Answer:
             whole.neighbours,
             whole.distances,
             self.views.drift_distances(),
-            Trials(whole.trial_rows, whole.trials) if len(whole.trials) else None,
+            {name: each for name, each in kept.items() if len(each.rows)},
         )
 
     def _vote_on(self, start: int) -> tuple[_Chunk, Votes]:
@@ -62,36 +67,33 @@ class Answer:
         queries = np.ascontiguousarray(context.values[start : start + _ROWS_AT_ONCE])
         blended = self.views.vote(start, len(queries))
         votes, neighbours, distances = blended.votes, memory.count - 1 - blended.ages, blended.distances
-        members, factors = list[Votes](), np.ones((len(mixture.MEMBERS), len(queries)))
+        lines = np.empty((0, LINE_BYTES), np.uint8)
         if self.forests.can_vote:
             members = [votes, *self.forests.vote(queries, memory, context.categorical, context.classes)]
             familiar = familiarity(queries, memory.extremes, context.categorical)
-            factors[1:] = [familiar * (each.totals > 0) for each in members[1:]]
-            votes = mixture.mix(members, self.weights, factors, context.classes)
+            factors = self.mixture.factors(members, blended.contrast, familiar)
+            votes = self.mixture.mix(members, factors, context.classes)
+            lines = self.mixture.lines(members, factors, blended.contrast, votes)
             if self.explains and len(rows := np.flatnonzero(votes.codes[:, 0] != blended.votes.codes[:, 0])):
                 self._explain_by_trees(queries, rows, neighbours, distances)
-        trial_rows, top_two = blended.trial_rows, votes.codes[blended.trial_rows, :2].copy()
-        lines = np.empty((0, trials.CANDIDATES_FROM + self.views.candidates), np.uint8)
-        if len(trial_rows):
-            shares = mixture.record(members, factors, trial_rows, top_two)
-            lines = trials.pack(top_two, [shares, *self.views.candidate_shares(blended, top_two)])
         winners, confidence = votes.codes[:, 0].copy(), votes.weights[:, 0] / votes.totals
-        return _Chunk(winners, confidence, neighbours, distances, start + trial_rows, lines), votes
+        trial_rows = start + blended.trial_rows
+        return _Chunk(winners, confidence, neighbours, distances, trial_rows, blended.trials, lines), votes
 
     def _explain_by_trees(self, queries: Floats, rows: Ints, neighbours: Ints, distances: Floats) -> None:
         """Where the forests overrule the views, the rows that cast most of their votes are the neighbours.
 
         Such a neighbour's distance is 1 less its share of the forests' vote.
         """
-        memory = self.context.long_term
+        memory, weights = self.context.long_term, self.mixture.weights[1:]
         by_forest = self.forests.nearest(queries[rows], memory, self.context.categorical)
         for line, row in enumerate(rows.tolist()):
             shares = np.zeros(memory.count)
-            for votes, weight in zip(by_forest, self.weights[1:], strict=True):
+            for votes, weight in zip(by_forest, weights, strict=True):
                 voters = slice(votes.counts[line])
                 shares[votes.codes[line, voters]] += weight * votes.weights[line, voters] / votes.totals[line]
             voted = np.flatnonzero(shares)
             nearest = voted[np.argsort(-shares[voted], kind="stable")[: neighbours.shape[1]]]
             if len(nearest) == neighbours.shape[1]:
                 neighbours[row] = nearest
-                distances[row] = 1 - shares[nearest] / (self.weights[1] + self.weights[2])
+                distances[row] = 1 - shares[nearest] / (weights[0] + weights[1])

@@ -1,6 +1,6 @@
 """The last step of a prediction: the views' blended vote is mixed with the votes of the two forests.
 
-A trial holds three bytes for each of these members: its shares for the row's two likeliest classes, and its factor.
+Each of these three members has a learned weight, and a factor for each row, which is low for a strange row.
 """
 
 import math
@@ -12,89 +12,139 @@ from driftknn.core.jit import compiled
 from driftknn.core.memory.window import LABEL
 from driftknn.core.model.auto.approx_exp import approx_exp
 from driftknn.core.model.vote import Votes, add_votes, no_votes
-from driftknn.core.types import NONE, Bytes, Floats, Ints
+from driftknn.core.types import NONE, Bytes, Floats, Ints, State
 
-MEMBERS = ("views", "lasting_trees", "current_trees")
-FIRST_WEIGHTS = (0.4, 0.3, 0.3)
-TRIAL_BYTES = 3 * len(MEMBERS)
+_MEMBERS = ("views", "lasting_trees", "current_trees")
+_FIRST_WEIGHTS = (0.4, 0.3, 0.3)
 
+_CODE = np.dtype("<u4")
+_FIRST, _SECOND, _FACTOR = range(3)
+_CONTRAST = 3 * len(_MEMBERS)
+LINE_BYTES = 2 * _CODE.itemsize + _CONTRAST + 1
+"""A row keeps its two likeliest classes, each member's shares for them and its factor, and the contrast."""
 _LEVELS = 255
-_RATE = 0.015
+
+_RATE = 0.004
 """Low, since the members follow drift themselves, and a mix of all three is seldom far from the best."""
-_FIXED_SHARE = 5e-4
-"""The part of all weight that goes back to `FIRST_WEIGHTS` after each trial."""
+_FIXED_SHARE = 1e-4
+"""The part of all weight that goes back to the first weights after each row."""
 _RUN_DECAY = 0.9
-_SCALE_TRIALS = 300
+_SCALE_ROWS, _CONTRAST_ROWS = 300, 5000
+"""About how many rows set the scale of the gains, and the usual contrast."""
 
 
-def mix(members: Sequence[Votes], weights: Floats, factors: Floats, classes: int) -> Votes:
-    """`factors` is (members, rows), and scales the members' `weights` for each row."""
-    rows = np.arange(factors.shape[1])
-    mixed = no_votes(len(rows), classes, sum(votes.codes.shape[1] for votes in members))
-    # Each class stands in as a neighbour of that class.
-    records = np.zeros((classes, LABEL + 1), np.int64)
-    records[:, LABEL] = np.arange(classes)
-    for votes, weight, factor in zip(members, weights, factors, strict=True):
-        used = max(votes.counts.max(), 1)
-        scales = weight * factor / np.where(votes.totals > 0, votes.totals, 1)
-        codes, shares = np.ascontiguousarray(votes.codes[:, :used]), votes.weights[:, :used] * scales[:, None]
-        add_votes(mixed, rows, codes, shares, records, classes, False)
-    return mixed
+class Mixture:
+    def __init__(self) -> None:
+        self.weights, self._runs = np.array(_FIRST_WEIGHTS), np.zeros(len(_MEMBERS))
+        self._scale, self._contrast = np.zeros(2), np.zeros(2)
+        """Each is a fading sum and its count."""
 
+    def describe(self) -> dict[str, float]:
+        return {name: round(weight, 4) for name, weight in zip(_MEMBERS, self.weights.tolist(), strict=True)}
 
-def record(members: Sequence[Votes], factors: Floats, rows: Ints, top_two: Ints) -> Bytes:
-    """The trials of these rows. Without forests they are zeros, from which nothing is learned."""
-    lines = np.zeros((len(rows), len(MEMBERS), 3), np.uint8)
-    for member, votes in enumerate(members):
-        _record(votes, factors[member], rows, top_two, member, lines)
-    return lines.reshape(len(rows), TRIAL_BYTES)
+    def factors(self, members: Sequence[Votes], contrast: Floats, familiarity: Floats) -> Floats:
+        """(members, rows). The views count less where their contrast is under its usual level."""
+        total, count = self._contrast.tolist()
+        views = np.minimum(contrast * count / total, 1) if total > 0 else np.ones(len(contrast))
+        return np.array([views, *(familiarity * (votes.totals > 0) for votes in members[1:])])
+
+    def mix(self, members: Sequence[Votes], factors: Floats, classes: int) -> Votes:
+        rows = np.arange(factors.shape[1])
+        mixed = no_votes(len(rows), classes, sum(votes.codes.shape[1] for votes in members))
+        # Each class stands in as a neighbour of that class.
+        records = np.zeros((classes, LABEL + 1), np.int64)
+        records[:, LABEL] = np.arange(classes)
+        for votes, weight, factor in zip(members, self.weights, factors, strict=True):
+            used = slice(max(votes.counts.max(), 1))
+            scales = weight * factor / np.where(votes.totals > 0, votes.totals, 1)
+            codes, shares = votes.codes[:, used].copy(), votes.weights[:, used] * scales[:, None]
+            add_votes(mixed, rows, codes, shares, records, classes, False)
+        return mixed
+
+    @staticmethod
+    def lines(members: Sequence[Votes], factors: Floats, contrast: Floats, mixed: Votes) -> Bytes:
+        """What each row keeps until its label comes."""
+        top_two, levels = mixed.codes[:, :2].copy(), np.zeros((len(contrast), _CONTRAST + 1), np.uint8)
+        for member, votes in enumerate(members):
+            _record(votes, factors[member], top_two, levels, 3 * member)
+        levels[:, _CONTRAST] = np.rint(_LEVELS * np.sqrt(np.minimum(contrast, 1)))
+        return np.hstack([top_two.astype(_CODE).view(np.uint8), levels])
+
+    def score(self, lines: Bytes, codes: Ints) -> None:
+        header = 2 * _CODE.itemsize
+        top_two, levels = lines[:, :header].copy().view(_CODE).astype(np.int64), lines[:, header:].copy()
+        _score(self.weights, self._scale, self._runs, self._contrast, top_two, levels, codes)
+
+    def save(self) -> State:
+        arrays = {
+            "weights": self.weights,
+            "runs": self._runs,
+            "scale": self._scale,
+            "contrast": self._contrast,
+        }
+        return {name: array.copy() for name, array in arrays.items()}
+
+    def restore(self, saved: State) -> None:
+        self.weights, self._runs = saved["weights"], saved["runs"]
+        self._scale, self._contrast = saved["scale"], saved["contrast"]
 
 
 @compiled
-def _record(votes: Votes, factors: Floats, rows: Ints, top_two: Ints, member: int, lines: Bytes) -> None:
-    for line, row in enumerate(rows):
+def _record(votes: Votes, factors: Floats, top_two: Ints, levels: Bytes, at: int) -> None:
+    for row, factor in enumerate(factors):
         for slot in range(votes.counts[row]):
-            for rank in range(2):
-                if votes.codes[row, slot] == top_two[line, rank]:
-                    lines[line, member, rank] = round(_LEVELS * votes.weights[row, slot] / votes.totals[row])
-                    break
-        lines[line, member, 2] = round(_LEVELS * factors[row])
+            level = round(_LEVELS * votes.weights[row, slot] / votes.totals[row])
+            if votes.codes[row, slot] == top_two[row, 0]:
+                levels[row, at + _FIRST] = level
+            elif votes.codes[row, slot] == top_two[row, 1]:
+                levels[row, at + _SECOND] = level
+        levels[row, at + _FACTOR] = round(_LEVELS * factor)
 
 
 @compiled
-def score(weights: Floats, scale: Floats, runs: Floats, top_two: Ints, lines: Bytes, codes: Ints) -> None:
-    """Exponentiated-gradient steps on the squared shortfall of the true class's lead over its rival.
-
-    As for the candidates, a step is measured against the usual size of a run of losses, which `scale` tracks.
-    """
-    count = len(weights)
-    leads, says = np.empty(count), np.empty(count)
-    for line, code in enumerate(codes):
-        whole, lead, squares, total = 0.0, 0.0, 0.0, 0.0
-        for member in range(count):
-            first, second = lines[line, 3 * member] / _LEVELS, lines[line, 3 * member + 1] / _LEVELS
-            if code == top_two[line, 0]:
-                leads[member] = first - second
-            elif code == top_two[line, 1]:
-                leads[member] = second - first
-            else:
-                leads[member] = (1 - first - second) / 2 - first
-            says[member] = lines[line, 3 * member + 2] / _LEVELS
-            whole += weights[member] * says[member]
-            lead += weights[member] * says[member] * leads[member]
-        if code == NONE or whole == 0:
+def _score(
+    weights: Floats, scale: Floats, runs: Floats, contrast: Floats, top_two: Ints, levels: Bytes, codes: Ints
+) -> None:
+    leads, factors = np.empty(len(weights)), np.empty(len(weights))
+    for row, code in enumerate(codes):
+        if code == NONE:
             continue
-        lead /= whole
-        gains = (leads - lead) * (1 - lead) / 2 * says / whole
-        for member in range(count):
-            runs[member] = runs[member] * _RUN_DECAY + gains[member]
-            squares += runs[member] * runs[member] * (1 - _RUN_DECAY * _RUN_DECAY) / count
-        scale[0] += squares - scale[0] / _SCALE_TRIALS
-        scale[1] += 1 - scale[1] / _SCALE_TRIALS
-        rate = _RATE * math.sqrt(scale[1] / (scale[0] + 0.01))
-        for member in range(count):
-            weights[member] *= approx_exp(rate * gains[member])
-            total += weights[member]
-        for member in range(count):
-            weights[member] *= (1 - _FIXED_SHARE) / total
-            weights[member] += _FIXED_SHARE * FIRST_WEIGHTS[member]
+        root = levels[row, _CONTRAST] / _LEVELS
+        contrast[0] += root * root - contrast[0] / _CONTRAST_ROWS
+        contrast[1] += 1 - contrast[1] / _CONTRAST_ROWS
+        for member in range(len(weights)):
+            first, second = levels[row, 3 * member + _FIRST], levels[row, 3 * member + _SECOND]
+            if code == top_two[row, 0]:
+                leads[member] = first / _LEVELS - second / _LEVELS
+            elif code == top_two[row, 1]:
+                leads[member] = second / _LEVELS - first / _LEVELS
+            else:  # the true class was neither, and how the rest of the vote was split is not recorded
+                leads[member] = (1 - first / _LEVELS - second / _LEVELS) / 2 - first / _LEVELS
+            factors[member] = levels[row, 3 * member + _FACTOR] / _LEVELS
+        _update(weights, scale, runs, leads, factors)
+
+
+@compiled
+def _update(weights: Floats, scale: Floats, runs: Floats, leads: Floats, factors: Floats) -> None:
+    """One exponentiated-gradient step on the squared shortfall of the true class's lead over its rival.
+
+    As for the candidates, the step is measured against the usual size of a run of gains.
+    """
+    count, whole, lead, squares, total = len(weights), 1e-9, 0.0, 0.0, 0.0
+    for member in range(count):
+        whole += weights[member] * factors[member]
+        lead += weights[member] * factors[member] * leads[member]
+    lead /= whole
+    gains = (leads - lead) * factors * ((1 - lead) / 2 / whole)
+    for member in range(count):
+        runs[member] = runs[member] * _RUN_DECAY + gains[member]
+        squares += runs[member] * runs[member] * (1 - _RUN_DECAY * _RUN_DECAY) / count
+    scale[0] += squares - scale[0] / _SCALE_ROWS
+    scale[1] += 1 - scale[1] / _SCALE_ROWS
+    rate = _RATE * math.sqrt(scale[1] / (scale[0] + 0.01))
+    for member in range(count):
+        weights[member] *= approx_exp(rate * gains[member])
+        total += weights[member]
+    for member in range(count):
+        weights[member] *= (1 - _FIXED_SHARE) / total
+        weights[member] += _FIXED_SHARE * _FIRST_WEIGHTS[member]

@@ -6,9 +6,11 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from driftknn.core.memory import long_term
+from driftknn.core.memory.pages import TRIALS
 from driftknn.core.memory.window import LABEL
-from driftknn.core.model.auto import column_weights, mixture, trials
+from driftknn.core.model.auto import column_weights, trials
 from driftknn.core.model.auto.answer import Answer
+from driftknn.core.model.auto.mixture import Mixture
 from driftknn.core.model.auto.rules import RULE_NAMES, RULES
 from driftknn.core.model.auto.trees import forests
 from driftknn.core.model.auto.view_blend import ViewBlend
@@ -53,8 +55,7 @@ class AutoKnn(Predictor):
         self._column_weights = np.ones((len(VIEWS), 0), np.float16)
         self._adapted_at = 0
         """The window's end when the column weights were last learned."""
-        self._forests, self._member_weights = forests.Forests(), np.array(mixture.FIRST_WEIGHTS)
-        self._member_scale, self._member_runs = np.zeros(2), np.zeros(len(mixture.MEMBERS))
+        self._forests, self._mixture = forests.Forests(), Mixture()
 
     def describe(self) -> dict[str, object]:
         leaders = []
@@ -62,9 +63,7 @@ class AutoKnn(Predictor):
             view, rule = divmod(candidate, len(RULES))
             weight = round(float(self._weights[candidate]), 4)
             leaders.append({**self._views[view].describe(*RULES[rule]), "weight": weight})
-        weights = (round(weight, 4) for weight in self._member_weights.tolist())
-        members = dict(zip(mixture.MEMBERS, weights, strict=True))
-        return {**self._description, "leaders": leaders, "mixture": members}
+        return {**self._description, "leaders": leaders, "mixture": self._mixture.describe()}
 
     def work(self, rows: int, window_rows: int, columns: int) -> int:
         return rows * (SEARCHES * window_rows * columns + _TREE_STEPS_PER_ROW)
@@ -75,11 +74,13 @@ class AutoKnn(Predictor):
     def predict(self, context: PredictionContext) -> Prediction:
         weights = self._weights.reshape(len(self._views), len(RULES))
         views = ViewBlend(context, self._views, weights, self._columns_for(context))
-        return Answer(context, views, self._forests, self._member_weights, self._explains).predict()
+        return Answer(context, views, self._forests, self._mixture, self._explains).predict()
 
-    def score_trials(self, lines: Bytes, codes: Ints) -> None:
-        trials.score(self._weights, self._loss_scale, self._loss_runs, lines, codes)
-        trials.score_members(self._member_weights, self._member_scale, self._member_runs, lines, codes)
+    def score_trials(self, name: str, lines: Bytes, codes: Ints) -> None:
+        if name == TRIALS:
+            trials.score(self._weights, self._loss_scale, self._loss_runs, lines, codes)
+        else:
+            self._mixture.score(lines, codes)
 
     def adapt(self, context: PredictionContext) -> None:
         self._adapt_columns(context)
@@ -116,9 +117,7 @@ class AutoKnn(Predictor):
             "column_weights": self._column_weights,
             "adapted_at": self._adapted_at,
             "forests": self._forests.save(),
-            "member_weights": self._member_weights.copy(),
-            "member_scale": self._member_scale.copy(),
-            "member_runs": self._member_runs.copy(),
+            "mixture": self._mixture.save(),
         }
 
     def parts(self) -> Mapping[str, Callable[[], State]]:
@@ -128,8 +127,7 @@ class AutoKnn(Predictor):
         """Candidates are matched by name. One that is new starts with an even share of the weight."""
         if "forests" in saved:  # state of version 1 has none
             self._forests.restore(saved["forests"], parts)
-            self._member_weights, self._member_scale = saved["member_weights"], saved["member_scale"]
-            self._member_runs = saved["member_runs"]
+            self._mixture.restore(saved["mixture"])
         if not self._is_on:  # the long-term memory goes, and the trees with it
             self._forests.clear()
         views, rules = _places(self._view_names, saved["views"]), _places(RULE_NAMES, saved["rules"])

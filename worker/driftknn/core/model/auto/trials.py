@@ -1,7 +1,6 @@
 """Trials: the rows on which every candidate votes, and the weight that those votes earn once labels come.
 
-A trial is a line of bytes: the row's two likeliest classes, what the members of the mixture gave those two, and
-then each candidate's shares for them.
+A trial is a line of bytes: the row's two likeliest classes, and each candidate's shares for those two.
 """
 
 import math
@@ -9,15 +8,13 @@ import math
 import numpy as np
 
 from driftknn.core.jit import compiled
-from driftknn.core.model.auto import mixture
 from driftknn.core.model.auto.approx_exp import approx_exp
 from driftknn.core.model.auto.rules import LEVELS
 from driftknn.core.types import NONE, Bytes, Floats, Ints
 
 _ONE_IN = 7
 _HEADER = np.dtype("<u4")
-_HEADER_BYTES = 2 * _HEADER.itemsize
-CANDIDATES_FROM = _HEADER_BYTES + mixture.TRIAL_BYTES
+HEADER_BYTES = 2 * _HEADER.itemsize
 
 _RATE = 0.024
 _OWN_LOSS = 0.4
@@ -45,12 +42,12 @@ def pack(top_two: Ints, shares: list[Bytes]) -> Bytes:
 
 def rearrange(trials: Bytes, sources: Ints) -> Bytes:
     """The trials for other candidates. A new one, whose source is NONE, gets the old ones' mean shares."""
-    shares = trials[:, CANDIDATES_FROM:]
+    shares = trials[:, HEADER_BYTES:]
     first, second = (
         half.mean(axis=1, keepdims=True).astype(np.uint8) for half in (shares >> 4, shares & LEVELS)
     )
     rearranged = np.where(sources == NONE, first << 4 | second, shares[:, sources])
-    return np.hstack([trials[:, :CANDIDATES_FROM], rearranged], dtype=np.uint8)
+    return np.hstack([trials[:, :HEADER_BYTES], rearranged], dtype=np.uint8)
 
 
 def score(weights: Floats, scale: Floats, runs: Floats, trials: Bytes, codes: Ints) -> None:
@@ -58,17 +55,8 @@ def score(weights: Floats, scale: Floats, runs: Floats, trials: Bytes, codes: In
 
     `runs` holds each candidate's run of losses, and `scale` the runs' fading sum of squares and its count.
     """
-    _score(weights, scale, runs, _top_two(trials), np.ascontiguousarray(trials[:, CANDIDATES_FROM:]), codes)
-
-
-def score_members(weights: Floats, scale: Floats, runs: Floats, trials: Bytes, codes: Ints) -> None:
-    """The same for the members of the mixture."""
-    lines = np.ascontiguousarray(trials[:, _HEADER_BYTES:CANDIDATES_FROM])
-    mixture.score(weights, scale, runs, _top_two(trials), lines, codes)
-
-
-def _top_two(trials: Bytes) -> Ints:
-    return np.ascontiguousarray(trials[:, :_HEADER_BYTES]).view(_HEADER).astype(np.int64)
+    header = np.ascontiguousarray(trials[:, :HEADER_BYTES]).view(_HEADER).astype(np.int64)
+    _score(weights, scale, runs, header, np.ascontiguousarray(trials[:, HEADER_BYTES:]), codes)
 
 
 @compiled

@@ -27,12 +27,13 @@ class Blended(NamedTuple):
     """The views' answer for some rows of the batch."""
 
     votes: Votes
+    contrast: Floats
+    """By row, the mean over the views that voted."""
     ages: Ints
     distances: Floats
     """The leading view's nearest neighbours."""
     trial_rows: Ints
-    found_by_view: list[Neighbours]
-    """Every view's neighbours of the trial rows."""
+    trials: Bytes
 
 
 class ViewBlend:
@@ -43,7 +44,6 @@ class ViewBlend:
         self._context, self._views, self._weights, self._columns = context, views, weights, column_weights
         self._records = context.history.window.records
         self._searches: dict[int, ViewSearch] = {}
-        self.candidates = weights.size
 
     def vote(self, start: int, count: int) -> Blended:
         """On `count` rows of the batch from `start`, which the result numbers from 0."""
@@ -53,10 +53,16 @@ class ViewBlend:
         ages, distances = np.empty(shown, np.int64), np.empty(shown)
         view_weights = self._weights.cumsum(axis=1)[:, -1]  # `sum` may add in any order
         trial_rows, rows = trials.choose(context.batch + start, count)
-        found_by_view = [self._search(view, start + trial_rows) for view in views] if len(trial_rows) else []
-        if found_by_view:
+        lines = np.empty((0, trials.HEADER_BYTES + self._weights.size), np.uint8)
+        weight_of_voters, own_weights = np.zeros(count), view_weights
+        if len(trial_rows):
+            found_by_view = [self._search(view, start + trial_rows) for view in views]
             contrasts = [self._add_votes(view, found_by_view[view], trial_rows, votes) for view in views]
-            view_weights = view_weights * contrasts
+            top_two = votes.codes[trial_rows, :2].copy()
+            lines = trials.pack(
+                top_two, [rules.shares(*each, self._records, top_two) for each in found_by_view]
+            )
+            weight_of_voters[trial_rows], view_weights = math.fsum(own_weights), own_weights * contrasts
             found = found_by_view[view_weights.argmax()]
             ages[trial_rows], distances[trial_rows] = found.ages[:, :SHOWN], found.distances[:, :SHOWN]
         for turn, (view, lead) in enumerate(_active_views(view_weights.tolist())):
@@ -66,13 +72,10 @@ class ViewBlend:
                 break
             found = self._search(view, start + rows)
             self._add_votes(view, found, rows, votes)
+            weight_of_voters[rows] += own_weights[view]
             if not turn:
                 ages[rows], distances[rows] = found.ages[:, :SHOWN], found.distances[:, :SHOWN]
-        return Blended(votes, ages, distances, trial_rows, found_by_view)
-
-    def candidate_shares(self, blended: Blended, top_two: Ints) -> list[Bytes]:
-        """By view: its rules' shares for the `top_two` classes of each trial row."""
-        return [rules.shares(*found, self._records, top_two) for found in blended.found_by_view]
+        return Blended(votes, votes.totals / weight_of_voters, ages, distances, trial_rows, lines)
 
     def drift_distances(self) -> Floats:
         """The leading view changes, so drift is measured in the view that learns nothing."""

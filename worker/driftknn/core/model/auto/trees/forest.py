@@ -58,7 +58,7 @@ class Forest:
         self._debt = 0 if is_first else max(debt, 0)
 
     def follow(self, examples: Examples, places: Ints | None, start: int, capacity: int) -> None:
-        """The rows in the leaves have moved to `places` in the memory, and the rows from `start` on are new."""
+        """The leaves' rows have moved to `places` in the memory, and the rows from `start` on are new."""
         while self._unplanted:
             self._plant(*self._unplanted.popitem(), capacity)
         if self._trees:

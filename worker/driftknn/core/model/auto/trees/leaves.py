@@ -130,7 +130,7 @@ def add_leaf_votes(
 
 @inlined
 def _newest_rows(row: int, older: Rows, labels: Ints, found: Ints) -> tuple[int, bool]:
-    """Follow a leaf's chain from `row`. Returns how many rows were found, and whether their classes differ."""
+    """Follow a leaf's chain from `row`. Returns how many rows it found, and whether they disagree."""
     count, is_mixed, label = 0, False, labels[row]
     while row != NONE and count < (MOST_VOTERS if is_mixed else _UNANIMOUS):
         found[count], count = row, count + 1

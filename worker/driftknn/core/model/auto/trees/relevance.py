@@ -1,8 +1,8 @@
 """How well each era of the memory fits the present, so that a concept counts again as soon as it returns.
 
-An era is a run of the memory's rows. It fits if the latest rows have the class of its rows with which they share
-leaves. This is judged within each latest row and within each class, so that neither a hard region nor a change
-in the mix of classes counts against an era.
+An era is a run of the memory's rows. It fits if its rows have the classes of the latest rows with which they
+share leaves. This is judged within each latest row and within each class, so that neither a hard region nor a
+change in the mix of classes counts against an era.
 """
 
 import math
@@ -19,7 +19,7 @@ _MATES = 8
 """How many of the rows before it in a leaf each latest row is compared with."""
 _PRIOR_EVIDENCE = 5.0
 _NOISE = 0.1
-"""An era's agreement is uncertain by about this over the root of its evidence. Gaps within that are ignored."""
+"""An era's agreement is uncertain by about this over the root of its evidence. Smaller gaps are ignored."""
 _STEEPNESS = 40.0
 """An era's relevance falls about e-fold with each 1/40 by which it agrees less than the best."""
 _LEAST = 0.01
@@ -54,7 +54,7 @@ def relevance_by_era(trees: Trees, labels: Ints, classes: int) -> Floats:
 
 @compiled
 def _agreement(trees: Trees, labels: Ints, classes: int) -> tuple[Floats, Floats]:
-    """By era and class: how much more often its rows were right than the others in the leaves, and of how many."""
+    """By era and class: how much more often its rows were right than the leaves' others, and of how many."""
     shape, tree_count = ((len(labels) - 1) // ERA_ROWS + 1, classes), len(trees.seeds)
     excess, evidence = np.zeros(shape), np.zeros(shape)
     mates, shares = np.empty(_MATES * tree_count, np.int64), np.empty(_MATES * tree_count)
