@@ -61,11 +61,11 @@ class Learner:
 
     def configure(self, config: Configuration) -> None:
         self.config = config
+        self.history.resize(config.predictor.capacity, config.predictor.has_long_term)
         self.forecast.follow(config.settings, self.classes.names, self.table.next_seq)
 
     def start_history(self, width: int) -> None:
         self.history = History(width)
-        self.history.resize(self.config.predictor.capacity, self.config.predictor.has_long_term)
         self.table, self.waiting = self.history.table, WaitingRows(self.history)
 
     @property
@@ -106,6 +106,7 @@ class Learner:
         """Take in the rows as the stream's next batch, which then waits for its labels."""
         if self.schema is None:
             self.start_history(rows.values.shape[1])
+            self.history.resize(self.config.predictor.capacity, self.config.predictor.has_long_term)
         self.schema, history, values = rows.schema, self.history, rows.values
         slots = history.add(values, batch_id, ids, time, rows.has_gaps)
         # A small batch's statistics come from the rows before it, so it is fitted while those are held.

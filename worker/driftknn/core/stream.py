@@ -101,7 +101,6 @@ class Stream:
         config.check(learner.schema)
         self.reservation.update(config.predictor, learner.schema)  # this may refuse, so it comes first
         learner.configure(config)
-        learner.history.resize(config.predictor.capacity, config.predictor.has_long_term)
         return []
 
     def _reset(self) -> Results:
@@ -293,7 +292,6 @@ class Stream:
         for page, labels in rows:
             pages.restore_page(learner.table, page, labels)
         learner.history.restore(head["history"])
-        learner.history.resize(config.predictor.capacity, config.predictor.has_long_term)
         learner.table.unsaved = Unsaved(learner.table.next_seq)
         config.restore_predictors(head["predictors"], parts, learner.table)
         self.early.restore(early)
