@@ -77,9 +77,21 @@ class Forest:
     ) -> Votes:
         """Each row votes for its entry in `choices`, which has at most `most` different ones."""
         votes, shape = no_votes(len(queries), most, TREES * leaves.MOST_VOTERS), self._shape
-        few_enough = shape.least_to_split - 2
+        few_enough, scratch = (
+            shape.least_to_split - 2,
+            np.empty((3, len(queries) + leaves.MOST_VOTERS), np.int64),
+        )
         leaves.add_leaf_votes(
-            votes, queries, self.trees, examples, weights, relevance, choices, few_enough, shape.by_age
+            votes,
+            queries,
+            self.trees,
+            examples,
+            weights,
+            relevance,
+            choices,
+            few_enough,
+            shape.by_age,
+            scratch,
         )
         return votes
 

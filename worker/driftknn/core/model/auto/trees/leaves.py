@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from driftknn.core.jit import compiled, inlined
+from driftknn.core.jit import compiled, inlined, kernel
 from driftknn.core.model.auto.trees.splits import Examples, Rows, draw_split, goes_right, uniform
 from driftknn.core.model.vote import Votes
 from driftknn.core.types import NONE, Flags, Floats, Ints
@@ -88,7 +88,7 @@ def renumber_rows(trees: Trees, places: Ints) -> None:
             newest[node] = first_kept[newest[node]]
 
 
-@compiled
+@kernel
 def add_leaf_votes(
     votes: Votes,
     queries: Floats,
@@ -99,14 +99,14 @@ def add_leaf_votes(
     choices: Ints,
     few_enough: int,
     by_age: bool,
+    scratch: Ints,
 ) -> None:
     """Each tree has one vote, which the query's leaf shares out by `weights` and then scales by `relevance`.
 
-    A row votes for its entry in `choices`. The votes are left unranked.
+    A row votes for its entry in `choices`. The votes are left unranked. `scratch` has three lines, each with
+    room for the queries and for `MOST_VOTERS`.
     """
-    leaves, todo = np.empty(len(queries), np.int64), np.empty(len(queries), np.int64)
-    voters = np.empty(MOST_VOTERS, np.int64)
-    codes, sums, counts, totals = votes
+    leaves, todo, voters = scratch[0], scratch[1], scratch[2]
     for tree in range(len(trees.seeds)):
         _find_leaves(trees, tree, queries, examples.categorical, leaves, todo)
         newest, older = trees.newest[tree], trees.older[tree]
@@ -115,17 +115,27 @@ def add_leaf_votes(
             if is_mixed and count > few_enough:
                 draw = trees.seeds[tree] << 32 ^ leaves[row] << 16
                 count = _narrow(examples, queries[row], voters[:count], few_enough, by_age, -draw)
-            whole = 0.0
-            for place in range(count):
-                whole += weights[voters[place]]
-            for place in range(count):
-                voter, slot = voters[place], 0
-                while slot < counts[row] and codes[row, slot] != choices[voter]:
-                    slot += 1
-                vote = weights[voter] * relevance[voter] / whole
-                codes[row, slot], counts[row] = choices[voter], max(counts[row], slot + 1)
-                sums[row, slot] += vote
-                totals[row] += vote
+            _share_out(votes, row, voters[:count], weights, relevance, choices)
+
+
+@inlined
+def _share_out(
+    votes: Votes, row: int, voters: Ints, weights: Floats, relevance: Floats, choices: Ints
+) -> None:
+    codes, sums, counts, totals = votes
+    whole, place = 0.0, 0
+    for voter in voters:
+        whole += weights[np.uint64(voter)]
+    while place < len(voters):
+        choice, vote, slot = choices[np.uint64(voters[place])], 0.0, 0
+        while place < len(voters) and choices[np.uint64(voters[place])] == choice:
+            vote += weights[np.uint64(voters[place])] * relevance[np.uint64(voters[place])]
+            place += 1
+        while slot < counts[row] and codes[row, slot] != choice:
+            slot += 1
+        codes[row, slot], counts[row] = choice, max(counts[row], slot + 1)
+        sums[row, slot] += vote / whole
+        totals[row] += vote / whole
 
 
 @inlined
