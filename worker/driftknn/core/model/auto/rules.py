@@ -67,24 +67,24 @@ def _weigh(ages: Ints, distances: Floats, length: int, row: int, weights: Floats
 
 
 @compiled
-def blended_weights(ages: Ints, distances: Floats, length: int, rule_weights: Floats) -> tuple[Floats, float]:
-    """Each neighbour's weight under all the rules together, and the rows' mean contrast.
+def blended_weights(ages: Ints, distances: Floats, length: int, rule_weights: Floats) -> tuple[Floats, Floats, float]:
+    """Each neighbour's weight under all the rules together, each row's contrast, and their mean.
 
     A row's weights are scaled by its contrast, which is near 0 if its nearest neighbour is hardly nearer than
     its furthest. That happens far outside the window, so it reveals a view spoilt by drift without labels.
     """
-    blended, mean = np.zeros(ages.shape), 0.0
+    blended, contrasts, mean = np.zeros(ages.shape), np.empty(len(ages)), 0.0
     weights, spans = np.empty((len(RULES), ages.shape[1])), np.empty(len(RULES), np.int64)
     for row in range(len(ages)):
         contrast = 1.001 - (distances[row, 0] / distances[row, -1] if distances[row, -1] else 0.0)
         contrast *= contrast
-        mean += contrast / len(ages)
+        contrasts[row], mean = contrast, mean + contrast / len(ages)
         _weigh(ages, distances, length, row, weights, spans)
         for rule in range(len(RULES)):
             factor = rule_weights[rule] * contrast
             for place in range(spans[rule]):
                 blended[row, place] += factor * weights[rule, place]
-    return blended, mean
+    return blended, contrasts, mean
 
 
 @compiled

@@ -28,7 +28,7 @@ class Blended(NamedTuple):
 
     votes: Votes
     contrast: Floats
-    """By row, the mean over the views that voted."""
+    """By row, the highest among the views that voted."""
     ages: Ints
     distances: Floats
     """The leading view's nearest neighbours."""
@@ -49,20 +49,20 @@ class ViewBlend:
         """On `count` rows of the batch from `start`, which the result numbers from 0."""
         context, views = self._context, range(len(self._views))
         votes = no_votes(count, context.classes, len(views) * rules.DEPTH)
+        contrast = np.zeros(count)
         shown = count, min(SHOWN, len(self._records))
         ages, distances = np.empty(shown, np.int64), np.empty(shown)
         view_weights = self._weights.cumsum(axis=1)[:, -1]  # `sum` may add in any order
         trial_rows, rows = trials.choose(context.batch + start, count)
         lines = np.empty((0, trials.HEADER_BYTES + self._weights.size), np.uint8)
-        weight_of_voters, own_weights = np.zeros(count), view_weights
         if len(trial_rows):
             found_by_view = [self._search(view, start + trial_rows) for view in views]
-            contrasts = [self._add_votes(view, found_by_view[view], trial_rows, votes) for view in views]
+            means = [self._add_votes(view, found_by_view[view], trial_rows, votes, contrast) for view in views]
             top_two = votes.codes[trial_rows, :2].copy()
             lines = trials.pack(
                 top_two, [rules.shares(*each, self._records, top_two) for each in found_by_view]
             )
-            weight_of_voters[trial_rows], view_weights = math.fsum(own_weights), own_weights * contrasts
+            view_weights = view_weights * means
             found = found_by_view[view_weights.argmax()]
             ages[trial_rows], distances[trial_rows] = found.ages[:, :SHOWN], found.distances[:, :SHOWN]
         for turn, (view, lead) in enumerate(_active_views(view_weights.tolist())):
@@ -71,11 +71,10 @@ class ViewBlend:
             if not len(rows):
                 break
             found = self._search(view, start + rows)
-            self._add_votes(view, found, rows, votes)
-            weight_of_voters[rows] += own_weights[view]
+            self._add_votes(view, found, rows, votes, contrast)
             if not turn:
                 ages[rows], distances[rows] = found.ages[:, :SHOWN], found.distances[:, :SHOWN]
-        return Blended(votes, votes.totals / weight_of_voters, ages, distances, trial_rows, lines)
+        return Blended(votes, contrast, ages, distances, trial_rows, lines)
 
     def drift_distances(self) -> Floats:
         """The leading view changes, so drift is measured in the view that learns nothing."""
@@ -87,12 +86,13 @@ class ViewBlend:
         neighbours, distances = search.nearest(search.queries[rows], k, self._columns[view])
         return Neighbours(len(search.rows) - 1 - neighbours, distances, search.view.length)
 
-    def _add_votes(self, view: int, found: Neighbours, rows: Ints, votes: Votes) -> float:
-        """Returns the view's mean contrast on these rows."""
-        weights, contrast = rules.blended_weights(*found, self._weights[view])
+    def _add_votes(self, view: int, found: Neighbours, rows: Ints, votes: Votes, highest: Floats) -> float:
+        """Also raises the rows' `highest` contrast. Returns the view's mean contrast on these rows."""
+        weights, contrast, mean = rules.blended_weights(*found, self._weights[view])
         neighbours = len(self._records) - 1 - found.ages
         add_votes(votes, rows, neighbours, weights, self._records, self._context.classes, False)
-        return contrast
+        highest[rows] = np.maximum(highest[rows], contrast)
+        return mean
 
 
 def _active_views(view_weights: list[float]) -> list[tuple[int, float]]:

@@ -148,8 +148,11 @@ def _sample_by_class(labels: Ints, classes: int, chances: Floats, seed: int) -> 
 
 @compiled
 def familiarity(queries: Floats, extremes: Floats, categorical: Flags) -> Floats:
-    """By row: 1 within the memory's ranges, and near 0 far outside them, where thresholds mean nothing."""
-    found = np.empty(len(queries))
+    """By row: 1 within the memory's ranges, and near 0 far outside them, where thresholds mean nothing.
+
+    When many rows are outside, the range has moved, so those that are still inside count as strange too.
+    """
+    found, mean = np.empty(len(queries)), 0.0
     for row in range(len(queries)):
         furthest = 0.0
         for column in range(len(categorical)):
@@ -162,4 +165,5 @@ def familiarity(queries: Floats, extremes: Floats, categorical: Flags) -> Floats
             if (value < least or value > greatest) and least < greatest and not categorical[column]:
                 furthest = max(furthest, max(least - value, value - greatest) / (greatest - least))
         found[row] = 1 / (1 + (_OUT_OF_RANGE * furthest) * (_OUT_OF_RANGE * furthest))
-    return found
+        mean += found[row] / len(queries)
+    return found * (mean * mean)
