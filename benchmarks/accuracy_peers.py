@@ -30,10 +30,10 @@ class Table(NamedTuple):
         return cls(values, categorical, np.unique(labels, return_inverse=True)[1])
 
 
-def refitted(model, table, dataset, window=None):
+def refitted(model, table, dataset):
     """A scikit-learn model that is fitted anew on the latest labelled rows, as often as the dataset says."""
     size, lag = dataset.batch_size, dataset.batch_size * (dataset.delay - 1)
-    step, window = max(size, dataset.refit_every), window or dataset.refit_rows
+    step, window = max(size, dataset.refit_every), dataset.refit_rows
     predictions, probabilities = [], []
     for at in range(lag + size, len(table.labels), step):
         past = slice(max(0, at - lag - window), at - lag)
@@ -70,10 +70,9 @@ def sam_knn(table, dataset):
     return moa.answers("lazy.SAMkNN", Table(scaled, [False] * len(deviations), table.labels), dataset)
 
 
+REFITTED = {"forest": forest, "extra-trees": extra_trees, "lightgbm": lightgbm}
 PEERS = {
-    "forest": forest,
-    "extra-trees": extra_trees,
-    "lightgbm": lightgbm,
+    **REFITTED,
     "srp": partial(moa.answers, "meta.StreamingRandomPatches -s 30"),
     "arf": partial(moa.answers, "meta.AdaptiveRandomForest -s 30"),
     "sam-knn": sam_knn,

@@ -12,6 +12,7 @@ from driftknn.core.rows import NUMBER, TEXT, fingerprint
 from tests.auto.datasets import POKER, REFERENCE, Dataset, from_source
 
 ROWS = 20_000
+LONG_REFIT = {"refit_rows": 70_000, "refit_every": 5000}
 
 
 def from_river(concepts, rows=ROWS, text=()):
@@ -81,6 +82,17 @@ def drifting_sensors(random):
     return values * np.exp(gain) + offset, labels
 
 
+def daily_cycle(random, rows=40_000, day=6500):
+    """Ten objects whose looks change through the day, in the same way each day."""
+    labels, phase = np.arange(rows) % 10, 2 * np.pi * np.arange(rows)[:, None] / day
+    waves = random.normal(size=(6, 2, 10, 12))
+    values = sum(
+        waves[turns, 0, labels] * np.cos(turns * phase) + waves[turns, 1, labels] * np.sin(turns * phase)
+        for turns in range(6)
+    )
+    return values + random.normal(0, 1.2, values.shape), labels
+
+
 def digits(_):
     from sklearn.datasets import load_digits
 
@@ -93,6 +105,16 @@ def agrawal(functions, seed):
         lambda data: [data.synth.Agrawal(f, seed=seed + f, perturbation=0.05) for f in functions],
         text=("car", "zipcode"),
     )
+
+
+def one_class(load, wanted):
+    """The class `wanted` becomes 1, and all others 0."""
+
+    def load_two(data_dir):
+        values, kinds, labels = load(data_dir)
+        return values, kinds, [int(str(label) == wanted) for label in labels]
+
+    return load_two
 
 
 DEVELOPMENT = {
@@ -109,13 +131,11 @@ DEVELOPMENT = {
 }
 HELD_OUT = {
     "poker-after-100k": Dataset(from_source(POKER, start=100_000)),
-    "electricity-normalized": Dataset(from_source("electricity-normalized")),
     "agrawal-4-8": Dataset(agrawal(range(4, 9), 20)),
     "moving-rbf": Dataset(
         from_river(lambda data: [data.synth.RandomRBFDrift(1, 2, 4, 10, 50, 0.0001, n_drift_centroids=50)])
     ),
     "river-hyperplane": Dataset(from_river(lambda data: [data.synth.Hyperplane(3, 10, 5, mag_change=0.001)])),
-    "random-tree": Dataset(from_river(lambda data: [data.synth.RandomTree(4, 5, n_classes=4)])),
     "waveform": Dataset(from_river(lambda data: [data.synth.Waveform(6, has_noise=True)])),
     "sine-reversals": Dataset(
         from_river(lambda data: [data.synth.Sine(f % 4, seed=f, has_noise=True) for f in range(6)])
@@ -126,5 +146,15 @@ HELD_OUT = {
     "bananas": Dataset(from_river(lambda data: [data.Bananas()]), batch_size=100),
     "phishing": Dataset(from_river(lambda data: [data.Phishing()]), batch_size=1),
     "digits": Dataset(digits, batch_size=100),
+    "daily-cycle": Dataset(generated(daily_cycle, 9)),
+    "rare-cover": Dataset(
+        one_class(from_source("covertype", 200_000, 300_000), "5"), delay=5, rare_from=30_000, **LONG_REFIT
+    ),
+    "rare-hand": Dataset(one_class(from_source(POKER), "3"), delay=5, rare_from=30_000, **LONG_REFIT),
 }
-GROUPS = {"reference": REFERENCE, "development": DEVELOPMENT, "held-out": HELD_OUT}
+RANDOM_TREE = Dataset(from_river(lambda data: [data.synth.RandomTree(4, 5, n_classes=4)]))
+GROUPS = {
+    "reference": REFERENCE | {"random-tree": RANDOM_TREE},
+    "development": DEVELOPMENT,
+    "held-out": HELD_OUT,
+}

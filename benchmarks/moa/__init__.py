@@ -1,4 +1,4 @@
-"""MOA's classifiers as peers. MOA is under the GPL, so it is fetched when needed and runs as its own process."""
+"""MOA's classifiers as peers. MOA is under the GPL, so it is fetched when needed, and runs as a process."""
 
 import subprocess
 import sys
@@ -20,9 +20,9 @@ def _jar():
         run_tool(
             sys.executable, "-m", "pip", "download", "--no-deps", f"capymoa=={CAPYMOA_VERSION}", "-d", scratch
         )
-        (scratch / "jars").mkdir()
+        (scratch / "part").mkdir()
         with zipfile.ZipFile(next(scratch.glob("*.whl"))) as wheel:
-            (scratch / "jars/moa.jar").write_bytes(wheel.read("capymoa/jar/moa.jar"))
+            (scratch / "part/moa.jar").write_bytes(wheel.read("capymoa/jar/moa.jar"))
 
     return cached("moa", CAPYMOA_VERSION, fetch) / "moa.jar"
 

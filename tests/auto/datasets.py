@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet
 
+from driftknn.core.events import Predicted
 from driftknn.core.rows import NUMBER, Rows
 from driftknn.core.settings import ModelSettings
 from driftknn_producers.offline import Labelled, batches_of, events_of, new_stream
@@ -65,6 +66,14 @@ def prequential_accuracy(batches, **settings):
     return stream.learner.scoreboard.correct / stream.learner.scoreboard.rows
 
 
+def positive_probabilities(batches, delay, **settings):
+    """The published probability of class 1, for each row that was predicted, in the order of the rows."""
+    stream = new_stream(ModelSettings(positive=1, **settings))
+    results = [result for event in events_of(batches, delay) for result in stream.handle(event)]
+    predicted = sorted((each for each in results if isinstance(each, Predicted)), key=lambda each: each.batch)
+    return np.concatenate([each.probability for each in predicted])
+
+
 POKER = "poker-first-125009.csv.gz"
 
 REFERENCE = {
@@ -77,5 +86,5 @@ REFERENCE = {
     "gas-prefix": Dataset(from_source("gas-first-5933.libsvm.gz")),
     "airlines-prefix": Dataset(from_source("airlines-first-5999.csv")),
     "payments": Dataset(payments, delay=70, rare_from=140_000, refit_rows=70_000, refit_every=10_000),
-    "electricity-by-row": Dataset(from_source("electricity-normalized"), batch_size=1, refit_every=1000),
+    "electricity-by-row": Dataset(from_source("electricity-normalized"), batch_size=1),
 }

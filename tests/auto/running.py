@@ -3,6 +3,8 @@
 import numpy as np
 
 from driftknn.core.events import NewLabels, Predicted, Scored
+from driftknn.wire.state.changelog import Changelog
+from driftknn.wire.state.partition import PartitionState
 from tests.core.driving import batch, stream_with
 
 
@@ -21,6 +23,12 @@ def run(features, labels, size=500, delay=1, **options):
     stream = stream_with(**{"auto": True, **options})
     results = [result for event in events(features, labels, size, delay) for result in stream.handle(event)]
     return stream, results
+
+
+def restored(topic):
+    log = Changelog("s", stream_with(auto=True))
+    log.load(PartitionState(0, {key: value for key, value in topic.items() if value}).streams["s"])
+    return log
 
 
 def accuracies(features, labels, size=500, delay=1, **options):

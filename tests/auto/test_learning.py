@@ -7,11 +7,6 @@ from driftknn.core.model.auto.views import VIEWS
 from tests.auto.running import accuracies, run
 
 
-@pytest.fixture
-def random():
-    return np.random.default_rng(11)
-
-
 def test_columns_that_mean_nothing_alone_are_found_among_noise(random):
     features = random.uniform(-1, 1, (6000, 12))
     labels = (features[:, 3] * features[:, 7] > 0).astype(int)
@@ -72,6 +67,14 @@ def test_it_beats_the_default_at_any_batch_size_and_delay(random, size, delay, t
     assert tuned > plain + 0.02
 
 
+def test_the_trees_get_the_weight_where_classes_follow_thresholds_on_single_columns(random):
+    features = random.random((6000, 8))
+    corner = (features[:, :6] > [0.3, 0.6, 0.5, 0.4, 0.7, 0.5]) @ 2 ** np.arange(6)
+    stream, results = run(features, random.integers(4, size=64)[corner])
+    assert results[-1].correct / 500 > 0.9
+    assert stream.learner.config.predictor.describe()["mixture"]["views"] < 0.3
+
+
 def test_leaders_have_distinct_readable_names_and_falling_weights(random):
     features = random.normal(size=(2000, 3))
     stream, _ = run(features, (features[:, 0] > 0).astype(int))
@@ -79,8 +82,9 @@ def test_leaders_have_distinct_readable_names_and_falling_weights(random):
     weights = [leader["weight"] for leader in predictor.describe()["leaders"]]
     assert weights == sorted(weights, reverse=True)
     assert 0 < sum(weights) <= 1
+    parts = {name: save() for name, save in predictor.parts().items()}
     for only in np.eye(len(predictor.save()["weights"])):
-        predictor.restore(predictor.save() | {"weights": only}, ())
+        predictor.restore(predictor.save() | {"weights": only}, parts, None)
         names.add(predictor.describe()["leaders"][0]["name"])
     assert len(names) == len(only)
     assert "manhattan/current/minmax k=10 window=4000 latest=1000" in names

@@ -44,7 +44,7 @@ def test_votes_and_records_equal_the_plain_rules(depth, levels):
         ]
     )
     tally = no_votes(rows, classes, 2 * depth)
-    blended, _ = rules.blended_weights(ages, distances, length, weights)
+    blended, *_ = rules.blended_weights(ages, distances, length, weights)
     for _ in range(2):
         add_votes(tally, np.arange(rows), length - 1 - ages, blended, records, classes, False)
     votes, lines = np.zeros((rows, classes)), np.arange(rows)[:, None]

@@ -9,8 +9,7 @@ from driftknn.core import search
 from driftknn.core.events import Configure, NewLabels
 from driftknn.core.model.auto import predictor, views
 from driftknn.wire.state.changelog import Changelog
-from driftknn.wire.state.partition import PartitionState
-from tests.auto.running import events, mixed, predicted, run
+from tests.auto.running import events, mixed, predicted, restored, run
 from tests.core.driving import batch, published, saved, stream_with
 
 
@@ -23,12 +22,6 @@ def learned(stream):
 def latest_trials(stream):
     trials = stream.learner.table.attachments["trials"]
     return trials.pool[trials.used - 20 : trials.used]
-
-
-def restored(topic):
-    log = Changelog("s", stream_with(auto=True))
-    log.load(PartitionState(0, {key: value for key, value in topic.items() if value}).streams["s"])
-    return log
 
 
 @pytest.mark.parametrize(("size", "delay"), [(300, 1), (300, 3), (25, 2)])
@@ -127,7 +120,7 @@ def test_the_bits_are_the_same_on_every_machine_and_thread_count():
         stream, results = run(features, labels, 1000)
         arrays = [*learned(stream), *(each.confidence for each in predicted(results))]
         assert (
-            hashlib.sha256(b"".join(map(np.ndarray.tobytes, arrays))).hexdigest()[:16] == "42a621f57bc1db77"
+            hashlib.sha256(b"".join(map(np.ndarray.tobytes, arrays))).hexdigest()[:16] == "e62fe2fb41092294"
         )
 
 
@@ -136,7 +129,7 @@ def test_predicting_changes_nothing_and_the_probabilities_agree_with_the_answer(
     stream, _ = run(features[:2000], labels[:2000])
     stream.handle(batch("large", features[2000:]))
     before, learner = saved(stream), stream.learner
-    first, again = (learner.predict(learner.table.slots_of(learner.history.received - 1)) for _ in range(2))
+    first, again = (learner.vote(learner.table.slots_of(learner.history.received - 1)) for _ in range(2))
     assert saved(stream) == before
     table = first.probabilities()
     np.testing.assert_array_equal(table, again.probabilities())
@@ -166,6 +159,7 @@ def test_the_state_and_the_trials_are_small():
     stream.handle(batch("waiting", mixed(5000)[0]))
     assert sum(array.nbytes for array in learned(stream)) < 1024
     assert stream.learner.table.attachments["trials"].pool.nbytes <= 8 * 6000
+    assert stream.learner.table.attachments["member_votes"].pool.shape[1] == 18
 
 
 @pytest.mark.parametrize("size", [1, 1000])

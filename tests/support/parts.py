@@ -45,7 +45,7 @@ def kafka_jars():
 
     def fetch(scratch):
         pom = shutil.copy(POM, scratch)  # Maven writes beside the pom
-        _maven("--file", pom, "dependency:copy-dependencies", f"-DoutputDirectory={scratch / 'jars'}")
+        _maven("--file", pom, "dependency:copy-dependencies", f"-DoutputDirectory={scratch / 'part'}")
 
     return cached("kafka", hashlib.sha256(POM.read_bytes()).hexdigest()[:12], fetch)
 
@@ -57,7 +57,7 @@ def registry_jar():
         artifact = f"io.apicurio:apicurio-registry-app:{REGISTRY_VERSION}:tar.gz:all"
         pom = shutil.copy(POM, scratch)  # for the version of the plugin
         _maven(
-            "--file", pom, "dependency:unpack", f"-Dartifact={artifact}", f"-DoutputDirectory={scratch}/jars"
+            "--file", pom, "dependency:unpack", f"-Dartifact={artifact}", f"-DoutputDirectory={scratch}/part"
         )
 
     return next(cached("registry", REGISTRY_VERSION, fetch).glob("*-runner.jar"))
@@ -68,14 +68,14 @@ def _maven(*arguments):
 
 
 def cached(name, version, fetch):
-    """`fetch(scratch)` puts the part in the folder `jars` of a scratch folder."""
+    """`fetch(scratch)` puts the part in the folder `part` of a scratch folder."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "driftknn-dev"
-    jars = cache / f"{name}-{version}"
+    folder = cache / f"{name}-{version}"
     cache.mkdir(parents=True, exist_ok=True)
     with open(cache / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # pytest's workers arrive here together
-        if not jars.exists():
+        if not folder.exists():
             with tempfile.TemporaryDirectory(dir=cache) as scratch:
                 fetch(Path(scratch))
-                Path(scratch, "jars").rename(jars)  # an interrupted download leaves no folder to trust
-    return jars
+                Path(scratch, "part").rename(folder)  # an interrupted download leaves no folder to trust
+    return folder

@@ -67,7 +67,9 @@ def _weigh(ages: Ints, distances: Floats, length: int, row: int, weights: Floats
 
 
 @compiled
-def blended_weights(ages: Ints, distances: Floats, length: int, rule_weights: Floats) -> tuple[Floats, Floats, float]:
+def blended_weights(
+    ages: Ints, distances: Floats, length: int, rule_weights: Floats
+) -> tuple[Floats, Floats, float]:
     """Each neighbour's weight under all the rules together, each row's contrast, and their mean.
 
     A row's weights are scaled by its contrast, which is near 0 if its nearest neighbour is hardly nearer than

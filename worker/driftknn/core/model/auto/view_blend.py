@@ -57,7 +57,9 @@ class ViewBlend:
         lines = np.empty((0, trials.HEADER_BYTES + self._weights.size), np.uint8)
         if len(trial_rows):
             found_by_view = [self._search(view, start + trial_rows) for view in views]
-            means = [self._add_votes(view, found_by_view[view], trial_rows, votes, contrast) for view in views]
+            means = [
+                self._add_votes(view, found_by_view[view], trial_rows, votes, contrast) for view in views
+            ]
             top_two = votes.codes[trial_rows, :2].copy()
             lines = trials.pack(
                 top_two, [rules.shares(*each, self._records, top_two) for each in found_by_view]
