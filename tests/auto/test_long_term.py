@@ -94,7 +94,7 @@ def test_restores_give_the_same_bytes_through_thinning_corrections_and_settings(
     memory = steady.learner.history.long_term
     assert memory.thinned_at > 8000
     assert not memory.labels[: memory.count][memory.positions[: memory.count] < 2000].any()
-    assert sum(key.startswith(b"model.") and value is not None for key, value in topic.items()) == 32
+    assert sum(key.startswith(b"model.") and value is not None for key, value in topic.items()) == 40
 
 
 @pytest.mark.usefixtures("small_memory")
@@ -120,7 +120,7 @@ def test_switching_auto_off_gives_up_the_memory_and_the_trees():
     stream = restored(topic).stream
     stream.handle(Configure({"auto": True}))
     assert stream.handle(batch("next", *mixed(200)[:1], [0] * 200))[0].labelled_rows == 1000
-    assert len(stream.learner.config.predictor.parts()) == 32
+    assert len(stream.learner.config.predictor.parts()) == 40
 
 
 def test_a_missing_tree_is_reported_as_damage():

@@ -11,7 +11,7 @@ from driftknn.core.model.auto.trees.splits import Examples, Rows
 from driftknn.core.model.vote import Votes, no_votes
 from driftknn.core.types import NONE, Floats, Ints, State
 
-TREES = 16
+TREES = 20
 _BYTES_PER_NODE, _BYTES_PER_ROW = 16, 2
 _STEPS_TO_PLACE_ROW = 30
 

@@ -17,7 +17,7 @@ from driftknn.core.types import NONE, Flags, Floats, Ints, State
 
 _GROW_EVERY = 100
 """After how many labelled rows the trees are first grown, and then some are grown again."""
-_STEPS_PER_ROW, _STEPS_PER_CELL = 1250, 40
+_STEPS_PER_ROW, _STEPS_PER_CELL = 1050, 45
 """What each labelled row earns a forest. Wide rows earn more, as the views spend more on them too."""
 _OUT_OF_RANGE = 2.0
 """The forests count half for a row that is outside the memory's range of a column by 1/2 of that range."""
@@ -29,8 +29,8 @@ def most_bytes(rows: int) -> int:
 
 class Forests:
     def __init__(self) -> None:
-        self._lasting = Forest("lasting", Shape(12, 4, by_age=False), first_seed=1)
-        self._current = Forest("current", Shape(12, 12, by_age=True), first_seed=2**29)
+        self._lasting = Forest("lasting", Shape(8, 3, by_age=False), first_seed=1)
+        self._current = Forest("current", Shape(12, 32, by_age=True), first_seed=2**29)
         self._both = self._lasting, self._current
         self._grown_at = 0
         """The position of the next row when trees were last grown."""
