@@ -157,7 +157,7 @@ def test_a_row_is_strange_outside_the_range_of_a_column_that_varies():
     extremes, categorical = np.array([[0.0, 5, 1, np.nan], [10, 5, 2, np.nan]]), np.arange(4) == 2
 
     def of(*rows):
-        return familiarity(np.array(rows, float), extremes, categorical).tolist()
+        return familiarity(np.array(rows, float), extremes, categorical, False).tolist()
 
     assert of([3, 9, 7, 1], [np.nan, 5, 1, 1]) == [1, 1]
     assert of([15, 5, 1, 1]) == of([-5, 5, 1, 1]) == [0.5**3]

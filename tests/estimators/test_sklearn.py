@@ -33,9 +33,8 @@ def points(rows, seed=0):
 def test_scikit_learns_checks(options):
     results = check_estimator(DriftKNNClassifier(**options), on_fail=None)
     failed = {each["check_name"] for each in results if each["status"] == "failed"}
-    documented = {"check_methods_subset_invariance", "check_methods_sample_order_invariance"}
     assert len(results) > 40
-    assert failed <= (documented if "auto" in options else set())
+    assert not failed
     check_dataframe_column_names_consistency("DriftKNNClassifier", DriftKNNClassifier(**options))
 
 

@@ -115,8 +115,7 @@ class EstimatorModel(StreamClassifier):
         if not learner.config.settings.auto and rows != learner.config.settings.window:
             with self._guard:
                 settings = learner.config.settings.model_copy(update={"window": rows})
-                learner.config = Configuration(settings, IN_PROCESS)
-                learner.history.resize_window(rows)
+                learner.configure(Configuration(settings, IN_PROCESS))
 
     def add_columns(self, names: list[str]) -> None:
         """They are missing in every row that has been learned."""
@@ -159,5 +158,6 @@ class EstimatorModel(StreamClassifier):
             classes=learner.classes.count,
             first_batch=learner.first_batch,
             full=None,
+            rows_apart=True,
             scales_itself=settings.normalization == "current" and not settings.auto,
         )

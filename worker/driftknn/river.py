@@ -60,9 +60,8 @@ class DriftKNNClassifier(base.MiniBatchClassifier):
         return True
 
     def _unit_test_skips(self) -> set[str]:
-        """`auto` adapts after each batch, and has all its candidates vote on a sample of each."""
-        methods = ("learn", "predict", "predict_proba") if self.auto else ()
-        return {f"check_{name}_many_matches_{name}_one" for name in methods}
+        """`auto` adapts after each batch, so it learns otherwise from one batch than from single rows."""
+        return {"check_learn_many_matches_learn_one"} if self.auto else set()
 
     def learn_one(self, x: Mapping[Hashable, Any], y: Any) -> None:
         if x or self._model.columns:

@@ -1,6 +1,7 @@
 """The ranking as a table of at most 80 columns."""
 
 import textwrap
+from typing import cast
 
 import click
 from rich.console import Console
@@ -47,7 +48,11 @@ def print_ranking(source: Source, ranking: Ranking) -> None:
         print_wrapped(text)
     for outcome in ranking.ranked:
         if leaders := outcome.model.get("leaders"):
-            print_wrapped(f"At the end, {ranking.title(outcome)} gave the most weight to:")
+            trees = 1 - cast(dict[str, float], outcome.model["mixture"])["views"]
+            print_wrapped(
+                f"At the end, {ranking.title(outcome)} gave {trees:.0%} of the weight to its trees. Of the rest, "
+                "it gave the most to:"
+            )
             for leader in leaders:
                 click.echo(f"{leader['weight']:6.0%} {leader['name']}")
     if len(ranking.deployable) < len(ranking.ranked):

@@ -1,6 +1,6 @@
 """What a predictor is given: a batch, the window, and both of them scaled by any policy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -35,6 +35,8 @@ class PredictionContext:
     classes: int
     first_batch: FirstBatch
     full: Floats | None
+    rows_apart: bool = field(default=False, kw_only=True)
+    """Whether each row must get the answer that it would get alone, even if that is slower."""
 
     @property
     def long_term(self) -> LongTermMemory:

@@ -70,7 +70,7 @@ class Answer:
         lines = np.empty((0, LINE_BYTES), np.uint8)
         if self.forests.can_vote:
             members = [votes, *self.forests.vote(queries, memory, context.categorical, context.classes)]
-            familiar = familiarity(queries, memory.extremes, context.categorical)
+            familiar = familiarity(queries, memory.extremes, context.categorical, context.rows_apart)
             factors = self.mixture.factors(members, blended.contrast, familiar)
             votes = self.mixture.mix(members, factors, context.classes)
             lines = self.mixture.lines(members, factors, blended.contrast, votes)

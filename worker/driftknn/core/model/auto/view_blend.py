@@ -54,6 +54,8 @@ class ViewBlend:
         ages, distances = np.empty(shown, np.int64), np.empty(shown)
         view_weights = self._weights.cumsum(axis=1)[:, -1]  # `sum` may add in any order
         trial_rows, rows = trials.choose(context.batch + start, count)
+        if context.rows_apart:  # else the trial rows choose the views for the rest
+            trial_rows, rows = np.arange(count), rows[:0]
         lines = np.empty((0, trials.HEADER_BYTES + self._weights.size), np.uint8)
         if len(trial_rows):
             found_by_view = [self._search(view, start + trial_rows) for view in views]

@@ -50,10 +50,10 @@ class Forests:
         return bool(self._lasting.numbers)
 
     def adapt(self, memory: LongTermMemory, categorical: Flags, classes: int) -> None:
-        end = memory.positions.item(memory.count - 1) + 1
+        examples, capacity = self._follow(memory, categorical), len(memory.values)
+        end = examples.positions.item(-1) + 1
         if memory.count < _GROW_EVERY or (self.can_vote and end - self._grown_at < _GROW_EVERY):
             return
-        examples, capacity = self._follow(memory, categorical), len(memory.values)
         if self.can_vote:  # before any tree has been fitted to the latest rows
             self._era_relevance = relevance_by_era(self._lasting.trees, examples.labels, classes)
             last_rows = np.arange(1, len(self._era_relevance) + 1) * ERA_ROWS - 1
@@ -82,7 +82,7 @@ class Forests:
         ]
 
     def _follow(self, memory: LongTermMemory, categorical: Flags) -> Examples:
-        """Bring the leaves up to date with the memory. Nothing that is saved changes."""
+        """Bring the leaves up to date with the memory. Only after a restore does a vote find them behind."""
         count, capacity, places = memory.count, len(memory.values), None
         positions = memory.positions[:count]
         examples = Examples(memory.values[:count], memory.labels[:count], positions, categorical)
@@ -147,7 +147,7 @@ def _sample_by_class(labels: Ints, classes: int, chances: Floats, seed: int) -> 
 
 
 @compiled
-def familiarity(queries: Floats, extremes: Floats, categorical: Flags) -> Floats:
+def familiarity(queries: Floats, extremes: Floats, categorical: Flags, rows_apart: bool) -> Floats:
     """By row: 1 within the memory's ranges, and near 0 far outside them, where thresholds mean nothing.
 
     When many rows are outside, the range has moved, so those that are still inside count as strange too.
@@ -166,4 +166,4 @@ def familiarity(queries: Floats, extremes: Floats, categorical: Flags) -> Floats
                 furthest = max(furthest, max(least - value, value - greatest) / (greatest - least))
         found[row] = 1 / (1 + (_OUT_OF_RANGE * furthest) * (_OUT_OF_RANGE * furthest))
         mean += found[row] / len(queries)
-    return found * (mean * mean)
+    return found * (found * found) if rows_apart else found * (mean * mean)
