@@ -50,8 +50,8 @@ def print_ranking(source: Source, ranking: Ranking) -> None:
         if leaders := outcome.model.get("leaders"):
             trees = 1 - cast(dict[str, float], outcome.model["mixture"])["views"]
             print_wrapped(
-                f"At the end, {ranking.title(outcome)} gave {trees:.0%} of the weight to its trees. Of the rest, "
-                "it gave the most to:"
+                f"At the end, {ranking.title(outcome)} gave {trees:.0%} of the weight to its trees. "
+                "Of the rest, it gave the most to:"
             )
             for leader in leaders:
                 click.echo(f"{leader['weight']:6.0%} {leader['name']}")
