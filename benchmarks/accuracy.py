@@ -26,6 +26,19 @@ from tests.auto.datasets import Dataset, positive_probabilities, prequential_acc
 
 OURS = {"default": {}, "auto": {"auto": True}}
 TIMED = ("sea-f1", "sea-f3", "electricity", "covertype", "poker-100k", "gas-prefix", "airlines-prefix")
+_TIME_RELEASE = """
+import os, pathlib, sys, time
+from benchmarks.accuracy import engine
+from benchmarks.streams import TARGETS
+from driftknn.core import search
+
+search.set_threads(1)
+batches = TARGETS[sys.argv[1]].batches(pathlib.Path(os.environ["DRIFTKNN_DATA_DIR"]))
+engine(batches[:50], auto=True)
+start = time.process_time()
+engine(batches, auto=True)
+print(time.process_time() - start)
+"""
 
 
 def rare_figures(probabilities, table, dataset):
@@ -61,9 +74,8 @@ def scikit_learn_seconds(table, dataset):
 
 
 def release_seconds(name):
-    """The CPU time of the release's `auto`, from its own benchmark."""
-    printed = release.run("-m", "benchmarks.accuracy", "--learners", "auto", "--streams", name)
-    return float(printed.strip().splitlines()[-1].split("|")[3])
+    """The CPU time of the release's `auto`, with its kernels loaded."""
+    return float(release.run("-c", _TIME_RELEASE, name))
 
 
 def main():

@@ -10,6 +10,8 @@ from driftknn.core.types import Flags, Floats, Ints, State
 RARER_ROWS = 300
 """The calibration remembers as many rows as hold about so many of the rarer outcome."""
 LONGEST_MEMORY = 10_000_000
+_EVIDENCE_PER_STEP = 30
+"""About how many rows of its rarer outcome a step needs."""
 
 _PRIOR_LEVELS = level_of(np.array([0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0]))
 _PRIOR_DOUBT = 0.1
@@ -41,6 +43,7 @@ class Calibrator:
         # Steps would tie rows that the vote tells apart, so a line is drawn through the steps' centres.
         # `bincount` adds in order, and so gives the same bits on every CPU.
         steps = np.searchsorted(starts, np.arange(len(used)), side="right") - 1
+        steps = _merged(np.bincount(steps, rows), np.bincount(steps, positives))[steps]
         sizes = np.bincount(steps, rows)
         x, y = np.bincount(steps, rows * LEVELS[used]) / sizes, np.bincount(steps, positives) / sizes
         ends = y[0] * (1 - x[0]), y[-1] + (1 - y[-1]) * (1 - x[-1])
@@ -55,6 +58,17 @@ class Calibrator:
         """Move rows to the other outcome. Their weights are worked out as if the base rate had not moved."""
         weights, now = weights_of(before, scored, _memory(base_rate)), is_positive.astype(np.int64)
         move(self._counts, before["share_level"], now, weights)
+
+
+def _merged(rows: Floats, positives: Floats) -> Ints:
+    """A new number for each step. Those between the first and the last are merged until they have evidence.
+
+    A step that rests on a few rows moves with each label, which shuffles the order of rows across batches.
+    """
+    evidence = np.minimum(positives, rows - positives)
+    groups = (evidence.cumsum() - evidence / 2) // _EVIDENCE_PER_STEP
+    groups[0], groups[-1] = -1, np.inf
+    return np.unique(groups, return_inverse=True)[1]
 
 
 def move(counts: Floats, levels: Ints, outcomes: Ints, weights: Floats) -> None:

@@ -29,8 +29,8 @@ def most_bytes(rows: int) -> int:
 
 class Forests:
     def __init__(self) -> None:
-        self._lasting = Forest("lasting", Shape(8, 3, by_age=False), first_seed=1)
-        self._current = Forest("current", Shape(12, 32, by_age=True), first_seed=2**29)
+        self._lasting = Forest("lasting", Shape(12, 3, by_age=False), first_seed=1)
+        self._current = Forest("current", Shape(12, 14, by_age=True), first_seed=2**29)
         self._both = self._lasting, self._current
         self._grown_at = 0
         """The position of the next row when trees were last grown."""
