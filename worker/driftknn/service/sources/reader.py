@@ -134,7 +134,10 @@ class SourceReader:
         partitions = self.merge.partitions
         share = _MAX_HELD_CELLS / self._source.cells / max(len(partitions), 1)
         full = {at for at, p in partitions.items() if p.size > (share / 2 if at in self._paused else share)}
+        resumed = self._paused - full
         self._set_paused(full)
+        for place in resumed:  # after a resume alone, librdkafka may sleep on for a second. A seek wakes it.
+            self.consumer.seek(TopicPartition(*place, partitions[place].fetched_to))
 
     def _set_paused(self, places: set[Place]) -> None:
         if paused := places - self._paused:
