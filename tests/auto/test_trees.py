@@ -145,7 +145,7 @@ def test_eras_of_the_present_concept_are_relevant_however_old(random):
     values = random.random((5000, 2))
     is_other = (np.arange(5000) >= 1500) & (np.arange(5000) < 4000)
     found = relevance(values, np.where(is_other, values[:, 1] > 0.5, values[:, 0] > 0.5).astype(int))
-    assert found[3:8].max() < 0.1 < 0.3 < found[[0, 1, 2, 8, 9]].min()
+    assert found[3:8].max() < 0.1 < 0.2 < found[[0, 1, 2, 8, 9]].min()
 
 
 def test_no_era_is_irrelevant_when_only_the_mix_of_classes_changes(random):

@@ -43,7 +43,7 @@ class Calibrator:
         # Steps would tie rows that the vote tells apart, so a line is drawn through the steps' centres.
         # `bincount` adds in order, and so gives the same bits on every CPU.
         steps = np.searchsorted(starts, np.arange(len(used)), side="right") - 1
-        steps = _merged(np.bincount(steps, rows), np.bincount(steps, positives))[steps]
+        steps = _merged(steps, rows, positives)
         sizes = np.bincount(steps, rows)
         x, y = np.bincount(steps, rows * LEVELS[used]) / sizes, np.bincount(steps, positives) / sizes
         ends = y[0] * (1 - x[0]), y[-1] + (1 - y[-1]) * (1 - x[-1])
@@ -60,15 +60,15 @@ class Calibrator:
         move(self._counts, before["share_level"], now, weights)
 
 
-def _merged(rows: Floats, positives: Floats) -> Ints:
-    """A new number for each step. Those between the first and the last are merged until they have evidence.
+def _merged(steps: Ints, rows: Floats, positives: Floats) -> Ints:
+    """Each level's step, once those between the first and the last are merged until they have evidence.
 
     A step that rests on a few rows moves with each label, which shuffles the order of rows across batches.
     """
-    evidence = np.minimum(positives, rows - positives)
+    evidence = np.minimum(np.bincount(steps, positives), np.bincount(steps, rows - positives))
     groups = (evidence.cumsum() - evidence / 2) // _EVIDENCE_PER_STEP
     groups[0], groups[-1] = -1, np.inf
-    return np.unique(groups, return_inverse=True)[1]
+    return np.unique(groups, return_inverse=True)[1][steps]
 
 
 def move(counts: Floats, levels: Ints, outcomes: Ints, weights: Floats) -> None:

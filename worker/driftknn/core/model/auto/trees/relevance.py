@@ -18,10 +18,10 @@ _LATEST_ROWS = 400
 _MATES = 8
 """How many of the rows before it in a leaf each latest row is compared with."""
 _PRIOR_EVIDENCE = 5.0
-_NOISE = 0.2
+_NOISE = 0.1
 """An era's agreement is uncertain by about this over the root of its evidence. Smaller gaps are ignored."""
-_STEEPNESS = 25.0
-"""An era's relevance falls about e-fold with each 1/25 by which it agrees less than the best."""
+_STEEPNESS = 40.0
+"""An era's relevance falls about e-fold with each 1/40 by which it agrees less than the best."""
 _LEAST = 0.01
 
 
@@ -70,9 +70,8 @@ def _agreement(trees: Trees, labels: Ints, classes: int) -> tuple[Floats, Floats
                 shares[place], whole = share, whole + share
                 right += share * (labels[mates[place]] == labels[row])
         usual = right / whole
-        telling = 4 * usual * (1 - usual)  # a row whose mates are all right, or all wrong, says nothing
         for place in range(count):
             era, code = mates[place] // ERA_ROWS, labels[mates[place]]
-            evidence[era, code] += shares[place] * telling
+            evidence[era, code] += shares[place]
             excess[era, code] += shares[place] * ((code == labels[row]) - usual)
     return excess, evidence
