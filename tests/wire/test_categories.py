@@ -82,7 +82,11 @@ def test_codes_in_a_file(tmp_path, form):
 
 
 @pytest.mark.parametrize(
-    ("value", "text"), [(1e10, "10000000000"), (-0.0, "0"), (1.5, "1.5"), (1e-7, "1e-07"), (True, "true")]
+    ("value", "text"),
+    [
+        *[(1e10, "10000000000"), (-0.0, "0"), (1.5, "1.5"), (1e-7, "1e-07"), (True, "true")],
+        *[(Decimal("1.50"), "1.5"), (Decimal("5411.00"), "5411")],
+    ],
 )
 def test_a_source_and_a_categorical_column_agree(value, text):
     assert to_category(value) == text

@@ -12,6 +12,7 @@ from itertools import repeat
 from typing import Any
 from uuid import UUID
 
+from driftknn.core.rows import category_text
 from driftknn.core.settings import LONGEST_NAME
 from driftknn.core.types import Name
 from driftknn.service.sources.config import TimeFormat
@@ -62,12 +63,10 @@ def to_number(value: object) -> float:
 
 def to_category(value: object) -> str | None:
     """5411, 5411.0 and "5411" are one category. A long text is replaced by its hash, to bound a batch."""
-    if isinstance(value, float | Decimal) and value != value:
-        return None
     if isinstance(value, dict | list):
         raise ValueError(f"is {_kind(value)}, not a category")
-    text = str(_plain(value))
-    return text if len(text) <= LONGEST_NAME else blake2b(text.encode(errors="replace")).hexdigest()
+    text = category_text(value)
+    return blake2b(text.encode(errors="replace")).hexdigest() if text and len(text) > LONGEST_NAME else text
 
 
 def to_name(value: object) -> Name:
