@@ -42,7 +42,7 @@ WORKBOOKS = {
     "title to the left": workbook((2, 1), lambda sheet: sheet.write("A1", "Orders"), orders=TABLE),
     "blank rows": workbook(orders=[*TABLE[:3], [], [], *TABLE[3:]]),
     "a formula": workbook(edit=lambda sheet: sheet.write_formula("C2", "=431+1", None, 432), orders=TABLE),
-    "an error": workbook(edit=lambda sheet: sheet.write_formula("C3", "=1/0", None, "#DIV/0!"), orders=TABLE),
+    "#N/A": workbook(edit=lambda sheet: sheet.write_formula("C3", "=NA()", None, "#N/A"), orders=TABLE),
     "a number as text": workbook(edit=lambda sheet: sheet.write_string("C2", " 432"), orders=TABLE),
     "a cover sheet": workbook(about=[["Exported by", "me"]], orders=TABLE, blank=[]),
     "a hidden sheet": workbook(edit=lambda sheet: sheet.hide(), orders=TABLE, old=TABLE * 2),
@@ -70,6 +70,37 @@ def test_text_with_a_decimal_comma_never_changes_a_stored_number(read, refusal):
     content = workbook(t=[["stored", "typed", "y"], [1.234, "2,5", "a"], [5.678, "3,5", "b"]])
     assert "does not fit the decimal point" in refusal(content)
     assert read(content, decimal="comma").features == {"stored": [1.234, 5.678], "typed": [2.5, 3.5]}
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#VALUE!", "#REF!"])
+def test_an_error_cell_is_refused_as_in_csv(read, refusal, error):
+    content = workbook(edit=lambda sheet: sheet.write_formula("C3", "=1/0", None, error), orders=TABLE)
+    assert f"line 3, column 'items': '{error}' is not a number" in refusal(content)
+    assert read(content, missing=(error,)).features == FEATURES
+
+
+def test_a_merged_cell_belongs_to_each_of_its_rows(read):
+    def merge(sheet):
+        sheet.merge_range("B2:B3", "region")
+        sheet.merge_range("C2:D2", "order")
+        sheet.merge_range("B4:B5", "east")
+        sheet.merge_range("B6:B8", "west")
+        sheet.merge_range("D5:D6", "late")
+        sheet.merge_range("H4:H9", "")
+
+    rows = [["items", "status"], [1, "paid"], [2], [3], [], [4, "paid"]]
+    table = read(workbook((2, 2), merge, t=rows))
+    assert table.features == {"region": ["east", "east", "west", "west"], "items": [1, 2, 3, 4]}
+    assert table.labels == ["paid", "late", "late", "paid"]
+
+
+def test_a_duration_is_a_number_of_seconds(read):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["took", 0.25, 2.5], book.add_format({"num_format": "[h]:mm"}))
+        sheet.write_column("B1", ["y", "a", "b"])
+    assert read(file.getvalue()).features == {"took": [6 * 3600, 60 * 3600]}
 
 
 def test_a_fault_has_the_number_of_its_row(refusal):

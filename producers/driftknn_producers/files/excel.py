@@ -3,20 +3,23 @@
 import csv
 import io
 import re
-from typing import IO
+import zipfile
+from datetime import timedelta
+from typing import IO, Any
 
-from python_calamine import CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from driftknn.core.errors import InputError
 from driftknn_producers.options import SourceOptions
 from driftknn_producers.table import listed, normalized_name, quoted
 
 _MAY_GROUP_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_ERROR_CELL = re.compile(rb'(<(?:\w+:)?c\s[^<>]*)t="e"')
 
 
 def as_csv(stream: IO[bytes], options: SourceOptions) -> tuple[IO[str], list[str]]:
     """The text, in which each row of the sheet has its own number as a line, and the notes."""
-    book = CalamineWorkbook.from_filelike(stream)
+    book = CalamineWorkbook.from_filelike(_with_errors_as_text(stream))
     if options.sheet is None:
         names = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
     else:
@@ -30,16 +33,40 @@ def as_csv(stream: IO[bytes], options: SourceOptions) -> tuple[IO[str], list[str
         raise InputError("it has no rows.")
     sheet, *others = sorted(sheets, key=lambda each: -each.height * each.width)
     text = io.StringIO()
-    text.write("\n" * (sheet.start or (0, 0))[0])
     mark = "," if options.decimal == "comma" else "."
-    rows = ([_text(cell, mark) for cell in row] for row in sheet.to_python())
+    rows = ([_text(cell, mark) for cell in row] for row in _unmerged_rows(sheet))
     csv.writer(text, lineterminator="\n").writerows(rows)
     text.seek(0)
     note = f"The sheet {quoted(sheet.name)} is read, as the largest. --sheet chooses another: "
     return text, [f"{note}{listed([each.name for each in others])}."] * bool(others)
 
 
+def _with_errors_as_text(stream: IO[bytes]) -> IO[bytes]:
+    """Calamine returns an error such as #DIV/0! as an empty cell, so a copy of an .xlsx marks it as text."""
+    copy = io.BytesIO()
+    if stream.read(2) == b"PK":
+        with zipfile.ZipFile(stream) as book, zipfile.ZipFile(copy, "w") as changed:
+            for name in book.namelist():
+                changed.writestr(name, _ERROR_CELL.sub(rb'\1t="str"', book.read(name)))
+        stream = copy
+    stream.seek(0)
+    return stream
+
+
+def _unmerged_rows(sheet: CalamineSheet) -> list[list[Any]]:
+    """A cell that is merged over several rows is stored in the first alone, but belongs to each."""
+    above, left = sheet.start or (0, 0)
+    rows: list[list[Any]] = [[]] * above + sheet.to_python()
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1]:
+            if top >= above and 0 <= column - left < len(row) and any(cell != "" for cell in row):
+                row[column - left] = rows[top][column - left]
+    return rows
+
+
 def _text(cell: object, mark: str) -> str:
+    if isinstance(cell, timedelta):
+        cell = cell.total_seconds()
     if isinstance(cell, float):  # a stored 1.234 is written as 1.2340, which cannot be taken for thousands
         number = str(int(cell)) if cell.is_integer() else repr(cell)
         return number.replace(".", mark) + "0" * bool(_MAY_GROUP_THOUSANDS.fullmatch(number))
