@@ -179,6 +179,9 @@ def test_the_other_likely_targets_are_named_unless_the_target_is_sure(read):
         ({"n": range(60)}, "--drop n"),
         ({"userId": X}, "--drop userId"),
         ({"shop_id": Y}, "--drop shop_id"),
+        ({"date": [240301 + day for day in X]}, "--drop date"),
+        ({"Zip": [94110, 10001] * 30}, "--categorical Zip"),
+        ({"region": ["EMEA", "NA"] * 30}, "'NA' is read as missing. If it is a value, give --categorical"),
         ({"gap": [""] * 60}, "'gap' is empty"),
         ({"weight": [f"{value} kg" for value in X]}, "carry units"),
         ({"city": ["Oslo", "OSLO"] * 30}, "'Oslo', 'OSLO' look alike"),
@@ -330,3 +333,32 @@ def test_a_class_of_the_last_row_alone_is_noted(read):
     text = table(x=[*X, 174], y=[*Y, "Total"])
     assert "'Total' occurs only in the last row, line 62" in read(text).notes
     assert read(text + "1;a\n").notes == read(text + "1;a\n", limit=61).notes == ""
+
+
+@pytest.mark.usefixtures("any_blocks")
+@pytest.mark.parametrize("name", ["Ship date", "order_date", "createdAt", "Lieferdatum", "ts"])
+@pytest.mark.parametrize("first", [45352, 45352.375, 20240301, 1709283600, 1709283600000])
+def test_a_date_written_as_a_number_is_left_out(read, name, first):
+    found = read(table(**{name: [first + day for day in X]}, x=X, y=Y), decimal="point")
+    assert found.features == {"x": X}
+    assert f"Left out: {name!r} (dates or times, as numbers)" in found.notes
+
+
+@pytest.mark.parametrize(
+    ("name", "first"),
+    [("salary", 45352), ("sales to date", 45352), ("paidToDate", 45352), ("updates", 45352), ("day", 1)],
+)
+def test_a_number_is_a_date_only_by_its_name_and_its_range(read, name, first):
+    cells = [first + day for day in X]
+    found = read(table(**{name: cells}, y=Y))
+    assert (found.features, found.notes) == ({name: cells}, "")
+
+
+def test_a_month_with_a_point_is_a_date_among_decimal_commas(read):
+    found = read(table(month=["03.2024", "11.2024"] * 30, x=["0,5", "1,5", "2,5"] * 20, y=Y))
+    assert found.features == {"x": [0.5, 1.5, 2.5] * 20}
+
+
+def test_whole_pounds_and_dollars_are_not_ambiguous(read, refusal):
+    assert read(table(pay=["£30,000", "($1,200)"], y=Y[:2])).features == {"pay": [30_000, -1200]}
+    assert "could be a decimal mark" in refusal(table(fuel=["1,659 €", "R$ 5,499"], y=Y[:2]))

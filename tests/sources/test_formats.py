@@ -263,3 +263,17 @@ class TestParquet:
         assert "cannot be read" in refusal(
             parquet(x=pa.array([b"\xff"]).view(pa.string()), y=[0]), "t.parquet"
         )
+
+
+def test_na_is_a_value_where_the_format_has_a_null(read):
+    frame = pd.DataFrame({"region": ["NA", "EU", None], "x": ["NA", "1", "2"], "y": ["NA", "EU", "EU"]})
+    for content in (frame.to_parquet(), frame.to_json(orient="records", lines=True)):
+        table = read(content)
+        assert table.features == {"region": ["NA", "EU", None], "x": [None, 1, 2]}
+        assert table.labels == ["NA", "EU", "EU"]
+
+
+def test_a_data_frames_categorical_codes_stay_categories_in_parquet(read):
+    frame = pd.DataFrame({"shop": [5411, None, 7011], "y": [0, 1, 0]}, dtype="Int64").astype("category")
+    table = read(frame.to_parquet())
+    assert (table.features, table.labels) == ({"shop": ["5411", None, "7011"]}, [0, 1, 0])

@@ -25,7 +25,7 @@ _TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s?([ap]m)?\s?(z|[a-z]{3,4}|[-+]\d\d:?(\
 _DAY = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|(19|20)\d\d[-/](\d\d|w\d\d|q\d)|\d\d?/\d{4}"
     rf"|\d\d?(st|nd|rd|th|\.)?[-/ ]?{_MONTH}([-/, ]*\d{{2,4}})?|{_MONTH}[-/ ]\d+(st|nd|rd|th)?(,? \d{{2,4}})?"
-    r"|\d\d?\.? [^\W\d]{3,10}\.? \d{4}|\d{4}年\d\d?月\d\d?日|\d\d?\.\d\d?\."
+    r"|\d\d?\.? [^\W\d]{3,10}\.? \d{4}|\d{4}年\d\d?月\d\d?日|\d\d?\.\d\d?\.|[01]\d\.20\d\d"
 )
 DATE = re.compile(
     rf"([a-z]{{3,9}},? )?({_DAY})([t, ]+{_TIME}( \d{{4}})?)?|([\d./-]{{3,10}}[t_, ]+)?{_TIME}"
@@ -38,6 +38,13 @@ _AMOUNT = re.compile(
 """A fraction inside text (USD 1.50), or a number and a unit (3 kg). A17, 17-A and 10.0.0.1 are codes."""
 _FRACTION, _CODE = re.compile(r"\d[.,]\d"), re.compile(r"'?\d{3,}")
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$")
+_CODE_NAME = re.compile(r"(\b|_)(zip|post(al)?|product|item).?code$|(\b|_)(zip|phone|sku|mcc)$|nr\.?$", re.I)
+_DATE_NAME = re.compile(
+    r"(?i:(?<!to.)(\b|_)(date|datetime|fecha)(\b|_)|datum|timestamp|[ _]at$|^(time|ts|day|month|created)$)"
+    r"|[a-z](?<!To)(Date|At)$"
+)
+_DATE_RANGES = [(32_874, 54_789), (19e6, 21e6), *((6.3e8 * 1000**n, 2.6e9 * 1000**n) for n in range(4))]
+"""A spreadsheet's days from 1990 to 2050, yyyymmdd, and those years in Unix time: s, ms, µs and ns."""
 
 
 class ValueCounts(Counter[str]):
@@ -79,9 +86,10 @@ class Feature:
         self._values = ValueCounts()
         self._first_text: tuple[str, str] | None = None
         """The first cell that is no number: its place and its text."""
+        self._has_na = False
         self._number_count = 0
         self._first_numbers: set[float] = set()
-        self._previous, self._rising = -np.inf, True
+        self._low, self._high, self._rising = np.inf, -np.inf, True
 
     def convert(self, block: Block) -> pa.Array:
         """This column of a block: as numbers, or as text if it is categorical or its kind is not known."""
@@ -98,7 +106,9 @@ class Feature:
                 return numbers if self.kind else categories(cells, self._parser.missing_words(False))
             place, text = block.place(bad_row, self.name), cells[bad_row].as_py().strip()
             self.kind, self._first_text = "category", (place, text)
-        cells = categories(cells, self._parser.missing_words(self._declared == "category"))
+        missing = self._parser.missing_words(self._declared == "category")
+        self._has_na = self._has_na or ("NA" in missing and pc.index(cells, "NA").as_py() >= 0)
+        cells = categories(cells, missing)
         if self._declared == "category":  # pandas writes the codes of a column that has a gap as 5411.0
             cells = pc.replace_substring_regex(cells, r"^(-?\d+)\.0$", r"\1")
         if len(self._values) <= MAX_CATEGORIES:
@@ -133,19 +143,23 @@ class Feature:
             return [f"Column {name} is empty, so it has no effect on predictions."]
         if self._first_text:
             return self._judge_text(*self._first_text, named_id)
+        named_date = _DATE_NAME.search(self.name)
         counts_up = self._rising and self._number_count >= 20
-        named_time = normalized_name(self.name) in ("date", "timestamp")
-        if self._number_count and (named_id or named_time or counts_up):
+        if named_date and any(low <= self._low <= self._high <= high for low, high in _DATE_RANGES):
+            self.left_out = "dates or times, as numbers"
+        elif self._number_count and (named_id or counts_up or (named_date and self._high > 10_000)):
             return [
                 f"Column {name} looks like an id or a time, and is used as a number; {drop} leaves it out."
             ]
+        elif self._number_count and _CODE_NAME.search(self.name):
+            return [f"Column {name} is used as a number; for codes, give {flag('categorical', self.name)}."]
         return []
 
     def _judge_text(self, place: str, text: str, named_id: bool) -> list[str]:
         name, drop, seen = quoted(self.name), flag("drop", self.name), self._values
         cells, numbers = seen.total() + self._number_count, set(filter(is_number, seen))
         words = [value for value in seen if value not in numbers and not is_missing_number(value)]
-        dates = set(filter(DATE.fullmatch, words))
+        dates = set(filter(DATE.fullmatch, seen))
         has_numbers = bool(numbers or self._number_count)
         if 2 * seen.count(dates.__contains__) > cells or (2 * len(dates) > len(words) and not has_numbers):
             self.left_out = "dates or times"
@@ -175,6 +189,9 @@ class Feature:
             self.left_out = "free text" if is_prose else "an id"
             return []
         notes = seen.lookalike_notes(self.name)
+        if self._has_na and any(map(str.isupper, seen)):
+            keep = flag("categorical", self.name)
+            notes.append(f"In column {name}, 'NA' is read as missing. If it is a value, give {keep}.")
         if units:
             notes.append(f"Column {name} is used as categories: its numbers carry units ({seen.example()}).")
         elif named_id or len(seen) > max(4, cells / 2):
@@ -200,8 +217,9 @@ class Feature:
             if len(self._first_numbers) <= _FEW_VALUES:
                 self._first_numbers.update(pc.unique(values)[: _FEW_VALUES + 1].to_pylist())
             if self._rising:
-                rising = values[0] > self._previous and (values[1:] > values[:-1]).all()
-                self._rising, self._previous = bool(rising and (values % 1 == 0).all()), values[-1]
+                rising = values[0] > self._high and (values[1:] > values[:-1]).all()
+                self._rising = bool(rising and (values % 1 == 0).all())
+            self._low, self._high = min(self._low, values.min()), max(self._high, values.max())
         return numbers
 
     def _not_a_number(self, place: str, text: str, words: list[str]) -> str:

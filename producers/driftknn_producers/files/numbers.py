@@ -14,7 +14,7 @@ from driftknn_producers.files.raw import Block, RawTable
 from driftknn_producers.options import SourceOptions
 from driftknn_producers.table import quoted
 
-_MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL", "\\N")
+_MISSING = ("N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL", "\\N")
 _MISSING_NUMBERS = {"", "?", "none", "na", "n.a.", "-nan", *(word.lower() for word in _MISSING)}
 """Missing values of a numeric column. The list for categories is shorter, since "none" can be a category."""
 
@@ -47,6 +47,8 @@ _AFFIXES = re.compile(r"(?P<before>[^\d.,]*)(?P<digits>.*[\d.,])(?P<after>[^\d.,
 _NEGATIVE = ("-n", "n-", "(n)")
 _SIGNS = {"n", "+n", *_NEGATIVE}
 _INFINITY = re.compile(r"[-+]?(inf|infinity|∞)", re.IGNORECASE)
+_GROUPED_MONEY = re.compile(r"[-( ]*[$£¥][-( ]*\d+,")
+"""£30,000 is not ambiguous, since those who write these signs first use a decimal point."""
 _SAMPLE_CELLS = 2000
 
 
@@ -113,6 +115,7 @@ class NumberParser:
         self.mark: Mark | None = "point" if raw.decimal == "point" else options.decimal
         self.missing = tuple(word.strip() for word in options.missing)
         self._missing_marks, self._point_likely = raw.missing_marks, raw.decimal == "likely point"
+        self._missing_text = _MISSING if raw.has_nulls else ("NA", *_MISSING)
         self._inferred = self.mark is None
         self._doubt: str | None = None
         """While the decimal point is only a guess: the cell that it was guessed from."""
@@ -130,6 +133,8 @@ class NumberParser:
             # Among addresses or remarks, a cell such as 192.168.100.200 is a number only by chance.
             for cell in sample if 2 * sum(map(is_number, sample)) >= len(sample) else ():
                 point, comma = canonical_number(cell, "point"), canonical_number(cell, "comma")
+                if point and _GROUPED_MONEY.match(cell):
+                    comma = None
                 if bool(point) != bool(comma):
                     votes["point" if point else "comma"] += 1
                 elif point and ("," in cell) not in ambiguous:
@@ -156,7 +161,7 @@ class NumberParser:
         return canonical_number(cell, self.mark or "point")
 
     def missing_words(self, categorical: bool) -> tuple[str, ...]:
-        return *self._missing_marks, *(() if categorical else _MISSING), *self.missing
+        return *self._missing_marks, *(() if categorical else self._missing_text), *self.missing
 
     def missing_values(self) -> list[float]:
         """The --missing values that are numbers. They are compared by value, so -999 also matches -999.0."""

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftknn.core.errors import InputError
-from driftknn_producers.files.raw import BLOCK_CELLS, Block, RawTable, check_width
+from driftknn_producers.files.raw import BLOCK_CELLS, Block, Kind, RawTable, check_width
 from driftknn_producers.options import SourceOptions
 from driftknn_producers.table import flag, named_columns, quoted
 
@@ -20,12 +20,12 @@ def read(stream: IO[bytes], options: SourceOptions) -> RawTable:
     check_width(len(schema), "its schema")
     if twice := next((name for name in schema.names if len(schema.get_all_field_indices(name)) > 1), None):
         raise InputError(f"two columns are named {quoted(twice)}.")
-    try:  # pandas stores its index as the last column, where it would be mistaken for the target
-        index = [
-            name for name in (schema.pandas_metadata or {}).get("index_columns", []) if name in schema.names
-        ]
+    try:
+        frame = schema.pandas_metadata or {}
     except ValueError as error:
         raise InputError("its metadata is damaged.") from error
+    # pandas stores its index as the last column, where it would be mistaken for the target.
+    index = [name for name in frame.get("index_columns", []) if name in schema.names]
     names = [name for name in index if not name.startswith("__index_level_")]
     names += [name for name in schema.names if name not in index]
     dropped = named_columns(options.drop, names)
@@ -49,7 +49,15 @@ def read(stream: IO[bytes], options: SourceOptions) -> RawTable:
             if (done := done + len(batch)) == options.limit:
                 return
 
-    return RawTable(blocks(), notes, columns_can_grow=any(pa.types.is_nested(field.type) for field in schema))
+    # Parquet stores a categorical column of numbers as plain numbers. Only the metadata tells them apart.
+    coded = {
+        each.get("name") for each in frame.get("columns", []) if each.get("pandas_type") == "categorical"
+    }
+    kinds: dict[str, Kind] = {
+        each.name: "category" for each in schema if each.name in coded and pa.types.is_integer(each.type)
+    }
+    is_nested = any(pa.types.is_nested(field.type) for field in schema)
+    return RawTable(blocks(), notes, kinds, has_nulls=True, columns_can_grow=is_nested)
 
 
 def _flatten(name: str, cells: pa.Array) -> Iterator[tuple[str, pa.Array]]:

@@ -66,6 +66,8 @@ class RawTable:
     decimal: Literal["point", "likely point", "either"] = "point"
     missing_marks: tuple[str, ...] = ("", "?")
     """The cells that are missing even in a column that is declared categorical."""
+    has_nulls: bool = False
+    """Whether the format has a null of its own. Then the text NA is a value, such as North America."""
     columns_can_grow: bool = False
     """Whether later blocks can bring new columns."""
     fill_value: float | None = None

@@ -32,7 +32,7 @@ def read_json_lines(lines: Lines, options: SourceOptions) -> RawTable:
         {number: _json_record(line, number) for number, line in enumerate(taken, first) if line.strip()}
         for first, taken in lines.blocks()
     )
-    return RawTable(_blocks(parts, "line", options.target is None), columns_can_grow=True)
+    return RawTable(_blocks(parts, "line", options.target is None), has_nulls=True, columns_can_grow=True)
 
 
 def read_avro(stream: IO[bytes], options: SourceOptions) -> RawTable:
@@ -44,7 +44,7 @@ def read_avro(stream: IO[bytes], options: SourceOptions) -> RawTable:
         except Exception as error:  # fastavro and its codecs raise errors of many types for damaged bytes
             raise InputError(f"it is not a whole Avro file: {quoted(str(error))}.") from error
 
-    return RawTable(_blocks(parts(), "row", options.target is None), columns_can_grow=True)
+    return RawTable(_blocks(parts(), "row", options.target is None), has_nulls=True, columns_can_grow=True)
 
 
 def _blocks(parts: Iterable[dict[int, Record]], unit: str, last_is_target: bool) -> Iterator[Block]:
