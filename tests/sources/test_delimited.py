@@ -172,8 +172,9 @@ def test_a_broken_first_row_is_not_taken_for_a_title(refusal):
         ("x\n1\n2\n", "only one column"),
         ("1," * 20_001 + "1\n", "limit of 20,000"),
         (CLEAN + "1" * 7_000_000, "line 22 is longer than the limit"),
+        (CLEAN + "1" * 4_200_000 + "\n" + BODY, "line 22 is longer than the limit"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_what_is_no_table(refusal, text, message):
     assert message in refusal(text)

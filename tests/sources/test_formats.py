@@ -90,8 +90,10 @@ class TestArff:
             ("1,'sun,no", "line 10: a quote is not closed"),
             ("1,fog,no", "line 10, column 'sky': 'fog' is not one of the values"),
             ("warm,sun,no", "line 10, column 'temp': 'warm' is not a number"),
-            ("{3 1}", "line 10: the sparse index 3 is past"),
-            ("{0 1, 0 2}", "line 10: the sparse index 0 is given twice"),
+            ("{3 1}", "line 10: the sparse index 3 is not from 0 to 2"),
+            ("{-1 1}", "line 10: the sparse index -1 is not"),
+            ("{? 1}", "line 10: a sparse row is"),
+            ("{0 1, 0 2}", "line 10: a sparse index is given twice"),
             ("{0 1, 2", "line 10: a sparse row is"),
         ],
     )

@@ -84,6 +84,8 @@ def _unquoted(text: str) -> str:
 
 def _values(text: str, token: re.Pattern[str], where: str) -> list[str | None]:
     """Only a bare question mark is missing. In quotes it is a value."""
+    if token is _WORD and not any(mark in text for mark in "'\"%?"):  # as most sparse rows are
+        return list(text.replace(",", " ").split())
     written = [each.strip() for each in token.findall(text) if not each.startswith("%")]
     if "'" not in text and '"' not in text:
         return [None if each == "?" else each for each in written]
@@ -133,14 +135,16 @@ def _parse_rows(rows: list[tuple[int, str]], attributes: list[_Attribute], fault
 
 def _sparse(line: str, where: str, zeros: list[str | None]) -> list[str | None]:
     words = _values(braced[1], _WORD, where) if (braced := _BRACED.fullmatch(line)) else [None]
-    if len(words) % 2 or not all(index and index.isdecimal() and len(index) < 10 for index in words[::2]):
-        raise InputError(f"{where}: a sparse row is {{index value, ...}}, and this is {quoted(line)}.")
-    cells, seen = list(zeros), set()
-    for index, value in zip((int(word or 0) for word in words[::2]), words[1::2], strict=True):
-        if index >= len(cells) or index in seen:
-            fault = "is given twice" if index in seen else f"is past the last attribute, {len(cells) - 1}"
-            raise InputError(f"{where}: the sparse index {index} {fault}.")
-        seen.add(index)
+    try:
+        given = dict(zip(map(int, map(str, words[::2])), words[1::2], strict=True))
+    except ValueError:
+        raise InputError(f"{where}: a sparse row is {{index value, ...}}, not {quoted(line)}.") from None
+    if 2 * len(given) < len(words):
+        raise InputError(f"{where}: a sparse index is given twice.")
+    cells = list(zeros)
+    for index, value in given.items():
+        if not 0 <= index < len(cells):
+            raise InputError(f"{where}: the sparse index {index} is not from 0 to {len(cells) - 1}.")
         cells[index] = value
     return cells
 

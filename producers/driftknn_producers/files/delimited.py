@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, compress, count, islice, repeat
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -114,7 +114,7 @@ class _BlockParser:
     def _parse_with_arrow(self, first: int, lines: list[str]) -> Block | None:
         """Parse a block with Arrow, or return None if the result could differ from `_parse_with_csv`'s."""
         blank = f' \t\n"{self._delimiter}'
-        line_numbers = [number for number, line in enumerate(lines, first) if line.lstrip(blank)]
+        line_numbers = list(compress(count(first), map(str.lstrip, lines, repeat(blank))))
         if len(line_numbers) < len(lines):
             lines = [lines[number - first] for number in line_numbers]
         columns = split_with_arrow(lines, self._width, self._delimiter, '"')

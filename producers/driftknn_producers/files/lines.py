@@ -4,6 +4,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import partial
+from io import StringIO
 from itertools import chain, islice
 from typing import IO
 
@@ -18,13 +19,19 @@ SAMPLE_LINES = 200
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
 
+def _whole_lines(text: IO[str], chars: int) -> str:
+    return text.read(chars) + text.readline(MAX_LINE_CHARS)
+
+
 class Lines:
     """Reads `texts` in turn. Lines end in "\\n" whatever the file uses, and `number` is the last one read."""
 
     def __init__(self, texts: Iterable[IO[str]], charset: str, limit: int | None, faults: Faults) -> None:
         self.number, self.faults = 0, faults
         self._charset, self._rows_left = charset, limit
-        self._unread = chain.from_iterable(iter(partial(each.readline, MAX_LINE_CHARS), "") for each in texts)
+        ahead = 0 if limit else 1 << 16  # reading ahead is faster, but could wait on a pipe past the limit
+        chunks = (chunk for text in texts for chunk in iter(partial(_whole_lines, text, ahead), ""))
+        self._unread = chain.from_iterable(map(StringIO, chunks))
 
     def peek(self) -> list[str]:
         """The next lines, without consuming them: a sample large enough to detect the file's format."""
@@ -56,12 +63,12 @@ class Lines:
         return taken
 
     def _read(self, max_lines: int | None, chars: int) -> list[str]:
-        lines = []
-        try:
-            for line in islice(self._unread, max_lines):
-                lines.append(line)
-                if (chars := chars - len(line)) <= 0:
-                    break
+        lines: list[str] = []
+        unread = islice(self._unread, max_lines)
+        try:  # several lines at a time is faster, but few, since any of them may be very long
+            while chars > 0 and (more := list(islice(unread, 1 + min(len(lines), chars >> 16)))):
+                lines += more
+                chars -= len("".join(more))
         except UnicodeError as error:
             raise self._not_text("it") from error
         return lines
@@ -71,8 +78,8 @@ class Lines:
         if ("\0" in text or not text.isascii()) and (bad := _NOT_TEXT.search(text)):
             line = self.number + 1 + text.count("\n", 0, bad.start())
             raise self._not_text(f"line {line} holds a NUL, so it" if bad[0] == "\0" else f"line {line}")
-        if lines and len(lines[-1]) >= MAX_LINE_CHARS:
-            line = self.number + len(lines)
+        if len(text) >= MAX_LINE_CHARS and len(longest := max(lines, key=len)) >= MAX_LINE_CHARS:
+            line = self.number + 1 + lines.index(longest)
             raise InputError(f"line {line} is longer than the limit of {MAX_LINE_CHARS:,} characters.")
 
     def _not_text(self, where: str) -> InputError:
