@@ -112,6 +112,10 @@ def test_a_doubtful_header_is_the_users_to_settle(read, refusal, top):
     assert read(text, header="yes").labels == ["a", "b"] * 6
 
 
+def test_a_first_row_that_only_starts_like_a_count_is_data(read):
+    assert read("0,1,2,a\n5,6,7,b\n8,9,1,a\n").labels == ["a", "b", "a"]
+
+
 def test_rows_that_equal_a_header_of_numbers_are_kept(read):
     assert read("0,1,2\n0,1,2\n5,6,7\n", header="yes").labels == [2, 7]
 
@@ -141,8 +145,8 @@ def test_other_encodings_are_named_and_not_guessed(read, refusal):
         ("1,2", "line 25, column 'city': the row ends after 2 of 4 cells"),
         ("#1,2", "line 25, column 'city': the row ends"),
         ("1,2,Oslo,Norway,UP", "line 25, column 5: 'UP' lies past"),
-        ('1,2,"Oslo,UP', "line 25, column 'city': a quote is opened and not closed"),
-        ('1,2,"Oslo,UP\n1,2,"Oslo,UP', "line 25, column 'city': a quote is opened and not closed"),
+        ('1,2,"Oslo,UP', "line 25: a quote is opened and not closed"),
+        ('1,2,"Oslo,UP\n1,2,"Oslo,UP', "line 25: a quote is opened and not closed"),
         ("Source: our shop", "If the line is a footer"),
         ("Source: our shop,,,", "If the line is a footer or a second header, remove it."),
         ("load,temp,city,class", "line 25 is a second header"),
@@ -212,7 +216,7 @@ def test_a_quoted_cell_may_be_longer_than_the_csv_module_allows(read):
 
 
 def test_a_file_cut_inside_a_quote(refusal):
-    assert "line 22, column 'class': a quote is opened" in refusal(f'{CLEAN}1,2,Oslo,"DO')
+    assert "line 22: a quote is opened" in refusal(f'{CLEAN}1,2,Oslo,"DO')
 
 
 def test_a_title_as_wide_as_the_table(read, refusal):

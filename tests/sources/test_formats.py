@@ -138,7 +138,7 @@ class TestLibsvm:
     @pytest.mark.parametrize(
         ("row", "message"),
         [
-            ("1 1:1 2", "line 22, item 3: '2' is not index:value"),
+            ("1 1:1 2", "line 22: '2' is not index:value"),
             ("1:1 2:1", "line 22: a row starts with one label"),
             ("1 2:1 2:3", "line 22: the index 2 is given twice"),
             ("1 2:x", "line 22, column 'f2': 'x' is not a number"),
@@ -259,7 +259,7 @@ class TestParquet:
 
     def test_a_damaged_file(self, refusal):
         assert "cannot be read" in refusal(parquet(x=[1], y=[0])[:-9], "t.parquet")
-        assert "not a Parquet file" in refusal("x,y\n1,0\n", "t.parquet")
+        assert "cannot be read" in refusal("x,y\n1,0\n", "t.parquet", format="parquet")
 
     def test_stored_text_that_is_not_utf8(self, refusal):
         assert "cannot be read" in refusal(

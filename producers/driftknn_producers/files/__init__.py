@@ -21,7 +21,7 @@ from driftknn_producers.files.unpack import READ_ERRORS, Content, unpack
 from driftknn_producers.options import Format, SourceOptions
 from driftknn_producers.table import Table
 
-_FORMATS: dict[str, Format] = {"arff": "arff", "parquet": "parquet", "pq": "parquet"}
+_FORMATS: dict[str, Format] = {"arff": "arff"}
 _FORMATS |= dict.fromkeys(("libsvm", "svm", "svmlight"), "libsvm")
 _FORMATS |= dict.fromkeys(("jsonl", "ndjson", "json"), "jsonl")
 _MAGIC: dict[bytes, Format] = {
@@ -82,8 +82,6 @@ def _read(
             raw = libsvm.read(lines)
         case "jsonl":
             raw = records.read_json_lines(lines, options)
-        case "parquet":
-            raise InputError("it is not a Parquet file. If it is text, name its --format.")
         case form:
             raw = delimited.read(lines, options, names, tabs=form == "tsv")
     return replace(raw, blocks=map(lines.count, raw.blocks), notes=notes + raw.notes)
@@ -92,8 +90,6 @@ def _read(
 def _format(name: str, lines: Lines) -> Format:
     """Detect the format. The content outranks the extension, since .data, .dat and .txt can hold anything."""
     extension = name.removeprefix(bare_name(name)).lower().lstrip(".").partition(".")[0]
-    if _FORMATS.get(extension) == "parquet":
-        return "parquet"
     head = [line.strip() for line in lines.peek() if line.strip()]
     uncommented = [line for line in head if not line.startswith(("%", "#"))]
     if uncommented and uncommented[0].lower().startswith(("@relation", "@attribute")):

@@ -194,8 +194,6 @@ class Feature:
             notes.append(f"In column {name}, 'NA' is read as missing. If it is a value, give {keep}.")
         if units:
             notes.append(f"Column {name} is used as categories: its numbers carry units ({seen.example()}).")
-        elif named_id or len(seen) > max(4, cells / 2):
-            notes.append(f"Column {name} is used as categories; if it is an id, give {drop}.")
         return notes
 
     def _numbers(self, numbers: pa.Array, block: Block) -> pa.Array:

@@ -151,24 +151,14 @@ class _BlockParser:
             record.clear()
             try:
                 cells = next(reader)
+                if len(record) > 1:  # parse it strictly too, since a stray quote would swallow later rows
+                    next(csv.reader(record, reader.dialect, strict=True))
             except csv.Error as error:
                 raise InputError(
-                    f"line {first + done}: a quote is never closed, or a cell is longer than the limit of "
-                    f"{csv.field_size_limit():,} characters."
+                    f"line {first + done}: a quote is opened and not closed, or a cell is longer than the "
+                    f"limit of {csv.field_size_limit():,} characters."
                 ) from error
-            if len(record) > 1 and not self._well_quoted(record):
-                column = next((index for index, cell in enumerate(cells) if "\n" in cell), len(cells) - 1)
-                name = quoted(self._names[column]) if column < len(self._names) else column + 1
-                raise InputError(f"line {first + done}, column {name}: a quote is opened and not closed.")
             yield first + done, cells
-
-    def _well_quoted(self, record: list[str]) -> bool:
-        """Check a row that spans lines strictly, since a stray quote would swallow the rows after it."""
-        try:
-            next(csv.reader(record, delimiter=self._delimiter, skipinitialspace=True, strict=True))
-        except csv.Error:
-            return False
-        return True
 
     def _is_data(self, cells: list[str], line: int) -> bool:
         if not any(map(str.strip, cells)):

@@ -45,10 +45,7 @@ def _parse(lines: list[str], line_numbers: list[int]) -> Iterator[Block]:
     kept = pc.invert(pc.starts_with(pairs, "qid:"))
     pairs, rows = pairs.filter(kept), parents.filter(kept).to_numpy()
     if (bad := pc.index(pc.match_substring_regex(pairs, r"^\d{1,18}:[^:]+$"), False).as_py()) >= 0:
-        item = 2 + bad - int(np.searchsorted(rows, rows[bad]))
-        raise InputError(
-            f"line {line_numbers[rows[bad]]}, item {item}: {quoted(pairs[bad].as_py())} is not index:value."
-        )
+        raise InputError(f"line {line_numbers[rows[bad]]}: {quoted(pairs[bad].as_py())} is not index:value.")
     halves = pc.split_pattern(pairs, ":")
     indices: Ints = pc.list_element(halves, 0).cast(pa.int64()).to_numpy()
     low, high = int(indices.min(initial=1)), int(indices.max(initial=0))

@@ -211,17 +211,9 @@ def _is_header(top: SampleRow, rest: Sequence[SampleRow], options: SourceOptions
             evidence["word over categories" if len(known) > 4 * len(set(known)) else "word"] += 1
     if evidence["number"]:
         header_like = evidence["word over numbers"] or evidence["word over categories"]
-        return None if header_like or _is_pandas_default_header(top, rest) else False
+        names = list(filter(None, top.cells))  # pandas calls columns without names 0, 1, 2, ...
+        counted = len(names) > 2 and names == list(map(str, range(len(names))))
+        return None if header_like or counted else False
     if evidence["word over numbers"] or not evidence["recurring word"]:
         return True
     return False if 2 * evidence["recurring word"] > evidence.total() else None
-
-
-def _is_pandas_default_header(top: SampleRow, rest: Sequence[SampleRow]) -> bool:
-    """Whether a row may be the 0,1,2,... that pandas writes for columns without names."""
-    cells = [cell for cell in top.cells if cell]
-    counted = [str(index) for index in range(len(cells))]
-    new_class = all(row.cells[-1] != top.cells[-1] for row in rest)
-    if len(cells) < 3 or cells[:-1] != counted[:-1]:
-        return False
-    return (new_class or len(cells) > 3) if cells == counted else new_class and not is_number(cells[-1])

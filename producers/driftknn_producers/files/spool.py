@@ -1,6 +1,6 @@
 """Blocks kept in a temporary file, so that memory does not grow with the data."""
 
-import mmap
+import os
 import tempfile
 import weakref
 from collections.abc import Iterator
@@ -35,9 +35,8 @@ class Spool:
             ) from error
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
-        # A memory map has no shared file position, so threads and forked processes can read at once.
+        # pread uses no shared file position, so threads and forked processes can read at once.
         for start, end in pairwise(self._offsets):
-            with mmap.mmap(self._file.fileno(), end, access=mmap.ACCESS_READ) as mapped:
-                packed = mapped[start:end]
+            packed = os.pread(self._file.fileno(), end - start, start)
             options = pa.ipc.IpcReadOptions(use_threads=False)
             yield pa.ipc.open_stream(packed, options=options).read_next_batch()

@@ -16,7 +16,6 @@ from driftknn_producers.table import TARGET_NAMES, flag, listed, normalized_name
 
 MAX_CLASSES = 100_000
 _MAX_INFERRED_CLASSES = 1000
-_MANY_CLASSES = 100
 _MAX_FRACTIONS = 20
 _PLAIN_INTEGER = re.compile(r"[-+]?(0|[1-9]\d*)([.,]0*|\.\d+[eE][-+]\d+)?")
 """Spellings of a whole number that count as one class. 01 is excluded: it may be a code distinct from 1."""
@@ -82,8 +81,6 @@ class Target:
                 f"The class {quoted(label)} occurs only in the last row, {place}. "
                 "If that row is a total or was cut off, remove it."
             )
-        if len(seen) == 1:
-            notes.append(f"The target {quoted(self.name)} has one class only, {seen.example()}.")
         if self._unlabelled:
             rows = "1 row has" if self._unlabelled == 1 else f"{self._unlabelled:,} rows have"
             notes.append(
@@ -122,11 +119,6 @@ class Target:
             raise self._error(f"looks continuous: {found}", otherwise)
         if self.has_too_many_values() or (mostly_unique and cells >= 50):
             raise self._error(f"looks continuous, or like an id: {found}", otherwise)
-        if len(seen) > _MANY_CLASSES or fractions or (mostly_unique and cells >= 10):
-            notes.append(
-                f"The target {quoted(self.name)} has {found}. Each is a class. "
-                "If this is the wrong column, give --target."
-            )
         if cells / 2 < seen.count(is_number) < cells:
             words = listed([value for value in seen if not is_number(value)])
             notes.append(f"Most classes are numbers, but not {words}. If it means no label, give --missing.")
