@@ -67,7 +67,20 @@ def test_rows_that_return_after_the_window_has_lost_them_are_known_at_once(rando
     neighbours = [row[0] for row in results[-2].explanation["neighbours"]]
     assert np.mean([each["batch"] < 2 for each in neighbours]) > 0.9
     assert all(each["label"] == labels[1000 * each["batch"] + each["row"]] for each in neighbours)
+    assert all(each["by_trees"] and 0 < each["distance"] < 1 for each in neighbours if each["batch"] < 2)
     assert results[-2].labelled_rows == 12_000 == stream.learner.history.long_term.count - 1000
+
+
+def test_a_row_that_only_the_threshold_makes_positive_is_explained_by_positive_rows(random):
+    features = random.normal(size=(6000, 3))
+    labels = (random.random(6000) < 0.3 * (features[:, 0] > 1)).astype(int)
+    result = run(features, labels, 1000, explain=True, positive=1, threshold=0.2)[1][-2]
+    shown = [
+        row for row, label in zip(result.explanation["neighbours"], result.predictions, strict=True) if label
+    ]
+    assert len(shown) > 50
+    assert any("by_trees" in row[0] for row in shown)
+    assert np.mean([any(each["label"] for each in row) for row in shown]) > 0.95
 
 
 def test_a_rule_that_returns_is_picked_up_faster_than_it_was_first_learned(random):
@@ -116,6 +129,7 @@ def test_switching_auto_off_gives_up_the_memory_and_the_trees():
     log.stream.handle(Configure({"auto": False}))
     log.write(topic)
     assert log.stream.learner.table.counts[ROWS] <= 2000
+    assert log.stream.counts["rows_unlearned"] == 5000
     assert not any(key.startswith(b"model.") and value for key, value in topic.items())
     stream = restored(topic).stream
     stream.handle(Configure({"auto": True}))

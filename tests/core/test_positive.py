@@ -118,6 +118,7 @@ def test_default_labels_and_restores_give_the_same_bits():
         (1, ["0", "1"], 1),
         ("1", [0, 1], 1),
         ("1.0", [0, 1], 1),
+        ("007", [10, 7], 1),
         ("+1", [-1, 1], 1),
         (1, ["false", "true"], 1),
         ("True", [False, True], 1),

@@ -176,6 +176,8 @@ def test_the_verdict_on_a_lead(driftknn):
     assert "The best two tie" in verdict("--distance", "euclidean,sqeuclidean", "--limit", 8000)
     assert "too little data" in verdict("--window", "10,1000", "--limit", 4000)
     assert "noise" not in verdict("--limit", 8000)
+    thresholds = "--positive", 1, "--threshold", "0.3,0.5"
+    assert "lead over canberra / none window=10 threshold" in verdict("--window", "10,1000", *thresholds)
 
 
 def so_far(right, rows=1000):

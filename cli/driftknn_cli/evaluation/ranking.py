@@ -93,9 +93,10 @@ class Ranking:
 
     def verdict(self) -> str | None:
         """Whether the winner's lead is more than noise."""
-        if not self.leads:
+        rivals = [(other, lead) for other, lead in self.leads.items() if not self._is_winners_twin(other)]
+        if not rivals:
             return None
-        (second, lead), name = next(iter(self.leads.items())), self.criterion.title
+        (second, lead), name = rivals[0], self.criterion.title
         if self.rank(second) == 1:
             text = f"The best two tie in {name}."
         elif lead is None:
@@ -111,9 +112,15 @@ class Ranking:
                 f"noise: {lead.size:.4f} in {name}, give or take {lead.margin:.4f} ({chance}, paired over "
                 f"{lead.stretches} stretches of the stream)."
             )
-        if close := sum(bool(each and not each.is_clear) for each in list(self.leads.values())[1:]):
+        if close := sum(bool(each and not each.is_clear) for _, each in rivals[1:]):
             text += f" Its lead over {close} of those further down may be noise."
         return text
+
+    def _is_winners_twin(self, other: Outcome) -> bool:
+        """Whether it differs only by a threshold, which average precision does not depend on."""
+        winner = self.deployable[0].settings
+        alike = other.settings.model_copy(update={"threshold": winner.threshold})
+        return self.criterion.key == "average_precision" and effective(alike) == effective(winner)
 
     def class_notes(self) -> list[str]:
         """What to know of the positive class and the rare ones, for the best configuration."""

@@ -100,7 +100,10 @@ class Stream:
         config = learner.config.changed(event.settings, event.full)
         config.check(learner.schema)
         self.reservation.update(config.predictor, learner.schema)  # this may refuse, so it comes first
+        before = learner.history.labelled_rows
         learner.configure(config)
+        if lost := before - learner.history.labelled_rows:
+            self.counts["rows_unlearned"] += lost
         return []
 
     def _reset(self) -> Results:

@@ -175,6 +175,10 @@ class ConsumerLoop:
                 log.warning(
                     "the stream %r was reset, and lost the %d rows that waited for labels", name, rows
                 )
+            if rows := each.counts.get("rows_unlearned"):
+                log.warning(
+                    "the stream %r gave up %d labelled rows, since its new settings keep fewer", name, rows
+                )
 
     def _periodic_checks(self) -> None:
         self._committer.poll()

@@ -67,6 +67,10 @@ class Neighbour(_Open):
     id: Name | None
     label: Name
     distance: float
+    by_trees: bool = Field(
+        default=False,
+        description="If true, `distance` is 1 less this row's share of the vote of auto's trees.",
+    )
 
 
 class Predictions(_Output):

@@ -1,6 +1,6 @@
 """The vote of the neighbours, which every predictor counts with one kernel."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -36,6 +36,9 @@ class Prediction:
     """The same for the drift signal, which needs a distance that stays the same from batch to batch."""
     trials: Mapping[str, Trials] = field(default_factory=dict)
     """By the name of the attachment that holds them."""
+    tree_neighbours: Callable[[Ints, Ints, int], Iterator[tuple[Ints, Floats]]] | None = None
+    """If trees voted too. Given some rows, a class for each and a count, it finds for each row up to so many
+    of that class that cast most of the trees' vote. A distance is 1 less the share that was cast."""
 
 
 class Votes(NamedTuple):

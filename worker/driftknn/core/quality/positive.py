@@ -27,7 +27,7 @@ def _plain(name: Name) -> str:
     text = str(name).strip().casefold()
     whole, _, fraction = text.removeprefix("+").partition(".")
     if whole.removeprefix("-").isdigit() and not fraction.strip("0"):
-        return whole
+        return "-" * whole.startswith("-") + (whole.lstrip("-0") or "0")
     return {"true": "1", "false": "0"}.get(text, text)
 
 

@@ -1,5 +1,7 @@
 """One batch's prediction, from the votes of the views and of the forests."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -33,7 +35,6 @@ class Answer:
     views: ViewBlend
     forests: Forests
     mixture: Mixture
-    explains: bool
 
     def predict(self) -> Prediction:
         starts, chunks = range(0, len(self.context.values), _ROWS_AT_ONCE), []
@@ -59,6 +60,7 @@ class Answer:
             whole.distances,
             self.views.drift_distances(),
             {name: each for name, each in kept.items() if len(each.rows)},
+            self._tree_neighbours if self.forests.can_vote else None,
         )
 
     def _vote_on(self, start: int) -> tuple[_Chunk, Votes]:
@@ -74,26 +76,22 @@ class Answer:
             factors = self.mixture.factors(members, blended.contrast, familiar)
             votes = self.mixture.mix(members, factors, context.classes)
             lines = self.mixture.lines(members, factors, blended.contrast, votes)
-            if self.explains and len(rows := np.flatnonzero(votes.codes[:, 0] != blended.votes.codes[:, 0])):
-                self._explain_by_trees(queries, rows, neighbours, distances)
         winners, confidence = votes.codes[:, 0].copy(), votes.weights[:, 0] / votes.totals
         trial_rows = start + blended.trial_rows
         return _Chunk(winners, confidence, neighbours, distances, trial_rows, blended.trials, lines), votes
 
-    def _explain_by_trees(self, queries: Floats, rows: Ints, neighbours: Ints, distances: Floats) -> None:
-        """Where the forests overrule the views, the rows that cast most of their votes are the neighbours.
-
-        Such a neighbour's distance is 1 less its share of the forests' vote.
-        """
-        memory, weights = self.context.long_term, self.mixture.weights[1:]
-        by_forest = self.forests.nearest(queries[rows], memory, self.context.categorical)
-        for line, row in enumerate(rows.tolist()):
-            shares = np.zeros(memory.count)
-            for votes, weight in zip(by_forest, weights, strict=True):
-                voters = slice(votes.counts[line])
-                shares[votes.codes[line, voters]] += weight * votes.weights[line, voters] / votes.totals[line]
-            voted = np.flatnonzero(shares)
-            nearest = voted[np.argsort(-shares[voted], kind="stable")[: neighbours.shape[1]]]
-            if len(nearest) == neighbours.shape[1]:
-                neighbours[row] = nearest
-                distances[row] = 1 - shares[nearest] / (weights[0] + weights[1])
+    def _tree_neighbours(self, rows: Ints, codes: Ints, count: int) -> Iterator[tuple[Ints, Floats]]:
+        context, memory = self.context, self.context.long_term
+        weights = self.mixture.weights[1:] / math.fsum(self.mixture.weights[1:])
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            queries = context.values[rows[start : start + _ROWS_AT_ONCE]]
+            by_forest = self.forests.nearest(queries, memory, context.categorical)
+            for line in range(len(queries)):
+                shares = np.zeros(memory.count)
+                for votes, weight in zip(by_forest, weights, strict=True):
+                    used = line, slice(votes.counts[line])
+                    shares[votes.codes[used]] += weight * votes.weights[used] / votes.totals[line]
+                voters = np.flatnonzero(shares)[::-1]  # of equal voters, the newest is shown
+                voters = voters[memory.labels[voters] == codes[start + line]]
+                nearest = voters[np.argsort(-shares[voters], kind="stable")[:count]]
+                yield nearest, 1 - shares[nearest]

@@ -41,7 +41,7 @@ class AutoKnn(Predictor):
 
     def __init__(self, settings: ModelSettings) -> None:
         self._views, self._description = VIEWS, settings.describe()
-        self._is_on, self._explains = settings.auto, settings.explain
+        self._is_on = settings.auto
         self._view_names = [view.name for view in VIEWS]
         self.capacity = max(view.length for view in VIEWS)
         self.batch_scalers: tuple[Scaler, ...] = tuple(
@@ -74,7 +74,7 @@ class AutoKnn(Predictor):
     def predict(self, context: PredictionContext) -> Prediction:
         weights = self._weights.reshape(len(self._views), len(RULES))
         views = ViewBlend(context, self._views, weights, self._columns_for(context))
-        return Answer(context, views, self._forests, self._mixture, self._explains).predict()
+        return Answer(context, views, self._forests, self._mixture).predict()
 
     def score_trials(self, name: str, lines: Bytes, codes: Ints) -> None:
         if name == TRIALS:
