@@ -158,7 +158,7 @@ def without_brokers(frame):
 def test_a_client_that_is_left_with_no_brokers_reconnects(
     bootstrap, prefix, proxy, start_worker, monkeypatch
 ):
-    for module in ("sending", "reading"):
+    for module in ("ordered_producer", "reading"):
         monkeypatch.setattr(f"driftknn.kafka.{module}.STUCK_SECONDS", 1)
     start_worker()
     starting, emptied = threading.Event(), []

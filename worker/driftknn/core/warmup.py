@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from driftknn.core import search
-from driftknn.core.events import NewBatch, NewLabels
+from driftknn.core.events import Configure, NewBatch, NewLabels
 from driftknn.core.labels.digests import LEAST_ROWS
 from driftknn.core.memory import pages
 from driftknn.core.quality.positive import average_precision
@@ -30,6 +30,7 @@ def rehearse(settings: Iterable[ModelSettings], rows: int = 1000) -> None:
         stream = Stream(each.updated({"normalization": "first"}) if each.leaks_future else each, IN_PROCESS)
         for batch, cells in enumerate((opening, values, values, values[:1])):
             stream.handle(NewBatch(batch, Rows(cells, kinds), labels=labels[: len(cells)]))
+            stream.handle(Configure({}))  # restores the predictor, which has kernels of its own
 
 
 def rehearse_labels() -> None:
