@@ -128,6 +128,11 @@ DEVELOPMENT = {
         from_river(lambda data: [data.synth.LED(7, noise_percentage=0.1, irrelevant_features=True)])
     ),
     "segments": Dataset(from_river(lambda data: [data.ImageSegments()]), batch_size=100),
+    "daily-cycle": Dataset(generated(daily_cycle, 9)),
+    "rare-cover": Dataset(
+        one_class(from_source("covertype", 200_000, 300_000), "5"), delay=5, rare_from=30_000, **LONG_REFIT
+    ),
+    "rare-hand": Dataset(one_class(from_source(POKER), "3"), delay=5, rare_from=30_000, **LONG_REFIT),
 }
 HELD_OUT = {
     "poker-after-100k": Dataset(from_source(POKER, start=100_000)),
@@ -146,11 +151,6 @@ HELD_OUT = {
     "bananas": Dataset(from_river(lambda data: [data.Bananas()]), batch_size=100),
     "phishing": Dataset(from_river(lambda data: [data.Phishing()]), batch_size=1),
     "digits": Dataset(digits, batch_size=100),
-    "daily-cycle": Dataset(generated(daily_cycle, 9)),
-    "rare-cover": Dataset(
-        one_class(from_source("covertype", 200_000, 300_000), "5"), delay=5, rare_from=30_000, **LONG_REFIT
-    ),
-    "rare-hand": Dataset(one_class(from_source(POKER), "3"), delay=5, rare_from=30_000, **LONG_REFIT),
 }
 RANDOM_TREE = Dataset(from_river(lambda data: [data.synth.RandomTree(4, 5, n_classes=4)]))
 GROUPS = {

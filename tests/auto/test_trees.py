@@ -105,7 +105,7 @@ def test_each_tree_shares_one_vote_among_the_newest_rows_of_the_leaf(random):
         rows_by_leaf = chains(forest, tree)
         for query, leaf in enumerate(plain_leaves(forest.save_tree(tree)["nodes"], examples, queries)):
             rows = rows_by_leaf[leaf]
-            rows = rows[: 8 if len(set(examples.labels[rows[:8]])) == 1 else 64]
+            rows = rows[: 8 if len(set(examples.labels[rows[:8]])) == 1 else 40]
             np.add.at(
                 expected[query], examples.labels[rows], (weights * relevance)[rows] / weights[rows].sum()
             )

@@ -17,7 +17,7 @@ from driftknn.core.types import NONE, Flags, Floats, Ints, State
 
 _GROW_EVERY = 100
 """After how many labelled rows the trees are first grown, and then some are grown again."""
-_STEPS_PER_ROW, _STEPS_PER_CELL = 1050, 45
+_STEPS_PER_ROW, _STEPS_PER_CELL = 850, 38
 """What each labelled row earns a forest. Wide rows earn more, as the views spend more on them too."""
 _OUT_OF_RANGE = 2.0
 """The forests count half for a row that is outside the memory's range of a column by 1/2 of that range."""

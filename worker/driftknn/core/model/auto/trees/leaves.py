@@ -13,7 +13,7 @@ from driftknn.core.model.auto.trees.splits import Examples, Rows, draw_split, go
 from driftknn.core.model.vote import Votes
 from driftknn.core.types import NONE, Flags, Floats, Ints
 
-MOST_VOTERS = 64
+MOST_VOTERS = 40
 """Only so many of a leaf's newest rows are looked at."""
 _UNANIMOUS = 8
 """The rest of a leaf is not looked at if so many of its newest rows agree."""
