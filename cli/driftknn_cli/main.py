@@ -16,6 +16,8 @@ COMMANDS = {
     "attach": "Print a config file for topics that you already have.",
     "replay": "Send a dataset or a file to Kafka.",
     "tail": "Read predictions, scores or dead letters.",
+    "configure": "Pin a stream's model options.",
+    "reset": "Forget a stream.",
     "evaluate": "Compare settings on a dataset or a file, with no broker.",
     "reproduce": "Rebuild the paper's tables and figures.",
     "datasets": "List and fetch the catalogue.",

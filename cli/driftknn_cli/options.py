@@ -78,12 +78,20 @@ def _join_lists(
     return tuple(dict.fromkeys(itertools.chain(*lists))) or None
 
 
-def option(flag: str, *more: str, **attributes: Any) -> Callable[[F], F]:
-    """A `click.option` that also reads its DRIFTKNN_* variable. Repeating a list flag extends the list."""
-    variable = "DRIFTKNN_" + flag.split("/")[0].removeprefix("--").replace("-", "_").upper()
+def flag(name: str, *more: str, **attributes: Any) -> Callable[[F], F]:
+    """An option of the command line alone, for what must be asked for each time, such as --yes.
+
+    Repeating a list flag extends the list.
+    """
     if isinstance(attributes.get("type"), CommaList):
         attributes |= {"multiple": True, "callback": _join_lists}
-    return click.option(flag, *more, cls=_Option, envvar=variable, **attributes)
+    return click.option(name, *more, cls=_Option, **attributes)
+
+
+def option(name: str, *more: str, **attributes: Any) -> Callable[[F], F]:
+    """A `flag` that is also a DRIFTKNN_* variable and a key of the config file."""
+    variable = "DRIFTKNN_" + name.split("/")[0].removeprefix("--").replace("-", "_").upper()
+    return flag(name, *more, envvar=variable, **attributes)
 
 
 def _click_type(annotation: Any) -> click.ParamType[Any]:
@@ -95,32 +103,34 @@ def _click_type(annotation: Any) -> click.ParamType[Any]:
     return CommaList(_click_type(arguments[0])) if origin is tuple else _CLICK_TYPES[annotation]
 
 
-def _declare(name: str, field: FieldInfo, grid: bool) -> Callable[[F], F]:
-    flag, text = name.replace("_", "-"), field.description
+def _declare(name: str, field: FieldInfo, grid: bool, pinning: bool) -> Callable[[F], F]:
+    word, text = name.replace("_", "-"), field.description
     if field.annotation is bool:
-        return option(
-            f"--{flag}/--no-{flag}" if field.default else f"--{flag}", is_flag=True, default=None, help=text
-        )
-    if field.default_factory is None and field.default not in (None, ()):
+        names = f"--{word}/--no-{word}" if field.default or pinning else f"--{word}"
+        return option(names, is_flag=True, default=None, help=text)
+    if not pinning and field.default_factory is None and field.default not in (None, ()):
         default = ",".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
         text = f"{text} [default: {default}]"
     kind = _Class() if name in CLASS_OPTIONS else _click_type(field.annotation)
     return option(
-        f"--{flag}",
+        f"--{word}",
         type=CommaList(kind) if grid and name not in LABEL_OPTIONS | CLASS_OPTIONS else kind,
         help=text,
     )
 
 
 def options_of(
-    model: type[BaseModel], *, grid: bool = False, without: Collection[str] = ()
+    model: type[BaseModel], *, grid: bool = False, pinning: bool = False, without: Collection[str] = ()
 ) -> Callable[[F], F]:
-    """Add an option for each field of `model`; an unset one is None. With `grid`, each takes a list."""
+    """Add an option for each field of `model`; an unset one is None. With `grid`, each takes a list.
+
+    With `pinning`, an unset one leaves a stream as it is, so none has a default and each switch has a --no-.
+    """
 
     def decorate(command: F) -> F:
         for name, field in reversed(model.model_fields.items()):
             if name not in without:
-                command = _declare(name, field, grid)(command)
+                command = _declare(name, field, grid, pinning)(command)
         return command
 
     return decorate
@@ -179,7 +189,7 @@ def _all_config_keys() -> set[str]:
 
 def _keys(command: click.Command) -> dict[str, click.Option]:
     """Map each config key of a command to its option. The key of --batch-size is batch_size."""
-    options = (param for param in command.params if isinstance(param, click.Option))
+    options = (param for param in command.params if isinstance(param, click.Option) and param.envvar)
     return {param.opts[0].removeprefix("--").replace("-", "_"): param for param in options}
 
 

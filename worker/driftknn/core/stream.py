@@ -256,6 +256,7 @@ class Stream:
         return {
             "history": learner.history.save(),
             "waiting": [learner.waiting.rows, learner.waiting.labelled],
+            "oldest_waiting": learner.waiting.oldest_time(),
             "early_labels": len(self.early),
             "digests": self.digests.added,
             "largest_batch": self.reservation.largest_batch,

@@ -13,6 +13,7 @@ from confluent_kafka.admin import AdminClient
 from driftknn.core.errors import DeliveryError, InputError
 from driftknn.kafka.connection import CONSUMER, STUCK_SECONDS, Connection, error_of
 from driftknn.kafka.embedded import ClientBackend, client_backend
+from driftknn.kafka.letters import DeadLetter
 
 OutputKind = Literal["predictions", "scores", "dead-letter"]
 Record = dict[str, Any]
@@ -33,7 +34,7 @@ class Reader(Iterator[Record], AbstractContextManager["Reader"]):
     ) -> None:
         """Iteration ends once it has caught up and nothing has come for `idle_seconds`, or never if None."""
         self._connection, self._kind, self._topic = connection, kind, f"{connection.prefix}.{kind}"
-        self._key = None if stream is None else stream.encode()
+        self._stream, self._key = stream, None if stream is None else stream.encode()
         self._idle_seconds, self._timeout = idle_seconds, timeout
         self._consumer: Consumer | None = None
         self._answered_at = self._checked_at = time.monotonic()
@@ -75,8 +76,11 @@ class Reader(Iterator[Record], AbstractContextManager["Reader"]):
                 self._on_error(error)
                 return None
             self._answered_at, self._reached[partition] = time.monotonic(), offset + (error is None)
-            if error is None and self._key in (None, _stream_of(message)):
-                return _dead_letter(message) if self._kind == "dead-letter" else self._parse(message)
+            if error is None and self._kind == "dead-letter":
+                if self._stream in (None, (letter := DeadLetter.from_message(message)).stream):
+                    return letter.as_record()
+            elif error is None and self._key in (None, message.key()):
+                return self._parse(message)
             timeout = 0
         if (
             self._consumer is not None
@@ -144,24 +148,3 @@ class Reader(Iterator[Record], AbstractContextManager["Reader"]):
             origin = f"{self._topic}/{message.partition()}/{message.offset()}"
             raise InputError(f"{origin} was not written by a worker")
         return record
-
-
-def _stream_of(message: Message) -> str | bytes | None:
-    """A source's dead letter keeps the event's own key, and names its stream in a header."""
-    return dict(message.headers() or ()).get("source") or message.key()
-
-
-def _dead_letter(message: Message) -> Record:
-    headers = dict(message.headers() or ())
-
-    def text(value: str | bytes | None) -> str | None:
-        return value.decode(errors="replace") if isinstance(value, bytes) else value
-
-    return {
-        "type": "dead-letter",
-        "stream": text(_stream_of(message)),
-        **{name: text(headers.get(name)) for name in ("reason", "detail", "origin")},
-        "content_type": text(headers.get("content-type")),
-        "key": message.key(),
-        "value": message.value(),
-    }

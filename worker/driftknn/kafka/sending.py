@@ -1,6 +1,8 @@
 """Sends records to the input topic, in order. The sender raises if Kafka does not confirm one of them."""
 
-from confluent_kafka import murmur2
+from collections.abc import Callable
+
+from confluent_kafka import Message, murmur2
 from confluent_kafka.admin import AdminClient
 
 from driftknn.core.settings import MIB, Limits
@@ -12,8 +14,15 @@ from driftknn.wire.encoding import Encoded
 
 
 class Sender:
-    def __init__(self, connection: Connection, timeout: float, max_message_bytes: int) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        timeout: float,
+        max_message_bytes: int,
+        on_delivered: Callable[[Message], None] = lambda message: None,
+    ) -> None:
         """Connects, and creates the input topic if no worker has. `timeout` bounds each wait, in seconds."""
+        self._report = on_delivered
         self._topic, self._limits = connection.topics.input, Limits(max_message_bytes=max_message_bytes)
         self.while_waiting: Callback = lambda: None
         """Called repeatedly while the sender waits for a worker."""
@@ -27,7 +36,7 @@ class Sender:
             "queue.buffering.max.kbytes": max(64 * MIB, 2 * max_message_bytes) // 1024,
             "linger.ms": 1,
         }
-        self._producer = OrderedProducer(connection, timeout, self._backend.on_delivered, properties)
+        self._producer = OrderedProducer(connection, timeout, self._on_delivered, properties)
 
     def send(self, record: Encoded) -> None:
         """Queue a record. Raises if an earlier one has failed, since this one would then leave a gap."""
@@ -47,6 +56,10 @@ class Sender:
         """Drop whatever is not confirmed yet."""
         self._producer.close()
         self._backend.close()
+
+    def _on_delivered(self, message: Message) -> None:
+        self._backend.on_delivered(message)
+        self._report(message)
 
     def _stream_partitions(self, state_topic: str) -> int:
         """Create the input topic if it is missing. Returns how many of its partitions hold streams."""

@@ -67,7 +67,7 @@ class WorkerSettings:
     registry: Mapping[str, object] = field(default_factory=dict, repr=False)
     """Properties of the schema registry's client, which may include a login."""
 
-    def shared_options(self) -> dict[str, str]:
+    def shared_options(self) -> dict[str, object]:
         """The options that affect a stream's results, and so must be the same on every worker."""
         defaults = self.model.model_dump()
         options = defaults | self.limits.model_dump()
@@ -79,14 +79,16 @@ class WorkerSettings:
             options[f"sources.{name}"] = (
                 f"{len(source.features)} features of {source.topic}, checksum {digest:08x}"
             )
-        return {
-            option: value if isinstance(value, str) else str(value).lower()
-            for option, value in options.items()
-        }
+        return options
 
 
-def differences(before: Mapping[str, str], now: Mapping[str, str]) -> str:
+def as_text(options: Mapping[str, object]) -> dict[str, str]:
+    return {name: value if isinstance(value, str) else str(value).lower() for name, value in options.items()}
+
+
+def differences(before: Mapping[str, object], now: Mapping[str, object]) -> str:
     """How two workers' shared options differ, in words."""
+    before, now = as_text(before), as_text(now)
     return "; ".join(
         f"{option} was {before.get(option, 'not set')} and is {now.get(option, 'not set')}"
         for option in {**before, **now}

@@ -46,6 +46,10 @@ class WaitingRows:
         slot, self._waiting_from = _first(table.records, table.count, self._waiting_from, False)
         return slot
 
+    def oldest_time(self) -> float | None:
+        """When the oldest waiting row came, by the stream's clock."""
+        return float(self._table.records["time"].item(self.first())) if self.rows else None
+
     def first_unpredicted(self) -> int:
         table = self._table
         slot, self._unpredicted_from = _first(table.records, table.count, self._unpredicted_from, True)

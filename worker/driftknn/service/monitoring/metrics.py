@@ -16,7 +16,7 @@ from driftknn.service.monitoring.histogram import SecondsHistogram
 from driftknn.service.monitoring.metric_defs import SERVICE_METRICS, SOURCE_METRICS
 from driftknn.service.monitoring.source_metrics import SourceMetrics
 from driftknn.service.monitoring.stream_metrics import StreamMetrics
-from driftknn.service.settings import WorkerSettings
+from driftknn.service.settings import WorkerSettings, as_text
 
 _KINDS: dict[str, Any] = {"counter": Counter, "gauge": Gauge}
 
@@ -45,7 +45,7 @@ class Metrics:
         metrics["last_progress_timestamp_seconds"].set_function(
             lambda: time.time() - (time.monotonic() - health.progressed_at)
         )
-        for option in settings.shared_options().items():
+        for option in as_text(settings.shared_options()).items():
             metrics["option_info"].labels(*option).set(1)
 
     def count(self, name: str, amount: int = 1, *labels: str) -> None:

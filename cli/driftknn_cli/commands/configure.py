@@ -1,0 +1,73 @@
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from driftknn.core.errors import InputError
+from driftknn.core.settings import ModelSettings, pinned_after
+from driftknn.core.unused_options import without_effect
+from driftknn_cli.connecting import connect, kafka_options, start_log, timeout_option
+from driftknn_cli.options import CommaList, config_option, flag, given, options_of
+from driftknn_cli.text import note, printable
+
+_NAMES = [name.replace("_", "-") for name in ModelSettings.model_fields]
+
+
+@click.command()
+@click.argument("name")
+@kafka_options
+@options_of(ModelSettings, pinning=True)
+@flag(
+    "--unpin",
+    type=CommaList(click.Choice(_NAMES, case_sensitive=False)),
+    metavar="OPTION,...",
+    help="Let these options follow the worker's again, or `all`.",
+)
+@flag("--create", is_flag=True, help="Start the stream if it does not exist yet.")
+@timeout_option
+@config_option
+def configure(name: str, unpin: tuple[str, ...] | None, create: bool, **values: Any) -> None:
+    """Pin model options for the stream NAME, and wait until its worker has applied them.
+
+    The stream keeps its rows, except those that a smaller window has no room for. Only options on the
+    command line are pinned, not those from variables or the config file, which are the workers' defaults.
+    """
+    changes = _changes(values, unpin or ())
+    connection = connect(values)
+
+    from driftknn.kafka.scanning import Scanner
+    from driftknn.operating.control import apply
+    from driftknn.operating.state import NoSuchStream, read_stream
+    from driftknn.wire.encoding import encode_message
+
+    start_log()
+    message = encode_message("configure", name, settings=changes)
+    with Scanner(connection, values["timeout"]) as scanner:
+        try:
+            stored = None if scanner.is_embedded else read_stream(scanner, name)
+        except NoSuchStream as error:
+            if not create:
+                raise InputError(f"{error}. To configure it before its first message, add --create") from None
+            stored = None
+        apply(scanner, name, [message], stored.partition if stored else None)
+    said = [f"{key} is unpinned" if value is None else f"{key} = {value}" for key, value in changes.items()]
+    click.echo(printable(f"A worker has configured {name}: {', '.join(said)}."))
+    if stored:
+        pinned = pinned_after(stored.entry("profile")["config"]["pinned"], changes)
+        note(*without_effect(changes.keys() & pinned.keys(), [stored.defaults.updated(pinned)]))
+
+
+def _changes(values: dict[str, Any], unpin: tuple[str, ...]) -> dict[str, object]:
+    source = click.get_current_context().get_parameter_source
+    typed = given(ModelSettings, values)
+    pins = {key: value for key, value in typed.items() if source(key) == ParameterSource.COMMANDLINE}
+    freed = dict.fromkeys(each.replace("-", "_") for each in unpin)
+    if len(freed) < len(_NAMES) and (both := sorted(pins.keys() & freed.keys())):
+        raise InputError(f"--{both[0].replace('_', '-')} cannot be both pinned and unpinned")
+    if not (pins or freed):
+        raise InputError(
+            "give an option to pin, such as --k 5, or --unpin; `driftknn streams NAME` shows them"
+        )
+    # The stream may have a label_timeout already, which its worker will check.
+    ModelSettings(label_timeout="1s").updated(pins)
+    return freed | pins

@@ -1,0 +1,1 @@
+"""What an operator's commands do: read the committed state, send control messages, and redrive."""
