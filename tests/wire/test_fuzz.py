@@ -1,12 +1,17 @@
 """Whatever the bytes, a message is applied or refused, and the stream can still be saved and restored."""
 
+from unittest import mock
+
+import numpy as np
 import orjson
 import pyarrow as pa
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from driftknn.core.errors import Reason
-from driftknn.core.settings import ModelSettings
+from driftknn.core.errors import Reason, Rejected
+from driftknn.core.settings import Limits, ModelSettings
+from driftknn.wire import messages
 from driftknn.wire.schema import OUTPUT
 from tests.events.records import source_of
 from tests.support.bad_messages import PRELUDE, arrow, batch, message, raw
@@ -39,6 +44,20 @@ GOOD_ARROW = [
     arrow({"a": pa.array(["u", "v"]).dictionary_encode(), "b": ["u", None]}, compression="lz4"),
     arrow({"a": pa.array(["u" * 20, "v"], pa.string_view()), "b": pa.array([1, 2], pa.decimal128(22, 1))}),
 ]
+COMMON = [
+    *GOOD[:3],
+    GOOD_ARROW[0],
+    batch([[1.5, None, "x", True]], columns=list("abcd"), ids=["r"], labels=[1], time=5),
+    message("labels", batch="b", ids=[1], labels=[None], time=5.5),
+]
+FIELDS = ["type", "version", "stream", "batch", "ids", "labels", "time", "source", "columns", "features"]
+EDGES = st.sampled_from(
+    [
+        *("-0", "-0.0", "1.0", "1e-400", "1e999", "NaN", "1e11", "100000000001", "9" * 400),
+        *(str(sign * 2**power + step) for sign in (1, -1) for power in (53, 63, 64) for step in (-1, 0, 1)),
+        *('""', r'"\ud800"', r'"\u0000"', *(f'"{letter * size}"' for letter in "aé" for size in (256, 257))),
+    ]
+)
 
 
 def survives(*records):
@@ -66,6 +85,39 @@ def test_any_value_in_any_place(record, data):
     holder, key = data.draw(st.sampled_from(list(_places(document))))
     holder[key] = data.draw(VALUES)
     survives(raw(orjson.dumps(document)))
+
+
+@settings(max_examples=800)
+@given(st.sampled_from(COMMON), st.data())
+def test_the_shortcut_decodes_as_the_full_check_does(record, data):
+    if record.content_type is None:
+        document = orjson.loads(record.value)
+        holder, key = data.draw(st.sampled_from(list(_places(document))))
+        holder[key] = data.draw(VALUES | EDGES.map(orjson.Fragment))
+        record = raw(orjson.dumps(document))
+    else:
+        changes = data.draw(st.dictionaries(st.sampled_from(FIELDS), VALUES, max_size=1))
+        envelope = orjson.dumps({"type": "batch", "stream": "s", "batch": 9} | changes)
+        record = arrow({"a": [1.0, None], "b": [2.0, 3.0]}, {"driftknn": envelope})
+    with_shortcut = decoded(record)
+    with mock.patch.object(messages, "decode_common", return_value=None):
+        assert with_shortcut == decoded(record)
+
+
+@pytest.mark.parametrize("record", COMMON)
+def test_common_messages_take_the_shortcut(record):
+    with mock.patch.object(messages, "validate", side_effect=AssertionError):
+        assert decoded(record).startswith("('s', New")
+
+
+def decoded(record):
+    """In words that tell 1 from 1.0 and 0.0 from -0.0, and have every digit."""
+    content_type = record.content_type and record.content_type.encode()
+    try:
+        with np.printoptions(floatmode="unique"):
+            return repr(messages.decode(record.key, record.value, content_type, Limits(max_rows=2)))
+    except Rejected as rejection:
+        return f"{rejection.reason}: {rejection}"
 
 
 @settings(max_examples=200)

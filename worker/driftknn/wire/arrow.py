@@ -27,9 +27,9 @@ def decode(value: bytes, limits: Limits) -> tuple[bytes, pa.RecordBatch]:
     """The envelope and the features. Sizes are checked before anything is inflated or scanned."""
     try:
         buffer = pa.py_buffer(value)
-        inflated = sum(map(_inflated_size, pa.ipc.MessageReader.open_stream(buffer)))
+        inflated = sum(map(_inflated_size, pa.ipc.MessageReader.open_stream(pa.BufferReader(buffer))))
         limits.check("max_decoded_bytes", inflated, "bytes of Arrow once inflated")
-        reader = pa.ipc.open_stream(buffer, options=_IN_THIS_THREAD)
+        reader = pa.ipc.open_stream(pa.BufferReader(buffer), options=_IN_THIS_THREAD)
         schema = reader.schema
         if (envelope := (schema.metadata or {}).get(ENVELOPE_KEY)) is None:
             raise Rejected(

@@ -28,6 +28,7 @@ from driftknn.core.rows import counted
 from driftknn.core.scaling.fixed_statistics import FullStatistics
 from driftknn.core.settings import LONGEST_NAME, Limits, ModelSettings, Scaler, first_fault
 from driftknn.wire import arrow
+from driftknn.wire.shortcut import LAST_SECOND, decode_common
 from driftknn.wire.tables import from_arrow, from_lists
 
 VERSION = 1
@@ -45,8 +46,6 @@ KEYS_COLUMN = "keys"
 """In Arrow, a source's batch has its events' keys as a last column of binary values, after the features."""
 Key = Annotated[str, StringConstraints(max_length=MAX_KEY_BYTES)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
-_LAST_SECOND = 1e11
-"""In the year 5138. Any date since 1973 is larger than this if it is given in milliseconds."""
 Time = Annotated[
     Finite, Field(description="When it happened, in seconds since the epoch (default: its Kafka timestamp).")
 ]
@@ -81,7 +80,7 @@ class _Timed(_Input):
     @field_validator("time")
     @classmethod
     def _check_time(cls, time: float | None) -> float | None:
-        if time is not None and abs(time) > _LAST_SECOND:
+        if time is not None and abs(time) > LAST_SECOND:
             raise ValueError(
                 "must be in seconds since the epoch, and is so large that it may be in milliseconds"
             )
@@ -222,7 +221,7 @@ class TickMessage(_Input):
     type: Literal["tick"]
     messages: int = Field(description="How many batches and messages of labels the stream had had.")
     since: Finite = Field(description="Its clock after the last of them.")
-    seconds: Finite = Field(ge=0, le=_LAST_SECOND)
+    seconds: Finite = Field(ge=0, le=LAST_SECOND)
 
     def to_event(self, limits: Limits) -> Tick:
         return Tick(self.messages, self.since, self.seconds)
@@ -232,7 +231,7 @@ class WatermarkMessage(_Input):
     """Written by workers alone: the stream's source has sent every event and label from before `time`."""
 
     type: Literal["watermark"]
-    time: Finite = Field(ge=0, le=_LAST_SECOND)
+    time: Finite = Field(ge=0, le=LAST_SECOND)
 
     def to_event(self, limits: Limits) -> Watermark:
         return Watermark(self.time)
@@ -290,6 +289,12 @@ def decode(
     table = None
     if content_type and b"arrow" in content_type.lower():
         value, table = arrow.decode(value, limits)
+    return decode_common(key, value, table, limits) or _decode_any(key, value, table, limits)
+
+
+def _decode_any(
+    key: bytes | None, value: bytes, table: pa.RecordBatch | None, limits: Limits
+) -> tuple[str, Event]:
     try:
         document = orjson.loads(value)
     except orjson.JSONDecodeError as error:

@@ -19,6 +19,7 @@ from driftknn.core.types import Floats
 _NULL = type(None)
 _NUMERIC = {int, float, bool, _NULL}
 _CELLS = _NUMERIC | {str}
+_KIND_OF_CELL = {float: NUMBER, bool: NUMBER, str: TEXT, _NULL: UNKNOWN}
 _TEXT_TYPES = {pa.string(), pa.large_string(), pa.string_view()}
 _NUMBER_TESTS = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
 _FLOAT = pa.float64()
@@ -132,6 +133,17 @@ def from_lists(features: object, columns: Sequence[str] | None, limits: Limits) 
         return _from_mixed(features, width, columns)
     values = np.ndarray((len(features), width), np.float64, packed).copy()
     return _checked(values, NUMBER * width, columns)
+
+
+def from_json_row(cells: list[Any], columns: tuple[str, ...] | None, limits: Limits) -> Rows:
+    """`from_lists` for one row that was read from JSON, whose numbers are floats, and so finite."""
+    limits.check_shape(1, len(cells))
+    if columns is not None:
+        _check_names(columns, len(cells))
+    kinds = "".join(map(_KIND_OF_CELL.__getitem__, map(type, cells)))
+    if TEXT in kinds:
+        cells = [fingerprint(cell) if type(cell) is str else cell for cell in cells]
+    return Rows(np.array([cells], np.float64), kinds, columns, UNKNOWN in kinds)
 
 
 def _from_mixed(features: list[list[Any]], width: int, columns: Sequence[str] | None) -> Rows:
