@@ -33,5 +33,5 @@ def test_names_come_back_as_they_were_and_are_found(held, absent, random):
                 slot for slot, each in enumerate(held) if each == name
             ]
         kept = [slot for slot in range(len(held)) if random.random() < 0.7]
-        column.keep(np.array(kept, np.int32))
+        column.keep(np.array(kept, np.int32), len(held))
         held = [held[slot] for slot in kept]

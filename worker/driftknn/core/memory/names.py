@@ -71,8 +71,9 @@ class NameColumn:
     def has_name(self, slot: int) -> bool:
         return bool(self._starts.item(slot + 1) > self._starts.item(slot))
 
-    def keep(self, sources: Ints) -> None:
-        """Give each slot the name of its source, or none for NONE. The sources rise."""
+    def keep(self, sources: Ints, count: int) -> None:
+        """Give each slot the name of its source, or none for NONE. The sources rise, up to `count`."""
+        _move_links(self.index, sources, np.full(count + 1, NONE, np.int32))
         _keep(self.index, sources)
         if 4 * len(self._text) > 5 * (size := self._starts.item(len(sources))) + 65536:
             self._resize_text(size)
@@ -234,7 +235,26 @@ def _keep(index: Index, sources: Ints) -> None:
             text[end] = text[at]
             end += 1
     starts[len(sources)] = end
-    _link_all(index, len(sources))
+
+
+@kernel
+def _move_links(index: Index, sources: Ints, moved: NDArray[np.int32]) -> None:
+    """Lead the chains to the names' new slots, which is faster than hashing each name again.
+
+    For each former slot, `moved` gets the new slot of the first name that stays in the chain from there.
+    It has one entry more, so that NONE leads to NONE.
+    """
+    _, starts, links, buckets = index
+    slot = 0
+    for former in range(len(moved) - 1):
+        if starts[former + 1] > starts[former]:
+            moved[former] = moved[links[former]]
+            while slot < len(sources) and sources[slot] < former:
+                slot += 1
+            if slot < len(sources) and sources[slot] == former:
+                links[slot], moved[former] = moved[former], slot
+    for bucket in range(len(buckets)):
+        buckets[bucket] = moved[buckets[bucket]]
 
 
 @compiled

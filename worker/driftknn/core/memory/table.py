@@ -222,8 +222,8 @@ class RowTable:
 
     def _compact(self) -> None:
         slots, batch_id_slots = _move_up(self.records, self.values, self.count)
-        self.ids.keep(slots)
-        self.batch_ids.keep(batch_id_slots)
+        self.ids.keep(slots, self.count)
+        self.batch_ids.keep(batch_id_slots, self.count)
         for attachment in self.attachments.values():
             attachment.keep(slots)
         self.count = len(slots)
