@@ -9,10 +9,10 @@ from tests.auto.datasets import REFERENCE, positive_probabilities, prequential_a
 MIN_ACCURACY = {
     "sea-f1": 0.985,
     "sea-f3": 0.990,
-    "electricity": 0.790,
-    "covertype-100k": 0.890,
-    "poker-100k": 0.578,
-    "gas-prefix": 0.815,
+    "electricity": 0.900,
+    "covertype-100k": 0.895,
+    "poker-100k": 0.580,
+    "gas-prefix": 0.835,
     "airlines-prefix": 0.650,
 }
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from driftknn.core.model.auto.views import VIEWS
-from tests.auto.running import accuracies, run
+from tests.auto.running import accuracies, predicted, run
 
 
 def test_columns_that_mean_nothing_alone_are_found_among_noise(random):
@@ -30,6 +30,14 @@ def test_a_jump_in_range_is_weathered_before_any_label_tells_of_it(seed):
     labels = (features[:, 0] + features[:, 1] <= 8).astype(int)
     features[7000:, 0] *= 10
     assert accuracies(features, labels, 1000)[-1] > 0.95
+
+
+def test_a_level_that_wanders_within_a_batch_is_followed(random):
+    labels = random.integers(2, size=6000)
+    features = random.normal(0, 0.1, (6000, 2)).cumsum(axis=0) + random.normal(0, 0.3, (6000, 2))
+    features[:, 0] += 2 * labels
+    assert "/rolling/" in predicted(run(features, labels, 1000)[1])[-1].model["leaders"][0]["name"]
+    assert accuracies(features, labels, 1000)[-2:].mean() > 0.9  # about 0.96 is the best possible
 
 
 def test_a_reversed_concept_is_followed_long_before_it_fills_the_window(random):

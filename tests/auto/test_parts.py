@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from driftknn.core.memory.window import LABEL
-from driftknn.core.model.auto import column_weights, rules, trials
+from driftknn.core.model.auto import column_weights, rolling, rules, trials
 from driftknn.core.model.auto.added_columns import add_columns
 from driftknn.core.model.auto.approx_exp import approx_exp
 from driftknn.core.model.vote import add_votes, no_votes
@@ -96,6 +96,29 @@ def test_added_columns_hold_the_age_and_the_target_encoding():
     encodings = 8 * (alike @ ((labels == 0) - (labels == 0).mean())) / (alike.sum(axis=1) + 10)
     np.testing.assert_allclose(wide_rows[:, 3], encodings, atol=1e-12)
     np.testing.assert_allclose(wide_queries[:, 2:], [[1, encodings[0]], [1, 0]])
+
+
+@pytest.mark.parametrize("rows_apart", [False, True])
+@pytest.mark.parametrize("count", [1, rolling.ROWS, 300])
+def test_rolling_takes_the_mean_of_the_rows_before_from_each_number(count, rows_apart):
+    table = np.random.default_rng(count).normal(size=(count + 150, 3))
+    padded = np.vstack([table[[0] * rolling.ROWS], table])
+    ends = np.minimum(np.arange(len(table)), count if rows_apart else len(table))
+    expected = (table - [padded[end : end + rolling.ROWS].mean(axis=0) for end in ends]) / 2
+    expected[:, 1] = table[:, 1]
+    queries, rows = rolling.centred(table[count:], table[:count], np.arange(3) == 1, rows_apart)
+    np.testing.assert_allclose(np.vstack([rows, queries]), expected, atol=1e-12)
+
+
+def test_a_wild_cell_soon_leaves_the_rolling_mean():
+    table, no_categories = np.random.default_rng(0).normal(size=(400, 1)), np.zeros(1, bool)
+    wild = table.copy()
+    wild[10:12, 0] = 1.7e308, -1.3e308
+    (clean, _), (after, before) = (
+        rolling.centred(each[140:], each[:140], no_categories, False) for each in (table, wild)
+    )
+    np.testing.assert_array_equal(after, clean)
+    assert np.isfinite(before).all()
 
 
 @pytest.mark.parametrize("canberra", [False, True])

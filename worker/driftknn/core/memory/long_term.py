@@ -7,6 +7,7 @@ with time would seem to tell them apart.
 
 import numpy as np
 
+from driftknn.core.draws import even_draws
 from driftknn.core.jit import compiled
 from driftknn.core.memory.window import BATCH, LABEL, ROW
 from driftknn.core.types import Flags, Floats, Ints, State
@@ -72,7 +73,8 @@ class LongTermMemory:
     def relabel(self, positions: Ints, codes: Ints) -> None:
         is_held = positions >= self.start
         self.labels[self.positions[: self.count].searchsorted(positions[is_held])] = codes[is_held]
-        self._weigh()
+        if (positions[is_held] < self.thinned_at).any():  # later rows have no part in the weights
+            self._weigh()
 
     def save(self) -> State:
         return {
@@ -99,9 +101,7 @@ class LongTermMemory:
     def _choose(self, positions: Ints, labels: Ints, window_start: int) -> Flags:
         """The rows that stay: those of the window, and then those that cost least."""
         self.thinned_at = positions.item(-1) + 1
-        # Steps of the golden ratio stand in for random draws, and keep clear of any period in the data.
-        draws = (positions % 2**31 * 0x9E3779B1 % 2**32 + 1) / 2**32
-        costs = draws * self._age_costs(positions) * _class_costs(labels)
+        costs = even_draws(positions) * self._age_costs(positions) * _class_costs(labels)
         costs[positions >= window_start] = 0
         kept = _kept_rows(self.values.shape[1], self._window)
         self._limit = np.partition(costs, kept).item(kept)

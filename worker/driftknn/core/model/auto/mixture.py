@@ -3,19 +3,19 @@
 Each of these three members has a learned weight, and a factor for each row, which is low for a strange row.
 """
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from driftknn.core.jit import compiled
 from driftknn.core.memory.window import LABEL
-from driftknn.core.model.auto.approx_exp import approx_exp
+from driftknn.core.model.auto.reweighing import Pace, reweigh
+from driftknn.core.model.auto.trials import true_and_rival
 from driftknn.core.model.vote import Votes, add_votes, no_votes
 from driftknn.core.types import NONE, Bytes, Floats, Ints, State
 
 _MEMBERS = ("views", "lasting_trees", "current_trees")
-_FIRST_WEIGHTS = (0.4, 0.3, 0.3)
+_FIRST_WEIGHTS = np.array([0.4, 0.3, 0.3])
 
 _CODE = np.dtype("<u4")
 _FIRST, _SECOND, _FACTOR = range(3)
@@ -24,18 +24,15 @@ LINE_BYTES = 2 * _CODE.itemsize + _CONTRAST + 1
 """A row keeps its two likeliest classes, each member's shares for them and its factor, and the contrast."""
 _LEVELS = 255
 
-_RATE = 0.004
-"""Low, since the members follow drift themselves, and a mix of all three is seldom far from the best."""
-_FIXED_SHARE = 1e-4
-"""The part of all weight that goes back to the first weights after each row."""
-_RUN_DECAY = 0.9
-_SCALE_ROWS, _CONTRAST_ROWS = 300, 5000
-"""About how many rows set the scale of the gains, and the usual contrast."""
+_PACE = Pace(rate=0.004, fixed_share=1e-4)
+"""Slow, since the members follow drift themselves, and a mix of all three is seldom far from the best."""
+_CONTRAST_ROWS = 5000
+"""About how many rows set the usual contrast."""
 
 
 class Mixture:
     def __init__(self) -> None:
-        self.weights, self._runs = np.array(_FIRST_WEIGHTS), np.zeros(len(_MEMBERS))
+        self.weights, self._runs = _FIRST_WEIGHTS.copy(), np.zeros(len(_MEMBERS))
         self._scale, self._contrast = np.zeros(2), np.zeros(2)
         """Each is a fading sum and its count."""
 
@@ -105,7 +102,7 @@ def _record(votes: Votes, factors: Floats, top_two: Ints, levels: Bytes, at: int
 def _score(
     weights: Floats, scale: Floats, runs: Floats, contrast: Floats, top_two: Ints, levels: Bytes, codes: Ints
 ) -> None:
-    leads, factors = np.empty(len(weights)), np.empty(len(weights))
+    leads, factors, losses = np.empty(len(weights)), np.empty(len(weights)), np.empty(len(weights))
     for row, code in enumerate(codes):
         if code == NONE:
             continue
@@ -113,38 +110,23 @@ def _score(
         contrast[0] += root * root - contrast[0] / _CONTRAST_ROWS
         contrast[1] += 1 - contrast[1] / _CONTRAST_ROWS
         for member in range(len(weights)):
-            first, second = levels[row, 3 * member + _FIRST], levels[row, 3 * member + _SECOND]
-            if code == top_two[row, 0]:
-                leads[member] = first / _LEVELS - second / _LEVELS
-            elif code == top_two[row, 1]:
-                leads[member] = second / _LEVELS - first / _LEVELS
-            else:  # the true class was neither, and how the rest of the vote was split is not recorded
-                leads[member] = (1 - first / _LEVELS - second / _LEVELS) / 2 - first / _LEVELS
-            factors[member] = levels[row, 3 * member + _FACTOR] / _LEVELS
-        _update(weights, scale, runs, leads, factors)
+            first, second = (
+                levels[row, 3 * member + _FIRST] / _LEVELS,
+                levels[row, 3 * member + _SECOND] / _LEVELS,
+            )
+            own, rival = true_and_rival(first, second, top_two, row, code)
+            leads[member], factors[member] = own - rival, levels[row, 3 * member + _FACTOR] / _LEVELS
+        _find_losses(weights, leads, factors, losses)
+        reweigh(weights, scale, runs, losses, _PACE, _FIRST_WEIGHTS)
 
 
 @compiled
-def _update(weights: Floats, scale: Floats, runs: Floats, leads: Floats, factors: Floats) -> None:
-    """One exponentiated-gradient step on the squared shortfall of the true class's lead over its rival.
-
-    As for the candidates, the step is measured against the usual size of a run of gains.
-    """
-    count, whole, lead, squares, total = len(weights), 1e-9, 0.0, 0.0, 0.0
-    for member in range(count):
+def _find_losses(weights: Floats, leads: Floats, factors: Floats, losses: Floats) -> None:
+    """The gradient of the squared shortfall of the true class's lead over its rival."""
+    whole, lead = 1e-9, 0.0
+    for member in range(len(weights)):
         whole += weights[member] * factors[member]
         lead += weights[member] * factors[member] * leads[member]
     lead /= whole
-    gains = (leads - lead) * factors * ((1 - lead) / 2 / whole)
-    for member in range(count):
-        runs[member] = runs[member] * _RUN_DECAY + gains[member]
-        squares += runs[member] * runs[member] * (1 - _RUN_DECAY * _RUN_DECAY) / count
-    scale[0] += squares - scale[0] / _SCALE_ROWS
-    scale[1] += 1 - scale[1] / _SCALE_ROWS
-    rate = _RATE * math.sqrt(scale[1] / (scale[0] + 0.01))
-    for member in range(count):
-        weights[member] *= approx_exp(rate * gains[member])
-        total += weights[member]
-    for member in range(count):
-        weights[member] *= (1 - _FIXED_SHARE) / total
-        weights[member] += _FIXED_SHARE * _FIRST_WEIGHTS[member]
+    for member in range(len(weights)):
+        losses[member] = (lead - leads[member]) * factors[member] * ((1 - lead) / 2 / whole)

@@ -4,13 +4,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from driftknn.core.jit import compiled
 from driftknn.core.memory.window import LABEL, Window
+from driftknn.core.model.auto import rolling
 from driftknn.core.model.auto.added_columns import add_columns
 from driftknn.core.model.context import PredictionContext
 from driftknn.core.scaling.statistics import DEVIATION
 from driftknn.core.search import nearest
-from driftknn.core.settings import Scaler
+from driftknn.core.settings import Normalization, Scaler
 from driftknn.core.types import Flags, Floats, Ints
 
 LONG, SHORT = 4000, 1000
@@ -31,7 +31,7 @@ class Learning(NamedTuple):
 
 class View(NamedTuple):
     distance: Literal["canberra", "manhattan"]
-    normalization: Literal["none", "window", "current"]
+    normalization: Literal["none", "window", "current", "rolling"]
     scaler: Scaler
     length: int
     learning: Learning | None
@@ -68,7 +68,7 @@ VIEWS = (
     View("manhattan", "window", "zscore", LONG, _SLOW),
     View("manhattan", "current", "minmax", LONG, _SLOW),
     View("manhattan", "current", "zscore", LONG, _SLOW),
-    View("manhattan", "none", "minmax", LONG, _SLOW),
+    View("manhattan", "rolling", "zscore", LONG, _SLOW),
     View("manhattan", "window", "zscore", SHORT, _FORGETFUL),
     PLAIN,
 )
@@ -106,10 +106,12 @@ def prepare(view: View, context: PredictionContext, held_out: int = 0) -> ViewSe
     """The batch beside the window, or else the window's latest `held_out` rows beside the rest."""
     window, categorical = context.history.window, context.categorical
     # Under Manhattan, one scaler for both sides is a weight for each column, which needs no scaled copy.
-    policy = "none" if view.normalization == "window" else view.normalization
+    policy: Normalization = "current" if view.normalization == "current" else "none"
     scaled = context.scaled(policy, view.scaler, view.length + held_out)
     stop = len(scaled.window) - held_out
     queries, rows = scaled.window[stop:] if held_out else scaled.queries, scaled.window[:stop]
+    if view.normalization == "rolling":
+        queries, rows = rolling.centred(queries, rows, categorical, context.rows_apart)
     units = _units(view, window, categorical)
     if view.learning:
         labels = window.records[-len(scaled.window) :, LABEL][:stop]
@@ -127,16 +129,6 @@ def _units(view: View, window: Window, categorical: Flags) -> Floats:
         return np.ones(len(categorical))
     if view.normalization == "current":
         return np.where(categorical, 1.0, _DEVIATIONS_IN_RANGE if view.scaler == "minmax" else 1.0)
-    return _inverse(window.summary()[DEVIATION], categorical, view.normalization == "none")
-
-
-@compiled
-def _inverse(deviations: Floats, categorical: Flags, pooled: bool) -> Floats:
-    """1 over each numeric column's deviation or, if `pooled`, over their mean. A constant column gets 0."""
-    varies, mean = (deviations > 0) & ~categorical, 0.0
-    count, units = varies.sum(), categorical.astype(np.float64)
-    for column in np.flatnonzero(varies):
-        mean += deviations[column] / count
-    for column in np.flatnonzero(varies):
-        units[column] = 1 / max(mean if pooled else deviations[column], 1e-300)
-    return units
+    deviations, halved = window.summary()[DEVIATION], view.normalization == "rolling"
+    # A constant column gets 0.
+    return np.where(categorical, 1.0, (2 if halved else 1) * (deviations > 0) / np.fmax(deviations, 1e-300))
