@@ -128,7 +128,7 @@ def test_changed_columns_are_refused_with_the_difference_and_the_way_on(event, w
     error = refusal(stream, event)
     assert error.reason == Reason.COLUMNS
     assert words in str(error)
-    assert "reset the stream, which destroys its model, its waiting rows" in str(error)
+    assert "`driftknn configure NAME --columns A,B,...`, which keeps its model" in str(error)
     stream.handle(Reset())
     assert stream.handle(event) == []
 

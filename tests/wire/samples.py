@@ -1,6 +1,7 @@
 """Samples of what users have stored. `python -m tests.wire.samples` adds one for a new format version.
 
 A sample holds input records, the state topic part-way through them, and the outputs. It is never rewritten.
+There is also a snapshot file of each version.
 """
 
 import itertools
@@ -9,14 +10,17 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet
 
-from driftknn.wire import messages
+from driftknn import StreamClassifier
+from driftknn.wire import messages, snapshot
 from driftknn.wire.state import packing
 from driftknn.wire.state.partition import PartitionState, Placement
+from tests.snapshots.moving import file_of, frames
 from tests.support.offline_worker import OfflineWorker
 from tests.support.workload import STREAMS, mixed_traffic
 
 FOLDER = Path(__file__).with_name("fixtures")
 CURRENT = FOLDER / f"messages-{messages.VERSION}-state-{packing.VERSION}.parquet"
+SNAPSHOT = FOLDER / f"snapshot-{snapshot.VERSION}-state-{packing.VERSION}.driftknn"
 PLACEMENT, OPTIONS = Placement(1, {b"plain": 0}, "input id", (0,), "state id"), {"k": "3"}
 
 
@@ -24,6 +28,14 @@ def read(path, section):
     """The records of "before", "state", "after", "predictions" or "scores"."""
     rows = pyarrow.parquet.read_table(path, filters=[("section", "=", section)]).to_pylist()
     return [(row["key"], row["value"], row["content_type"]) for row in rows]
+
+
+def write_snapshot():
+    model = StreamClassifier(auto=True, positive="high")
+    for rows, labels in frames([100, 30]):
+        model.learn(rows, labels)
+    with SNAPSHOT.open("xb") as file:
+        file.write(file_of(model))
 
 
 def write():
@@ -52,4 +64,6 @@ def write():
 
 
 if __name__ == "__main__":
-    write()
+    for path, make in ((CURRENT, write), (SNAPSHOT, write_snapshot)):
+        if not path.exists():
+            make()

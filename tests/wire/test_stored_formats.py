@@ -9,7 +9,7 @@ from driftknn.wire.state.partition import PartitionState
 from tests.support.offline_worker import OfflineWorker
 from tests.wire import samples
 
-SAMPLES = sorted(samples.FOLDER.iterdir())
+SAMPLES = sorted(samples.FOLDER.glob("*.parquet"))
 
 
 def essentials(value):

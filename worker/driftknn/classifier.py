@@ -1,27 +1,31 @@
 """The classifier for use inside a Python program."""
 
+import os
 import pickle
 import warnings
 import zlib
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from driftknn.core.errors import InputError
+from driftknn.core.errors import InputError, Rejected
 from driftknn.core.learner import Labels, Learner
 from driftknn.core.memory.records import WAITING
 from driftknn.core.model.vote import Prediction
 from driftknn.core.scaling import scalers
 from driftknn.core.scaling.fixed_statistics import FullStatistics
 from driftknn.core.settings import IN_PROCESS, ModelSettings
+from driftknn.core.snapshots import saving
 from driftknn.core.types import Floats, Ints
 from driftknn.core.unused_options import without_effect
 from driftknn.cpus import respect_cpu_quota
 from driftknn.interrupts import InterruptGuard
+from driftknn.wire import snapshot
 from driftknn.wire.tables import as_table, to_labels, to_rows
 
 respect_cpu_quota()  # on import, since a classifier that is unpickled runs no constructor
@@ -61,6 +65,10 @@ class StreamClassifier:
                 raise InputError("normalization `full` needs every row in advance: pass whole_stream=X")
             rows = to_rows(whole_stream, IN_PROCESS)
             full = FullStatistics(settings.scaler, scalers.fit(rows.values, settings.scaler), rows.columns)
+        elif whole_stream is not None:
+            warnings.warn(
+                "The option whole_stream has no effect unless the normalization is full.", stacklevel=2
+            )
         self._learner = Learner(settings, IN_PROCESS, full)
         for text in without_effect(options, [settings], has_clock=False):
             warnings.warn(f"The option {text}", stacklevel=2)
@@ -69,6 +77,22 @@ class StreamClassifier:
         self._guard = InterruptGuard()
         self._codes_by_name: Ints = np.zeros(0, np.int64)
         self._names_by_code: NDArray[Any] = np.zeros(0, object)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a snapshot, for `load` or `driftknn restore`. A file that exists is replaced in one step."""
+        self._guard.check()
+        snapshot.write(Path(path).expanduser(), snapshot.pack(saving.take(self._learner, with_waiting=True)))
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "StreamClassifier":
+        """The model in a file from `save` or `driftknn snapshot`. A damaged file raises `InputError`."""
+        model = StreamClassifier()
+        try:
+            model._learner = saving.load(snapshot.unpack(snapshot.read(Path(path).expanduser())), IN_PROCESS)
+        except Rejected as fault:
+            raise Rejected(fault.reason, f"{os.fspath(path)}: {fault}") from None
+        model._encode([])
+        return model
 
     def __getstate__(self) -> bytes:
         return self._pickled()

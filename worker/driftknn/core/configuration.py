@@ -47,10 +47,14 @@ class Configuration:
         if "default_label" in pinned and self._defaults.label_timeout:
             # Else the stream could not be restored by a worker whose options have lost the timeout.
             pinned.setdefault("label_timeout", self._defaults.label_timeout)
-        config = Configuration(self._defaults, self._limits, pinned, full or self.full)
+        config = self.with_pinned(pinned, full)
         parts = {name: save() for name, save in self.predictor.parts().items()}
         config.restore_predictors(self.save_predictors(), parts)
         return config
+
+    def with_pinned(self, pinned: Mapping[str, object], full: FullStatistics | None) -> "Configuration":
+        """One whose predictor has learned nothing."""
+        return Configuration(self._defaults, self._limits, pinned, full or self.full)
 
     def check(self, schema: Schema | None) -> None:
         """Refuse settings that cannot work for a stream with these columns, or with none yet."""

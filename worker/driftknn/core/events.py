@@ -3,7 +3,7 @@
 Results are not frozen: a frozen dataclass takes several times as long to build, and one row may need two.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -13,7 +13,7 @@ from driftknn.core.quality.explanation import Explanation
 from driftknn.core.quality.scoring import Quality
 from driftknn.core.rows import Rows
 from driftknn.core.scaling.fixed_statistics import FullStatistics
-from driftknn.core.types import Floats, Name
+from driftknn.core.types import Floats, Name, State
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +27,16 @@ class NewBatch:
     """A source's batch does not move the clock, and its columns replace the stream's."""
     keys: Sequence[bytes | None] = ()
     """The Kafka keys of a source's events, for its output records. The stream does not use them."""
+
+
+@dataclass(frozen=True, slots=True)
+class LearnOnly:
+    """A batch of history. It is learned at once, gives no result, and does not move the clock."""
+
+    batch: Name
+    rows: Rows
+    ids: list[Name] | None
+    labels: Sequence[Name | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +74,20 @@ class Configure:
     settings: Mapping[str, object]
     """None as a value unpins a setting."""
     full: FullStatistics | None = None
+    columns: tuple[str, ...] | None = None
+    """Every column that the stream is to have."""
+
+
+@dataclass(frozen=True, slots=True)
+class SnapshotPart:
+    """The bytes from `offset` on of a file of `size` bytes. The last part replaces the stream's model."""
+
+    upload: str
+    offset: int
+    size: int
+    data: bytes
+    unpack: Callable[[bytes, Callable[[int], None] | None], State]
+    """Reads the whole file, whose format the core does not know, given a check of the memory to be spent."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +95,7 @@ class Reset:
     pass
 
 
-Event: TypeAlias = NewBatch | NewLabels | Watermark | Tick | Configure | Reset
+Event: TypeAlias = NewBatch | LearnOnly | NewLabels | Watermark | Tick | Configure | SnapshotPart | Reset
 
 
 @dataclass(slots=True)

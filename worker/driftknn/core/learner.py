@@ -229,7 +229,7 @@ class Learner:
                 table.records, slots, codes, self.scoreboard, self.classes.names, table.next_seq
             )
             oldest, latest = table.first_and_last(slots)
-            delay = history.received - table.records["batch"].item(oldest)
+            delay = history.batches_since(table.records["batch"].item(oldest))
             self.coverage.add(labelled, table.records["seq"].item(latest), delay)
             if self.waiting.unpredicted:
                 self.cold_start.learned_at = now

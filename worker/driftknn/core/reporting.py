@@ -118,7 +118,7 @@ class Reporter:
             total_correct=board.correct,
             quality=learner.quality(),
             leaks_future=board.leaks_future,
-            delay_batches=learner.history.received - number,
+            delay_batches=learner.history.batches_since(number),
             delay_seconds=max(self._clock.stamp - records["time"].item(oldest), 0.0),
             labelled_share=learner.coverage.share,
             labelled_classes=board.labelled_classes,

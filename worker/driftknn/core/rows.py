@@ -114,6 +114,18 @@ class Schema:
                     values[:, place] = rows.values[:, places[column]]
         return Rows(values, self.kinds, self.columns, rows.gaps or values is not rows.values)
 
+    def with_columns(self, names: tuple[str, ...]) -> "Schema":
+        """These columns in place of its own. One that it has keeps its kind."""
+        kinds = dict(zip(self.names, self.kinds, strict=True))
+        if kinds.keys().isdisjoint(names):
+            known = "are" if self.columns else "have no names, and go by their positions:"
+            raise Rejected(
+                Reason.COLUMNS,
+                f"that would keep none of the stream's columns, which {known} {listed(self.names)}; list "
+                "every column that the stream is to have",
+            )
+        return Schema("".join(kinds.get(name, UNKNOWN) for name in names), names)
+
     def order_of(self, columns: tuple[str, ...] | None) -> list[int] | None:
         """Where each of the stream's columns is among `columns`, or None if they are in place already."""
         if columns is None or self.columns is None or columns == self.columns:

@@ -148,12 +148,12 @@ def _seconds(duration: str) -> float:
 
 
 def pinned_after(pinned: Mapping[str, object], changes: Mapping[str, object]) -> dict[str, object]:
-    """None unpins a setting. An unknown name is kept, so that `ModelSettings.updated` refuses it."""
+    """A change to None unpins a setting. An unknown name is kept, so that `ModelSettings` refuses it."""
     merged = {**pinned, **changes}
     return {
         name: value
         for name, value in merged.items()
-        if value is not None or name not in ModelSettings.model_fields
+        if value is not None or name not in changes or name not in ModelSettings.model_fields
     }
 
 

@@ -10,10 +10,12 @@ import numpy as np
 from driftknn.core import events
 from driftknn.core.clock import Arrival, Clock
 from driftknn.core.configuration import Configuration
+from driftknn.core.errors import Reason, Rejected
 from driftknn.core.labelling import Labelling, Results
 from driftknn.core.labels import join
 from driftknn.core.labels.classes import Classes
 from driftknn.core.labels.cold_start import ColdStart
+from driftknn.core.learn_only import learn_history
 from driftknn.core.learner import Admitted, Learner
 from driftknn.core.memory import pages
 from driftknn.core.memory.column_change import ColumnChange
@@ -29,14 +31,17 @@ from driftknn.core.retention import Retention
 from driftknn.core.rows import Schema
 from driftknn.core.scaling.fixed_statistics import FirstBatch
 from driftknn.core.settings import Limits, ModelSettings
+from driftknn.core.snapshots import saving
+from driftknn.core.snapshots.adoption import Adoption
+from driftknn.core.snapshots.upload import PATIENCE_SECONDS, Upload
 from driftknn.core.timeouts import Timeouts
 from driftknn.core.types import NONE, Ints, State
 
 IDLE_SECONDS = 1.0
 """A stream that has had no message for this long may get a tick."""
 _OTHER_COLUMNS = (
-    "or use another stream. You can also reset the stream, which destroys its model, its waiting rows, its "
-    "totals and its pinned settings"
+    "or change the stream's with `driftknn configure NAME --columns A,B,...`, which keeps its model. To "
+    "change a column's kind, drop it and add it again"
 )
 
 
@@ -50,6 +55,7 @@ class Stream:
     ) -> None:
         """`check_growth` is called with each rise in the reserved bytes, and may refuse it by raising."""
         self._defaults, self._limits, self._check_growth = defaults, limits, check_growth
+        self.upload = Upload()
         self._start(learner or Learner(defaults, limits), Clock())
 
     def _start(self, learner: Learner, clock: Clock) -> None:
@@ -65,7 +71,9 @@ class Stream:
     def is_blank(self) -> bool:
         """Whether there is nothing to save."""
         config = self.learner.config
-        return self.learner.schema is None and not (config.pinned or config.full or self.early)
+        return self.learner.schema is None and not (
+            config.pinned or config.full or self.early or self.upload.id
+        )
 
     def handle(self, event: events.Event, sent: float = 0.0, read_at: float = math.inf) -> Results:
         """Apply an event, or raise `Rejected` and change nothing.
@@ -89,24 +97,56 @@ class Stream:
             results = self._timeouts.end()
         elif isinstance(event, events.Configure):
             results = self._on_configure(event)
+        elif isinstance(event, events.LearnOnly):
+            results = self._on_history(event)
+        elif isinstance(event, events.SnapshotPart):
+            results = self._on_snapshot_part(event, arrival)
         elif isinstance(event, events.Reset):
             return self._reset()
         else:
             assert_never(event)
+        if self.upload.id and self.upload.is_abandoned(arrival.sent):
+            self.upload = Upload()
         return self._finish(results)
 
     def _on_configure(self, event: events.Configure) -> Results:
         learner = self.learner
         config = learner.config.changed(event.settings, event.full)
-        config.check(learner.schema)
-        self.reservation.update(config.predictor, learner.schema)  # this may refuse, so it comes first
+        schema = learner.schema
+        if event.columns is not None:
+            if schema is None:
+                raise Rejected(Reason.COLUMNS, "the stream has no columns yet; its first batch sets them")
+            schema = schema.with_columns(event.columns)
+        config.check(schema)
+        self.reservation.update(config.predictor, schema)  # this may refuse, so it comes first
         before = learner.history.labelled_rows
         learner.configure(config)
+        if schema and (old := learner.schema) and schema.names != old.names:
+            self.change_columns(schema)
+            if old.columns is None:  # its batches still match by position
+                learner.schema = Schema(schema.kinds, None)
         if lost := before - learner.history.labelled_rows:
             self.counts["rows_unlearned"] += lost
         return []
 
+    def _on_snapshot_part(self, event: events.SnapshotPart, arrival: Arrival) -> Results:
+        """If the whole file is refused, its parts are dropped. Nothing else changes until it is taken."""
+        self.reservation.cover(0, self.learner.config.predictor, self.learner.schema)
+        self.upload = self.upload.after(event, max(arrival.sent, self.clock.now), self._check_growth)
+        if self.upload.is_whole:
+            data, self.upload = b"".join(self.upload.parts), Upload()
+            model = saving.load(event.unpack(data, self._check_growth), self._limits)
+            new = Adoption(self.learner, model)
+            self.reservation.update(new.config.predictor, new.schema)
+            head = self.save_head() | new.head()
+            self.restore(
+                new.profile(), head, model.first_batch, new.pages(), *self._label_pages(), new.parts()
+            )
+            self.counts["models_restored"] += 1
+        return []
+
     def _reset(self) -> Results:
+        self.upload = Upload()
         results: Results = [*self._labelling.give_up_all()]
         self.counts["rows_expired"] += self.learner.waiting.rows
         self.counts["rows_reset"] += self.learner.waiting.rows
@@ -147,7 +187,23 @@ class Stream:
             results += labelling.label_batch(labels, slots, arrival, at_once=True)
         return results
 
-    def _is_repeat(self, event: events.NewBatch, rows: Admitted, batch: Ints | None) -> bool:
+    def _on_history(self, event: events.LearnOnly) -> Results:
+        learner = self.learner
+        rows = learner.admit(event.rows, _OTHER_COLUMNS)
+        learner.check_labels(event.labels, len(rows.values))
+        if learner.schema is None or len(rows.values) > self.reservation.largest_batch:
+            self.reservation.update(learner.config.predictor, rows.schema, len(rows.values))
+        if self._is_repeat(event, rows, slots := join.find_batch(learner.table, event.batch)):
+            self.counts["batches_repeated"] += 1
+            return []
+        if slots is not None:
+            self._supersede(slots)
+        learn_history(learner, self.digests, event, rows, self.clock.now)
+        return []
+
+    def _is_repeat(
+        self, event: events.NewBatch | events.LearnOnly, rows: Admitted, batch: Ints | None
+    ) -> bool:
         """`batch` is what is remembered under the event's batch id. If that is not all, a digest decides."""
         table, line = self.learner.table, self.digests.find(event.batch)
         if line is not None and (batch is None or len(batch) < table.records["size"].item(batch.item(0))):
@@ -160,16 +216,19 @@ class Stream:
 
     def change_columns(self, schema: Schema) -> None:
         """The stream is saved, and restored with other columns. An added column is missing in every row."""
-        learner, early = self.learner, self.early
+        learner = self.learner
         assert learner.schema is not None
         assert learner.first_batch is not None
         change = ColumnChange(learner.schema, schema)
         learner.config.forget_columns()
         profile, head = self.save_profile() | {"schema": schema.save()}, self.save_head()
         first, rows = change.first_batch(learner.first_batch), change.pages(learner.table)
-        held = [(number, early.save_page(number)) for number in early.pages]
-        digests = [(number, self.digests.save_page(number)) for number in self.digests.pages]
-        self.restore(profile, head | {"drift": DriftMeter().save()}, first, rows, held, digests, {})
+        self.restore(profile, head | {"drift": DriftMeter().save()}, first, rows, *self._label_pages(), {})
+
+    def _label_pages(self) -> tuple[list[tuple[int, State]], list[tuple[int, State]]]:
+        """The held labels and the digests, as `restore` takes them."""
+        held = [(number, self.early.save_page(number)) for number in self.early.pages]
+        return held, [(number, self.digests.save_page(number)) for number in self.digests.pages]
 
     def _supersede(self, batch: Ints) -> None:
         """Another batch has come with this one's id."""
@@ -229,11 +288,15 @@ class Stream:
 
     def next_deadline(self) -> float | None:
         """When, by the stream's clock, it next has something to do even if no message comes."""
-        return self._timeouts.next_deadline()
+        deadline = self._timeouts.next_deadline()
+        if self.upload.id and deadline is None and self.clock.source_sent is None:
+            return self.clock.now + PATIENCE_SECONDS
+        return deadline
 
     def memory_bytes(self) -> tuple[int, int]:
         """The memory that the stream uses or is promised, and the part of it that `shed` can give back."""
-        return self._retention.memory_bytes()
+        total, flexible = self._retention.memory_bytes()
+        return total + self.upload.size, flexible
 
     def shed(self) -> list[events.Unused]:
         """Give back some memory, for a caller that is short of it."""

@@ -175,6 +175,8 @@ class ConsumerLoop:
                 log.warning(
                     "the stream %r was reset, and lost the %d rows that waited for labels", name, rows
                 )
+            if each.counts.get("models_restored"):
+                log.warning("the model of the stream %r was replaced by a snapshot's", name)
             if rows := each.counts.get("rows_unlearned"):
                 log.warning(
                     "the stream %r gave up %d labelled rows, since its new settings keep fewer", name, rows

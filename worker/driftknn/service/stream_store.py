@@ -3,7 +3,7 @@
 import time
 
 from driftknn.core.errors import Rejected
-from driftknn.core.events import Event, NewBatch, Result
+from driftknn.core.events import Event, NewBatch, Result, SnapshotPart
 from driftknn.core.stream import Stream
 from driftknn.kafka.topics import TopicLayout
 from driftknn.service import dead_letters
@@ -85,7 +85,9 @@ class StreamStore:
         try:
             results = changelog.stream.handle(event, record.time, time.time())
         except Rejected:
-            if place in self.streams:
+            if place in self.streams and isinstance(event, SnapshotPart):
+                self._note_change(place, changelog, [])  # the parts before it may have been dropped
+            elif place in self.streams:
                 self.pending.stats.of(name, changelog.stream).add([])  # it has counted any unknown labels
             raise
         stats = self._note_change(place, changelog, results)

@@ -41,13 +41,14 @@ def encode_batch(
     ids: Any = None,
     labels: Any = None,
     time: object = None,
+    learn_only: bool = False,
     encoding: Encoding | None = None,
 ) -> Encoded:
     """With no `encoding`, a batch of `ARROW_FROM_ROWS` rows or more goes as Arrow."""
     table = tables.as_table(features)
     rows = tables.to_rows(table, IN_PROCESS, columns)
     fields = {"batch": batch, "ids": plain_list(ids, "ids"), "labels": plain_list(labels, "labels")}
-    envelope = _dump(_document("batch", stream, {**fields, "time": time}))
+    envelope = _dump(_document("batch", stream, {**fields, "time": time, "learn_only": learn_only or None}))
     document = orjson.loads(envelope)
     message = validate({**document, "features": None})
     assert isinstance(message, BatchMessage)

@@ -4,6 +4,7 @@ To add a type, write a class with a `type` and a `to_event`, and add it to `Mess
 is generated from these classes.
 """
 
+import base64
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -23,11 +24,21 @@ from pydantic import (
 )
 
 from driftknn.core.errors import Reason, Rejected
-from driftknn.core.events import Configure, Event, NewBatch, NewLabels, Reset, Tick, Watermark
+from driftknn.core.events import (
+    Configure,
+    Event,
+    LearnOnly,
+    NewBatch,
+    NewLabels,
+    Reset,
+    SnapshotPart,
+    Tick,
+    Watermark,
+)
 from driftknn.core.rows import counted
 from driftknn.core.scaling.fixed_statistics import FullStatistics
 from driftknn.core.settings import LONGEST_NAME, Limits, ModelSettings, Scaler, first_fault
-from driftknn.wire import arrow
+from driftknn.wire import arrow, snapshot
 from driftknn.wire.shortcut import LAST_SECOND, decode_common
 from driftknn.wire.tables import from_arrow, from_lists
 
@@ -41,6 +52,7 @@ Labels = Annotated[
     list[Name | None], Field(fail_fast=True, description="A class a row; null is never known.")
 ]
 Columns = Annotated[list[Text], Field(fail_fast=True, description="Named columns match in any order.")]
+LEAST_PART_BYTES = 1024
 MAX_KEY_BYTES = 4096
 KEYS_COLUMN = "keys"
 """In Arrow, a source's batch has its events' keys as a last column of binary values, after the features."""
@@ -96,6 +108,9 @@ class BatchMessage(_Timed):
     columns: Columns | None = None
     ids: Ids | None = None
     labels: Labels | None = None
+    learn_only: bool = Field(
+        default=False, description="Learn the rows with their `labels`, and publish and count nothing."
+    )
     keys: list[Key | None] | None = Field(
         default=None, fail_fast=True, description="With `source`: each event's key, a character for a byte."
     )
@@ -108,6 +123,8 @@ class BatchMessage(_Timed):
             raise ValueError("keys: only a source's batch in JSON has them")
         if self.source and not (self.ids and (self.keys is None or len(self.ids) == len(self.keys))):
             raise ValueError("keys: a source's batch has ids, and a key for each")
+        if self.learn_only and (self.labels is None or self.source):
+            raise ValueError("learn_only: such a batch must have its labels, and cannot be a source's")
         return self
 
     def check_lengths(self, rows: int) -> None:
@@ -116,7 +133,7 @@ class BatchMessage(_Timed):
         if self.labels is not None and len(self.labels) != rows:
             raise Rejected(Reason.LABELS, f"{counted(len(self.labels), 'label')} for {counted(rows, 'row')}")
 
-    def to_event(self, limits: Limits) -> NewBatch:
+    def to_event(self, limits: Limits) -> NewBatch | LearnOnly:
         table = self.features
         if not isinstance(table, pa.RecordBatch):
             rows = from_lists(table, self.columns, limits)
@@ -127,6 +144,8 @@ class BatchMessage(_Timed):
         else:
             rows, keys = from_arrow(table, limits), ()
         self.check_lengths(len(rows.values))
+        if self.learn_only and self.labels is not None:
+            return LearnOnly(self.batch, rows, self.ids, self.labels)
         return NewBatch(self.batch, rows, self.ids, self.labels, self.time, self.source, keys)
 
 
@@ -191,19 +210,54 @@ class Statistics(_Strict):
 
 
 class ConfigureMessage(_Input):
-    """Pins the settings that it names, and frees those that it sets to null."""
+    """Pins the settings that it names, and frees those that it sets to null. It may change the columns."""
 
     type: Literal["configure"]
-    settings: Annotated[dict[str, Any], WithJsonSchema(_SETTINGS)]
+    settings: Annotated[dict[str, Any], WithJsonSchema(_SETTINGS)] = {}
     statistics: Statistics | None = None
+    columns: list[Text] | None = Field(
+        default=None, min_length=1, fail_fast=True, description="Every column that the stream is to have."
+    )
+
+    @field_validator("columns")
+    @classmethod
+    def _check_columns(cls, columns: list[str] | None) -> list[str] | None:
+        if columns and len(set(columns)) < len(columns):
+            raise ValueError("a column is named twice")
+        return columns
 
     def to_event(self, limits: Limits) -> Configure:
+        limits.check("max_columns", len(self.columns or ()), "columns in a stream")
+        own_columns = None if self.columns is None else tuple(self.columns)
         if (given := self.statistics) is None:
-            return Configure(self.settings)
+            return Configure(self.settings, None, own_columns)
         limits.check("max_columns", len(given.center), "columns of statistics")
         columns = None if given.columns is None else tuple(given.columns)
         values = np.array([given.center, given.scale], np.float64)
-        return Configure(self.settings, FullStatistics(given.scaler, values, columns))
+        return Configure(self.settings, FullStatistics(given.scaler, values, columns), own_columns)
+
+
+class RestoreMessage(_Input):
+    """A part of a snapshot file. The parts come in order, and the last replaces the stream's model."""
+
+    type: Literal["restore"]
+    upload: StreamName = Field(description="The same in each part of the file, and new for each restore.")
+    offset: int = Field(ge=0, description="Where the part begins in the file.")
+    size: int = Field(ge=1, le=snapshot.MAX_BYTES, description="The bytes of the whole file.")
+    data: str = Field(description="The part, in base64. All but the last have at least 1,024 bytes.")
+
+    def to_event(self, limits: Limits) -> SnapshotPart:
+        try:
+            data = base64.b64decode(self.data, validate=True)
+        except ValueError:
+            raise Rejected(Reason.INVALID, "data: must be base64") from None
+        if not max(min(LEAST_PART_BYTES, self.size - self.offset), 1) <= len(data) <= self.size - self.offset:
+            raise Rejected(
+                Reason.INVALID,
+                f"data: a part must end within `size`, and all but the last have {LEAST_PART_BYTES:,} "
+                "bytes or more",
+            )
+        return SnapshotPart(self.upload, self.offset, self.size, data, snapshot.unpack)
 
 
 class ResetMessage(_Input):
@@ -237,7 +291,15 @@ class WatermarkMessage(_Input):
         return Watermark(self.time)
 
 
-Message = BatchMessage | LabelsMessage | ConfigureMessage | ResetMessage | TickMessage | WatermarkMessage
+Message = (
+    BatchMessage
+    | LabelsMessage
+    | ConfigureMessage
+    | RestoreMessage
+    | ResetMessage
+    | TickMessage
+    | WatermarkMessage
+)
 INPUT: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])
 
 _TYPES = [get_args(each.model_fields["type"].annotation)[0] for each in get_args(Message)]

@@ -19,7 +19,7 @@ _NAMESAKES = 8
 
 def find_batch(table: RowTable, name: Name) -> Ints | None:
     """The rows that are remembered of the latest batch with this id."""
-    slots = _latest_batch(table.records, table.count, table.batch_ids.find([name]))
+    slots = _latest_batch(table.records, table.count, table.batch_ids.index, table.batch_ids.find([name]))
     return slots if len(slots) else None
 
 
@@ -150,10 +150,14 @@ def _any_copy(records: Records, slots: Ints) -> bool:
 
 
 @compiled
-def _latest_batch(records: Records, count: int, found: Ints) -> Ints:
-    if found[0] == NONE:
+def _latest_batch(records: Records, count: int, batch_ids: Index, found: Ints) -> Ints:
+    """A snapshot's batches count as superseded, and must not hide the stream's own from before it."""
+    slot = found[0]
+    while slot != NONE and records[slot]["is_superseded"]:
+        slot = earlier_like(batch_ids, slot)
+    if slot == NONE:
         return found[:0]
-    slots = batch_slots(records, count, records[found[0]]["batch"])
+    slots = batch_slots(records, count, records[slot]["batch"])
     return slots[:0] if len(slots) and records[slots[0]]["is_superseded"] else slots
 
 

@@ -10,7 +10,7 @@ from driftknn.core.memory import pages
 from driftknn.core.memory.table import RowTable
 from driftknn.core.rows import UNKNOWN, Schema
 from driftknn.core.scaling.fixed_statistics import FirstBatch
-from driftknn.core.types import NONE, State
+from driftknn.core.types import NONE, Flags, Floats, Ints, State
 
 _PAGE_ROWS = 8192
 
@@ -23,9 +23,20 @@ class ColumnChange:
         columns = zip(new.names, new.kinds, strict=True)
         self._sources = np.array([places.get(each, places.get((each[0], UNKNOWN), NONE)) for each in columns])
 
-    def pages(self, table: RowTable) -> Iterator[tuple[State, None]]:
-        """The table's rows, as a restore takes them."""
-        slots = pages.remembered(table, 0, table.next_seq)
+    @property
+    def keeps_any(self) -> bool:
+        return bool((self._sources != NONE).any())
+
+    def are_same(self, old: Floats, new: Floats) -> Flags:
+        """By row: whether they agree in the columns that both have."""
+        kept = self._sources != NONE
+        old, new = old[:, self._sources[kept]], new[:, kept]
+        same: Flags = ((old == new) | ((old != old) & (new != new))).all(axis=1) & self.keeps_any
+        return same
+
+    def pages(self, table: RowTable, slots: Ints | None = None) -> Iterator[tuple[State, None]]:
+        """These rows of the table, or all of them, as a restore takes them."""
+        slots = pages.remembered(table, 0, table.next_seq) if slots is None else slots
         for start in range(0, len(slots), _PAGE_ROWS):
             page = pages.save_page(table, part := slots[start : start + _PAGE_ROWS])
             page["ids"] = table.ids.at(part)  # `save_page` has them only as JSON

@@ -45,6 +45,10 @@ class History:
         """Whether a row that is held may have a missing cell."""
         self.has_dropped = False
         """Whether any waiting row has been given up at a limit."""
+        self.adopted = range(0)
+        """The numbers of the batches that came with a snapshot, and were never sent to this stream."""
+        self.recent_floor = 0
+        """No batch before this one is among the latest rows, as it came before the snapshot."""
         self._recent_scalings: dict[Scaler, Floats] = {}
         self._to_check: set[int] = set()
         """The batches before `keep_from` of which a row is no longer needed."""
@@ -61,7 +65,13 @@ class History:
 
     def latest_rows(self) -> Floats:
         """A view, which holds only until the next batch."""
-        return self.table.values[max(self.table.count - RECENT_ROWS, 0) : self.table.count]
+        table = self.table
+        floor = first_slot(table.records, table.count, self.recent_floor) if self.recent_floor else 0
+        return table.values[max(table.count - RECENT_ROWS, floor) : table.count]
+
+    def batches_since(self, batch: int) -> int:
+        """How many batches the stream has been sent from the one with this number on."""
+        return self.received - batch - (len(self.adopted) if batch < self.adopted.start else 0)
 
     def batch_before(self, batch: int) -> int:
         """The batch stands in for its predecessor if that is forgotten, which only a cold start allows."""
@@ -136,7 +146,7 @@ class History:
                 self._check_batches(memory.records(np.arange(memory.count))[:, BATCH])
 
     @property
-    def _learned_from(self) -> int:
+    def learned_from(self) -> int:
         """The rows with this position or a later one are in the window or the long-term memory."""
         return self.long_term.start if self.long_term else self.window.start
 
@@ -165,7 +175,7 @@ class History:
             return
         batches = np.array([*self._to_check, before], np.int64)
         self._to_check.clear()
-        slots, cut_down = _unneeded(table.records, table.count, batches, self.keep_from, self._learned_from)
+        slots, cut_down = _unneeded(table.records, table.count, batches, self.keep_from, self.learned_from)
         for batch in cut_down.tolist():  # its statistics could not be fitted from the rows that stay
             for scaler in scalers.SCALERS:
                 self.scaling_of(batch, scaler)
@@ -180,6 +190,8 @@ class History:
             "batches_received": self.received,
             "keep_from": self.keep_from,
             "has_dropped": self.has_dropped,
+            "adopted": [self.adopted.start, self.adopted.stop],
+            "recent_floor": self.recent_floor,
             "window": [self.window.start, self.window.end],
             "long_term": self.long_term and self.long_term.save(),
         }
@@ -189,6 +201,7 @@ class History:
         table, (start, end) = self.table, saved["window"]
         table.next_seq, self.received = saved["rows_received"], saved["batches_received"]
         self.keep_from, self.has_dropped = saved["keep_from"], saved["has_dropped"]
+        self.adopted, self.recent_floor = range(*saved.get("adopted", [0])), saved.get("recent_floor", 0)
         self.has_gaps = statistics.has_gaps(table.values[: table.count])
         values, records, _ = self._learned_rows(start)
         if table.count != saved["rows"] or len(values) != end - start:

@@ -128,6 +128,7 @@ class Scoreboard:
         self._widen(classes)
         np.add.at(self.label_counts, codes, 1)
         np.add.at(self.label_counts, before["label"], -1)
+        np.maximum(self.label_counts, 0, out=self.label_counts)  # those of a snapshot may lack these rows
         rows, codes = before[before["predicted"] != NONE], codes[before["predicted"] != NONE]
         faded, hits = weights_of(rows, self.rows, float(FADING_ROWS)), self.by_class[0, _HITS].copy()
         for span, weights in enumerate((np.ones(len(rows)), faded)):

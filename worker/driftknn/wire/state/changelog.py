@@ -12,6 +12,7 @@ import pyarrow as pa
 from driftknn.core.labels.early import EarlyLabels
 from driftknn.core.memory import pages
 from driftknn.core.scaling.fixed_statistics import FirstBatch
+from driftknn.core.snapshots.upload import Upload
 from driftknn.core.stream import Stream
 from driftknn.core.types import State
 from driftknn.wire.state import migrations
@@ -70,6 +71,7 @@ class Changelog:
         self._profile: object = None
         self._first: FirstBatch | None = None
         self._parts: set[str] = set()
+        self._upload = stream.upload
 
     def load(self, stored: Stored) -> None:
         """Fill a new stream from its records. Each is taken out of `stored` once read, to save memory."""
@@ -111,6 +113,7 @@ class Changelog:
             all_rows = old_pages if is_version_1 else rows()
             stream.restore(profile, head, self._first, all_rows, early, digests, parts)
             self._parts = set(parts)
+            self._upload = stream.upload = Upload.restore(numbered("upload"))
         self.size, self._profile = sum(self._sizes.values()), self._current_profile()
         if not is_version_1:  # else the next write replaces every entry
             changed = [entry["records"]["seq"].copy() for entry in journal]
@@ -150,7 +153,18 @@ class Changelog:
         for name in sorted(self._parts ^ parts.keys()):
             self._put(changes, _PART + name, parts[name]() if name in parts else None)
         self._parts = set(parts)
+        if stream.upload.id or self._upload.id:
+            self._write_upload(changes)
         self._put(changes, "head", stream.save_head())
+
+    def _write_upload(self, changes: Changes) -> None:
+        if (upload := self.stream.upload) is not self._upload:
+            for number in range(len(self._upload.parts)):
+                self._put(changes, f"upload.{number}", None)
+            self._upload = upload
+        for number in range(len(upload.parts)):
+            if f"upload.{number}" not in self._sizes:
+                self._put(changes, f"upload.{number}", upload.save_part(number))
 
     def unsaved_rows(self) -> int:
         table = self.stream.learner.table

@@ -1,0 +1,1 @@
+"""Moving a model: out of a learner, into a new one, and into a stream that has rows and totals of its own."""
