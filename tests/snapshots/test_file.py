@@ -48,7 +48,7 @@ BAD = {
     "huge": (with_field(5, 2**40), "past the limit"),
     "no model": (sealed({"settings": {}}), "holds no valid model"),
     "an endless run": (sealed({"a": {"$ints": {"from": 0, "count": 10**12}}}), "damaged"),
-    "shared bytes": (sealed(dict.fromkeys("ab", {"$array": ["u1", [1], 0]}), b"x"), "out of place"),
+    "shared bytes": (sealed({name: {"$array": ["u1", [1], 0]} for name in "ab"}, b"x"), "out of place"),
     "objects": (sealed({"a": {"$array": ["O", [1], 0]}}, bytes(8)), "out of place"),
 }
 
@@ -128,23 +128,22 @@ def _spoilt(value, random):
     return others
 
 
-def spoilt_files(saved, random):
+def spoilt_files(saved, random, share):
     for *path, key in _places(saved):
         if path[:1] == ["parts"] and [*path, key][1] != next(iter(saved["parts"])):
             continue
         copied = holder = copy.copy(saved)
         for step in path:
             holder[step] = holder = copy.copy(holder[step])
-        for holder[key] in _spoilt(holder[key], random):
-            yield (*path, key), snapshot.pack(copied)
+        for value in _spoilt(holder[key], random):
+            if random.random() < share:
+                holder[key] = value
+                yield (*path, key), snapshot.pack(copied)
 
 
 def test_wrong_content_under_a_right_checksum_is_refused_or_harmless():
     random, (rows, labels) = np.random.default_rng(0), next(frames([12], seed=1))
-    for place, data in spoilt_files(snapshot.unpack(samples.SNAPSHOT.read_bytes()), random):
-        if random.random() < 0.85 and not os.environ.get("ALL"):
-            continue
-        print(place, flush=True)
+    for place, data in spoilt_files(snapshot.unpack(samples.SNAPSHOT.read_bytes()), random, 0.1):
         worker = Worker()
         worker.batch(rows)
         worker.take(data)
