@@ -1,12 +1,17 @@
 """Fixtures for real parts, and the rule that a missing part skips a test but fails it in CI."""
 
+import logging
 import os
+import signal
+import sys
 import uuid
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import hypothesis
 import pytest
 
+from driftknn_cli.main import main
 from tests.support import parts, topics
 from tests.support.kafka import Cluster
 from tests.support.processes import WorkerProcess
@@ -77,6 +82,25 @@ def start_worker(request, prefix):
             return worker.wait_ready() if ready else worker
 
         yield start
+
+
+@pytest.fixture
+def run(monkeypatch, capfd):
+    """`run(*args)` is the command in this process, which saves the seconds that its imports take."""
+    monkeypatch.setattr("driftknn_cli.connecting.signal", SimpleNamespace(**vars(signal) | {"signal": lambda *_: None}))
+    logger = logging.getLogger("driftknn")
+    for name in ("handlers", "propagate", "level"):  # a command sets these, and later tests read the log
+        monkeypatch.setattr(logger, name, getattr(logger, name))
+
+    def run(*args):
+        capfd.readouterr()
+        monkeypatch.setattr(sys, "argv", ["driftknn", *map(str, args)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        out, err = capfd.readouterr()
+        return SimpleNamespace(code=ended.value.code, out=out, err=err)
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -17,6 +17,7 @@ from driftknn.kafka.settings import KafkaSettings
 from driftknn.kafka.tokens import TokenProvider
 from driftknn_cli.options import F, Values, build, config_table, option, options_of
 from driftknn_cli.text import printable
+from driftknn_cli.variables import is_set_by_kubernetes
 
 if TYPE_CHECKING:
     from driftknn.kafka.connection import Connection
@@ -64,7 +65,7 @@ def client_properties(table: str) -> dict[str, Any]:
     """The [kafka] or [registry] table, under its variables: DRIFTKNN_REGISTRY_URL sets `url`."""
     properties, prefix = dict(_flattened(config_table(table))), f"DRIFTKNN_{table.upper()}_"
     for name, value in os.environ.items():
-        if name.startswith(prefix):
+        if name.startswith(prefix) and not is_set_by_kubernetes(name, value):
             properties[name.removeprefix(prefix).lower().replace("_", ".")] = value
     return properties
 

@@ -16,8 +16,10 @@ COMMANDS = {
     "attach": "Print a config file for topics that you already have.",
     "replay": "Send a dataset or a file to Kafka.",
     "tail": "Read predictions, scores or dead letters.",
+    "streams": "List the streams, or show one in full.",
     "configure": "Pin a stream's model options.",
     "reset": "Forget a stream.",
+    "redrive": "Send dead letters again.",
     "evaluate": "Compare settings on a dataset or a file, with no broker.",
     "reproduce": "Rebuild the paper's tables and figures.",
     "datasets": "List and fetch the catalogue.",
@@ -47,7 +49,7 @@ class _Commands(click.Group):
 def cli() -> None:
     """Classify drifting data streams on Kafka with exact k-nearest neighbours.
 
-    Start with `driftknn demo`. Every option is also a DRIFTKNN_* variable and a key in --config FILE.toml.
+    Start with `driftknn demo`. An option is also a DRIFTKNN_* variable, and a key in --config FILE.toml.
     """
 
 

@@ -3,9 +3,11 @@
 import difflib
 import itertools
 import json
+import os
 import tomllib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from types import NoneType, UnionType
@@ -18,6 +20,8 @@ from pydantic.fields import FieldInfo
 from driftknn.core.errors import InputError
 from driftknn.core.settings import CLASS_OPTIONS, LABEL_OPTIONS, ModelSettings, first_fault
 from driftknn.core.unused_options import without_effect
+from driftknn_cli.text import note
+from driftknn_cli.variables import is_set_by_kubernetes, near_misses
 
 F = TypeVar("F", bound=Callable[..., Any])
 M = TypeVar("M", bound=BaseModel)
@@ -68,6 +72,10 @@ class _Class(click.ParamType[int | str]):
 
 
 class _Option(click.Option):
+    def resolve_envvar_value(self, ctx: click.Context) -> str | None:
+        value = super().resolve_envvar_value(ctx)
+        return None if value and is_set_by_kubernetes(str(self.envvar), value) else value
+
     def get_help_extra(self, ctx: click.Context) -> click.types.OptionHelpExtra:
         return {}  # hide click's default, which may be a secret from the config file; the help text has ours
 
@@ -179,6 +187,7 @@ def config_folder() -> Path:
     return folder
 
 
+@cache
 def _all_config_keys() -> set[str]:
     """The config keys of all commands. They share one file, so a key is an error only if none knows it."""
     from driftknn_cli.main import COMMANDS
@@ -193,7 +202,13 @@ def _keys(command: click.Command) -> dict[str, click.Option]:
     return {param.opts[0].removeprefix("--").replace("-", "_"): param for param in options}
 
 
+def _variables(keys: Collection[str]) -> set[str]:
+    return {f"DRIFTKNN_{key.upper()}" for key in keys}
+
+
 def _load_config(ctx: click.Context, param: click.Parameter, path: Path | None) -> None:
+    """This runs before any other option is read, with or without a file."""
+    note(*near_misses(os.environ, _variables(_keys(ctx.command)), lambda: _variables(_all_config_keys())))
     if path is None:
         return
     try:

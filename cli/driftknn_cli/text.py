@@ -2,6 +2,7 @@
 
 import sys
 import textwrap
+import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -43,3 +44,17 @@ def note(*lines: str) -> None:
 
 def format_metric(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
+
+
+def format_time(seconds: float) -> str:
+    """In UTC, and in a form that `--since` takes."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds)) if 0 < seconds < 1e11 else "-"
+
+
+def format_age(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    for unit, size in (("d", 86_400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f}{unit}"
+    return f"{max(seconds, 0):.0f}s"

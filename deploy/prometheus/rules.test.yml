@@ -244,23 +244,23 @@ tests:
   - name: one dead letter on an old worker, and one before a new worker's first scrape
     interval: 1m
     input_series:
-      - {series: 'driftknn_dead_letters_total{job="driftknn", instance="a", reason="columns"}', values: 0x20 1x80}
-      - {series: 'driftknn_dead_letters_total{job="driftknn", instance="b", reason="key"}', values: _x50 1x50}
+      - {series: 'driftknn_dead_letters_total{job="driftknn", instance="a", stream="s", reason="columns"}', values: 0x20 1x80}
+      - {series: 'driftknn_dead_letters_total{job="driftknn", instance="b", stream="_other", reason="key"}', values: _x50 1x50}
     alert_rule_test:
       - {alertname: DriftknnDeadLetters, eval_time: 20m}
       - alertname: DriftknnDeadLetters
         eval_time: 22m
         exp_alerts:
-          - exp_labels: {job: driftknn, reason: columns, severity: warning}
+          - exp_labels: {job: driftknn, stream: s, reason: columns, severity: warning}
             exp_annotations:
-              summary: Messages were refused with the reason columns.
+              summary: Messages of the stream s were refused with the reason columns.
               runbook_url: docs/monitoring.md#driftknndeadletters
       - alertname: DriftknnDeadLetters
         eval_time: 51m
         exp_alerts:
-          - exp_labels: {job: driftknn, reason: key, severity: warning}
+          - exp_labels: {job: driftknn, stream: _other, reason: key, severity: warning}
             exp_annotations:
-              summary: Messages were refused with the reason key.
+              summary: Messages of the stream _other were refused with the reason key.
               runbook_url: docs/monitoring.md#driftknndeadletters
       - {alertname: DriftknnDeadLetters, eval_time: 70m}
 

@@ -9,6 +9,7 @@ import yaml
 from driftknn.core.errors import Reason
 from driftknn.service.monitoring.metric_defs import SERVICE_METRICS, SOURCE_METRICS, STREAM_METRICS
 from driftknn.service.settings import ServiceSettings
+from driftknn_cli.main import COMMANDS
 from tests.deploy.files import DASHBOARDS, ROOT, RULES, compose_services, mounted, panels, run
 from tests.deploy.image import instructions
 
@@ -97,6 +98,10 @@ def test_each_alert_has_its_runbook_entry():
     for rule in RULES:
         assert rule["annotations"]["runbook_url"] == f"docs/monitoring.md#{rule['alert'].lower()}"
     assert all(f"`{reason}`" in MONITORING for reason in Reason)
+    for entry in MONITORING.split("\n### Driftknn")[1:]:
+        named = re.findall(r"`driftknn (\w+)", entry)
+        assert set(named) <= COMMANDS.keys()
+        assert named or "`curl " in entry, entry
 
 
 def test_the_docs_list_every_metric_with_its_type_and_labels():

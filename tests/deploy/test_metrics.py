@@ -6,9 +6,10 @@ import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
+from driftknn.core.errors import Reason
 from driftknn.service.monitoring.health import Health
 from driftknn.service.monitoring.metrics import Metrics
-from driftknn.service.monitoring.stream_metrics import PEAK_SECONDS, StreamMetrics
+from driftknn.service.monitoring.stream_metrics import MAX_UNKNOWN_STREAMS, PEAK_SECONDS, StreamMetrics
 from driftknn.service.records import InputRecord
 from driftknn.service.settings import ServiceSettings, WorkerSettings
 from driftknn.service.stream_store import StreamStore
@@ -302,7 +303,24 @@ def test_every_reason_starts_at_zero_and_a_dead_letter_counts():
     rig = Rig()
     rig.send("labels", batch=9, labels=["a"])
     rig.commit()
-    counts = rig.by("reason", "dead_letters_total")
+    counts = rig.by("reason", "dead_letters_total", stream="s")
 
     assert counts.pop("unknown_batch") == 1
     assert set(counts.values()) == {0}
+    assert rig.by("reason", "dead_letters_total", stream="_other") == dict.fromkeys(Reason, 0)
+
+
+def test_junk_names_take_a_bounded_number_of_labels_and_none_from_a_stream():
+    rig = Rig()
+    for number in range(100):
+        rig.send("junk", f"name {number}")
+    rig.teach("real")
+    rig.commit()
+    assert rig.by("stream", "dead_letters_total", reason="invalid")["real"] == 0
+    rig.send("junk", "real")
+    rig.commit()
+    counts = rig.by("stream", "dead_letters_total", reason="invalid")
+
+    assert (counts.pop("real"), counts.pop("_other")) == (1, 100 - MAX_UNKNOWN_STREAMS)
+    assert list(counts.values()) == [1] * MAX_UNKNOWN_STREAMS
+    assert rig.by("stream", "rows_received_total").keys() == {"real"}

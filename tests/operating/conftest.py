@@ -18,22 +18,6 @@ default_label = "none"
 """
 
 
-@pytest.fixture
-def run(monkeypatch, capfd):
-    """`run(*args)` is the command in this process, which saves the seconds that its imports take."""
-    monkeypatch.setattr("signal.signal", lambda *_: None)
-
-    def run(*args):
-        capfd.readouterr()
-        monkeypatch.setattr(sys, "argv", ["driftknn", *map(str, args)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        out, err = capfd.readouterr()
-        return SimpleNamespace(code=ended.value.code, out=out, err=err)
-
-    return run
-
-
 class Service:
     def __init__(self, bootstrap, prefix, worker=None):
         self.bootstrap, self.prefix, self.worker = bootstrap, prefix, worker

@@ -3,13 +3,19 @@ import itertools
 import os
 import sys
 from collections import Counter
-from typing import Any, Literal
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
+from driftknn.core.errors import DeliveryError, InputError
 from driftknn_cli.connecting import connect, kafka_options, on_signal, start_log, timeout_option
-from driftknn_cli.options import config_option, json_option, option
-from driftknn_cli.text import format_metric, print_json, printable
+from driftknn_cli.options import Values, config_option, json_option, option
+from driftknn_cli.text import format_metric, format_time, note, print_json, printable
+
+if TYPE_CHECKING:
+    from driftknn.kafka.connection import Connection
+    from driftknn.kafka.reading import Reader
 
 _FEW_LABELS = 0.1
 
@@ -20,7 +26,7 @@ _TABLES = {
         "{:<16} {:>16} {:>6} {:>8} {:>8} {:>8} {:>11}",
         ("stream", "batch", "rows", "accuracy", "recent", "lifetime", "rows so far"),
     ),
-    "dead-letter": ("{:<24} {:<14} {:<24} {}", ("stream", "reason", "origin", "detail")),
+    "dead-letter": ("{:<20} {:<20} {:<14} {:<24} {}", ("time", "stream", "reason", "origin", "detail")),
 }
 
 
@@ -39,6 +45,7 @@ def tail(topic: Literal["predictions", "scores", "dead-letter"], as_json: bool, 
     connection = connect(values)
 
     from driftknn.kafka.reading import Reader
+    from driftknn_cli.payloads import describe_payload
 
     start_log()
     on_signal(None)
@@ -54,16 +61,42 @@ def tail(topic: Literal["predictions", "scores", "dead-letter"], as_json: bool, 
     try:
         if not as_json:
             click.echo(line_format.format(*titles))
-        for record in itertools.islice(reader, values["count"]):
+        records = reader if values["stream"] is None else _naming_a_mistake(reader, connection, values)
+        for record in itertools.islice(records, values["count"]):
             if as_json:
                 print_json(_with_base64(record) if topic == "dead-letter" else record)
             else:
                 remarks = "".join(f"  ({remark})" for remark in _remarks(record))
                 click.echo(line_format.format(*map(printable, _cells(record))) + remarks)
+                if topic == "dead-letter":
+                    click.echo(f"    {describe_payload(record['value'], record['omitted'])}")
     except BrokenPipeError:  # exit quietly, as `driftknn tail scores | head` should
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     finally:
         reader.close()
+
+
+def _naming_a_mistake(reader: "Reader", connection: "Connection", values: Values) -> Iterator[dict[str, Any]]:
+    """The reader's records. If the stream has none so far, say whether it exists; it may be yet to start."""
+    if (first := reader.next_committed()) is not None:
+        yield first
+    elif absence := _absence(values["stream"], reader.other_streams, connection, values["timeout"]):
+        note(absence + (". Waiting for it to start." if values["follow"] else "."))
+    yield from reader
+
+
+def _absence(name: str, seen: Collection[str], connection: "Connection", timeout: float) -> str | None:
+    from driftknn.kafka.scanning import Scanner
+    from driftknn.operating.state import NoSuchStream, nearest, read_stream
+
+    try:
+        with Scanner(connection, timeout) as scanner:
+            read_stream(scanner, name)
+    except NoSuchStream as error:
+        return str(error)[0].upper() + str(error)[1:]
+    except (InputError, DeliveryError):  # there is no state, or this user may not read it
+        return f"No record of a stream named {name!r} has been read{nearest(name, seen)}"
+    return None
 
 
 def _with_base64(letter: dict[str, Any]) -> dict[str, Any]:
@@ -88,7 +121,8 @@ def _remarks(record: dict[str, Any]) -> list[str]:
 
 def _cells(record: dict[str, Any]) -> tuple[object, ...]:
     if record["type"] == "dead-letter":
-        return record["stream"] or "-", record["reason"], record["origin"], record["detail"]
+        time = format_time(record["time"])
+        return time, record["stream"] or "-", record["reason"], record["origin"], record["detail"]
     start = record["stream"], "-" if record["batch"] is None else record["batch"]
     if record["type"] == "score":
         quality = record["quality"]

@@ -164,14 +164,14 @@ groups:
       - alert: DriftknnDeadLetters
         # A new worker's first dead letters may come before its first scrape, where no increase shows.
         expr: |
-          sum by (job, reason) (
+          sum by (job, stream, reason) (
             driftknn_dead_letters_total{job="driftknn"} > 0
               unless last_over_time(driftknn_dead_letters_total{job="driftknn"}[1d] offset 15m)
             or increase(driftknn_dead_letters_total{job="driftknn"}[15m]) > 0
           )
         labels: {severity: warning}
         annotations:
-          summary: 'Messages were refused with the reason {{ $labels.reason }}.'
+          summary: 'Messages of the stream {{ $labels.stream }} were refused with the reason {{ $labels.reason }}.'
           runbook_url: docs/monitoring.md#driftknndeadletters
 
       - alert: DriftknnTopicReplaced

@@ -85,7 +85,7 @@ class ModelSettings(BaseModel):
     @field_validator("label_timeout", mode="before")
     @classmethod
     def _check_timeout(cls, given: object) -> object:
-        if given is not None and not (isinstance(given, str) and _seconds(given)):
+        if given is not None and not (isinstance(given, str) and seconds_of(given)):
             raise ValueError(
                 "must be a duration above 0, such as 90s, 10m or 7d. The units are ms, s, m (minutes, in "
                 "lower case), h, d and w"
@@ -110,7 +110,7 @@ class ModelSettings(BaseModel):
 
     @property
     def timeout_seconds(self) -> float:
-        return _seconds(self.label_timeout or "")
+        return seconds_of(self.label_timeout or "")
 
     @property
     def leaks_future(self) -> bool:
@@ -139,7 +139,7 @@ class ModelSettings(BaseModel):
         return {**self.describe_vote(), **decision, "leaks_future": self.leaks_future}
 
 
-def _seconds(duration: str) -> float:
+def seconds_of(duration: str) -> float:
     """0 for anything but a duration. A capital M is refused, since it may mean months."""
     text = duration.strip().replace("M", "?").lower()
     if not re.fullmatch(f"(?:{_DURATION_PART}){{1,6}}", text):

@@ -36,6 +36,16 @@ class DeadLetter(NamedTuple):
         return self.headers.get("source") or _text(self.key)
 
     @property
+    def is_from_source(self) -> bool:
+        """Whether it is a record of a source's own topic, and not a message from the input."""
+        return bool(self.headers.get("source"))
+
+    @property
+    def is_omitted(self) -> bool:
+        """Whether its value was left out, for being too large."""
+        return "omitted" in self.headers
+
+    @property
     def reason(self) -> str | None:
         return self.headers.get("reason")
 
@@ -63,6 +73,7 @@ class DeadLetter(NamedTuple):
             "detail": self.detail,
             "origin": self.headers.get("origin"),
             "content_type": self.content_type,
+            "omitted": self.is_omitted,
             "key": self.key,
             "value": self.value,
         }

@@ -28,7 +28,7 @@ class OrderedProducer:
         self._sent_at = time.monotonic()
 
     def produce(
-        self, topic: str, partition: int, key: bytes, value: bytes, content_type: str | None = None
+        self, topic: str, partition: int, key: bytes, value: bytes | None, content_type: str | None = None
     ) -> None:
         """Queue a record. Raises if an earlier one has failed."""
         self._replace_if_cut_off(topic)

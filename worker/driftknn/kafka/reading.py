@@ -17,6 +17,7 @@ from driftknn.kafka.letters import DeadLetter
 
 OutputKind = Literal["predictions", "scores", "dead-letter"]
 Record = dict[str, Any]
+_MOST_OTHER_STREAMS = 10_000
 
 
 class Reader(Iterator[Record], AbstractContextManager["Reader"]):
@@ -36,6 +37,8 @@ class Reader(Iterator[Record], AbstractContextManager["Reader"]):
         self._connection, self._kind, self._topic = connection, kind, f"{connection.prefix}.{kind}"
         self._stream, self._key = stream, None if stream is None else stream.encode()
         self._idle_seconds, self._timeout = idle_seconds, timeout
+        self.other_streams: set[str] = set()
+        """Streams whose records were passed over, of which one may be the stream that was meant."""
         self._consumer: Consumer | None = None
         self._answered_at = self._checked_at = time.monotonic()
         with connection.open(AdminClient) as admin:
@@ -50,20 +53,30 @@ class Reader(Iterator[Record], AbstractContextManager["Reader"]):
         self._assign(self._consumer)
 
     def __next__(self) -> Record:
+        if (record := self._next(self._idle_seconds)) is None:
+            self.close()
+            raise StopIteration
+        return record
+
+    def next_committed(self) -> Record | None:
+        """The next record, or None once all that were there at the start have been read. It stays open."""
+        return self._next(0)
+
+    def _next(self, idle_seconds: float | None) -> Record | None:
         began = time.monotonic()
         while self._consumer is not None:
             if (record := self.poll(0.02)) is not None:
                 return record
-            waited = time.monotonic() - began
-            if self._idle_seconds is None or waited < self._idle_seconds:
+            if idle_seconds is None or time.monotonic() - began < idle_seconds:
                 continue
             if all(self._reached[partition] >= end for partition, end in self._ends.items()):
-                self.close()
-            elif time.monotonic() - max(self._answered_at, began) > self._timeout:
+                break
+            silence = time.monotonic() - max(self._answered_at, began)
+            if self._idle_seconds is not None and silence > self._timeout:
                 self.close()
                 cause = self._connection.last_failure()
                 raise DeliveryError(f"{self._topic} could not be read to its end: {cause}")
-        raise StopIteration
+        return None
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -79,8 +92,11 @@ class Reader(Iterator[Record], AbstractContextManager["Reader"]):
             if error is None and self._kind == "dead-letter":
                 if self._stream in (None, (letter := DeadLetter.from_message(message)).stream):
                     return letter.as_record()
-            elif error is None and self._key in (None, message.key()):
-                return self._parse(message)
+                self._note_other(letter.stream)
+            elif error is None:
+                if self._key in (None, key := message.key()):
+                    return self._parse(message)
+                self._note_other((key or b"").decode(errors="replace"))
             timeout = 0
         if (
             self._consumer is not None
@@ -102,6 +118,10 @@ class Reader(Iterator[Record], AbstractContextManager["Reader"]):
         if self._consumer is not None:
             self._consumer.close()
             self._consumer = None
+
+    def _note_other(self, stream: str | None) -> None:
+        if stream and len(self.other_streams) < _MOST_OTHER_STREAMS:
+            self.other_streams.add(stream)
 
     def _assign(self, consumer: Consumer) -> None:
         starts = [(partition, offset or OFFSET_BEGINNING) for partition, offset in self._reached.items()]

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack, closing
+from functools import cached_property
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
 from confluent_kafka.admin import AdminClient
@@ -30,13 +31,23 @@ class Scanner(AbstractContextManager["Scanner"]):
         """Waits for a broker. `timeout` bounds each wait for Kafka, in seconds."""
         self.connection, self.timeout = connection, timeout
         self.refresh()
-        properties = {**_PROPERTIES, "group.id": f"{connection.prefix}.reader"}
-        self._reader = connection.open(Consumer, properties)
-        self._asker = connection.open(Consumer, properties | {"isolation.level": "read_uncommitted"})
+        self._consumers = ExitStack()
 
     def __exit__(self, *_: object) -> None:
-        self._reader.close()
-        self._asker.close()
+        self._consumers.close()
+
+    @cached_property
+    def _reader(self) -> Consumer:
+        return self._open("read_committed")
+
+    @cached_property
+    def _asker(self) -> Consumer:
+        """It asks for ends that include open transactions."""
+        return self._open("read_uncommitted")
+
+    def _open(self, isolation: str) -> Consumer:
+        own = {"group.id": f"{self.connection.prefix}.reader", "isolation.level": isolation}
+        return self._consumers.enter_context(closing(self.connection.open(Consumer, _PROPERTIES | own)))
 
     def refresh(self) -> None:
         """Find out which topics there are."""

@@ -44,6 +44,11 @@ def source_group(prefix: str, source: str) -> str:
     return f"{prefix}.source.{source}"
 
 
+def ledger_topic(prefix: str) -> str:
+    """Where `redrive` records the dead letters that it has sent. No worker uses it."""
+    return f"{prefix}.redriven"
+
+
 class TopicLayout(NamedTuple):
     """The topics' ids, partition counts and size limits."""
 
@@ -87,11 +92,13 @@ def create_topics(
     largest = max_message_bytes + RECORD_OVERHEAD
     sizes = {"max.message.bytes": (largest, *(cap for cap in _COMMON_MESSAGE_CAPS if cap < largest))}
 
+    compacted = connection.topics.state, ledger_topic(connection.prefix)
+
     def choices(name: str) -> Choices:
         return _STATE_CHOICES if name == connection.topics.state else sizes
 
     def request(name: str, settings: Mapping[str, object], validate_only: bool = False) -> Future[None]:
-        config = {"cleanup.policy": "compact" if name == connection.topics.state else "delete"}
+        config = {"cleanup.policy": "compact" if name in compacted else "delete"}
         config |= {key: str(value) for key, value in settings.items()}
         topic = NewTopic(name, partitions, replication or -1, config=config)
         timeouts = {"request_timeout": connection.timeout(15), "operation_timeout": 10}

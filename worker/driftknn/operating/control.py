@@ -23,10 +23,9 @@ def apply(scanner: Scanner, stream: str, messages: Iterable[Encoded], home: int 
     timeout. `home` is the stream's `StoredStream.partition`, if it has one.
     """
     connection, checksums = scanner.connection, set()
-    if not scanner.is_embedded:  # a wrong prefix must not leave a topic, and a message that waits on it
-        scanner.partitions(connection.topics.dead_letter)
     with Receipts(scanner, [stream]) as receipts:
-        receipts.check_access()
+        receipts.check_access()  # first, or a wrong prefix would leave a message waiting on a new topic
+        receipts.check_group_access()
         sender = Sender(connection, scanner.timeout, Limits().max_message_bytes, receipts.add)
         with closing(sender):
             for message in messages:

@@ -9,13 +9,18 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
+from functools import partial
 
-from confluent_kafka import Consumer, KafkaException, Message, murmur2
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, murmur2
+from confluent_kafka.admin import AdminClient
 
 from driftknn.core.errors import DeliveryError
-from driftknn.kafka.connection import CONSUMER, error_of
+from driftknn.kafka.connection import CONSUMER, error_in, error_of
 from driftknn.kafka.letters import DeadLetter
 from driftknn.kafka.scanning import Scanner
+
+_MOST_RUNS = 100_000
+"""Past this, as in a replay that loops for days, the older half count as one run, with others' messages."""
 
 
 class NotHandled(DeliveryError):
@@ -23,8 +28,8 @@ class NotHandled(DeliveryError):
 
 
 class Receipts(AbstractContextManager["Receipts"]):
-    def __init__(self, scanner: Scanner, streams: Collection[str]) -> None:
-        """Make this before sending. Raises `InputError` if this user could not learn the outcome."""
+    def __init__(self, scanner: Scanner, streams: Collection[str] | None) -> None:
+        """Make this before sending. `streams` are those that the messages are for, if that is known."""
         self._scanner, self._connection = scanner, scanner.connection
         topic = self._connection.topics.dead_letter
         # If the topic is not there yet, a worker will make it, and it is read from its start.
@@ -35,10 +40,12 @@ class Receipts(AbstractContextManager["Receipts"]):
         """By partition, the first offset and the end of each run of our messages, in turn."""
         # A committed read would wait for each open transaction, and a busy worker nearly always has one.
         properties = {**CONSUMER, "group.id": self._connection.prefix, "isolation.level": "read_uncommitted"}
-        self._group = self._connection.open(Consumer, properties)
+        self._open_group = partial(self._connection.open, Consumer, properties)
+        self._group: Consumer | None = None
 
     def __exit__(self, *_: object) -> None:
-        self._group.close()
+        if self._group is not None:
+            self._group.close()
 
     def add(self, message: Message) -> None:
         """Call this for each message that Kafka has confirmed."""
@@ -47,11 +54,33 @@ class Receipts(AbstractContextManager["Receipts"]):
             runs[-1] += 1
         else:
             runs += (offset, offset + 1)
+            if len(runs) > 2 * _MOST_RUNS:
+                del runs[1 : _MOST_RUNS - 1]
 
     def check_access(self) -> None:
-        """Raise `InputError` unless this user may see the group's offsets and read the dead letters."""
+        """Raise `InputError` unless this user may read the dead letters."""
+        scanner, topic = self._scanner, self._connection.topics.dead_letter
+        if not scanner.has(topic):
+            scanner.refresh()
+        if not scanner.is_embedded:  # which makes the topic when a worker first asks for it
+            scanner.partitions(topic)
+        scanner.check_readable(topic)
+
+    def check_group_access(self) -> None:
+        """Raise `InputError` unless this user may see how far the workers have read."""
         self._committed([0])
-        self._scanner.check_readable(self._connection.topics.dead_letter)
+
+    def may_have_workers(self) -> bool:
+        """False if it is known that the group has no members. The embedded broker cannot tell."""
+        scanner, group = self._scanner, self._connection.prefix
+        if scanner.is_embedded:
+            scanner.refresh()
+            return scanner.has(self._connection.topics.dead_letter)
+        with self._connection.open(AdminClient) as admin:
+            request = admin.describe_consumer_groups([group], request_timeout=scanner.timeout)[group]
+            if error := error_in(request):
+                return error.code() != KafkaError.GROUP_ID_NOT_FOUND
+            return bool(request.result().members)
 
     def wait(self, homes: Collection[int] = (), stopped: Callable[[], bool] = lambda: False) -> None:
         """Raises `NotHandled` once the workers have made no progress for the scanner's timeout.
@@ -67,15 +96,18 @@ class Receipts(AbstractContextManager["Receipts"]):
         scanner, topics = self._scanner, self._connection.topics
         if not scanner.has(topics.dead_letter):
             scanner.refresh()
-        partitions = self._letter_partitions(len(scanner.partitions(topics.dead_letter)))
-        ends = scanner.ends(topics.dead_letter, partitions)
+        count = len(scanner.partitions(topics.dead_letter)) if scanner.has(topics.dead_letter) else 0
+        ends = scanner.ends(topics.dead_letter, self._letter_partitions(count))
         for letter in map(DeadLetter.from_message, scanner.scan(topics.dead_letter, self._starts, ends)):
             topic, partition, offset = letter.origin_place
-            if topic == topics.input and bisect_right(self._runs.get(partition, ()), offset) % 2:
+            is_ours = topic == topics.input and bisect_right(self._runs.get(partition, ()), offset) % 2
+            if is_ours and (self._streams is None or letter.stream in self._streams):
                 yield letter
 
     def _letter_partitions(self, count: int) -> set[int]:
-        return {murmur2(name.encode(), count) for name in self._streams} if count else set()
+        if self._streams is None or not count:
+            return set(range(count))
+        return {murmur2(name.encode(), count) for name in self._streams}
 
     def _wait_for(self, ends: Mapping[int, int], stopped: Callable[[], bool]) -> None:
         timeout, before = self._scanner.timeout, None
@@ -99,6 +131,8 @@ class Receipts(AbstractContextManager["Receipts"]):
             time.sleep(0.02)
 
     def _committed(self, partitions: Collection[int]) -> dict[int, int]:
+        if self._group is None:
+            self._group = self._open_group()
         deadline = time.monotonic() + self._scanner.timeout
         while True:
             try:

@@ -16,6 +16,7 @@ from driftknn.core.stream import Stream
 from driftknn.core.types import State
 from driftknn.kafka.scanning import Scanner
 from driftknn.service.placement import partition_of
+from driftknn.service.settings import recorded_model, recorded_table
 from driftknn.wire.state.changelog import Changelog, Stored, joined, reading, rows_learned
 from driftknn.wire.state.packing import DamagedState, unpack
 from driftknn.wire.state.partition import PartitionState
@@ -29,12 +30,16 @@ Wanted = Callable[[bytes], bool]
 """Whether to keep the record with this key."""
 
 
+def nearest(name: str, others: Iterable[str]) -> str:
+    """The end of a sentence that names the most similar of `others`, or nothing if none is similar."""
+    by_lower_case = {each.lower(): each for each in others}
+    close = difflib.get_close_matches(name.lower(), by_lower_case, 1)
+    return f"; the nearest is {by_lower_case[close[0]]!r}" if close else ""
+
+
 class NoSuchStream(InputError):
     def __init__(self, name: str, others: Iterable[str]) -> None:
-        by_lower_case = {each.lower(): each for each in others}
-        nearest = difflib.get_close_matches(name.lower(), by_lower_case, 1)
-        hint = f"; the nearest is {by_lower_case[nearest[0]]!r}" if nearest else ""
-        super().__init__(f"there is no stream named {name!r}{hint}")
+        super().__init__(f"there is no stream named {name!r}{nearest(name, others)}")
 
 
 @dataclass(frozen=True)
@@ -58,15 +63,12 @@ class StoredStream:
     @property
     def table(self) -> dict[str, Any]:
         """The options that its [streams.NAME] table sets apart from the worker's."""
-        options, keys = self.worker_options or {}, ModelSettings.model_fields
-        return {key: options[full] for key in keys if (full := f"streams.{self.name}.{key}") in options}
+        return recorded_table(self.worker_options or {}, self.name)
 
     @property
     def defaults(self) -> ModelSettings:
         """The settings that hold where the stream has pinned none."""
-        options = self.worker_options or {}
-        general = {key: options[key] for key in ModelSettings.model_fields if key in options}
-        return ModelSettings().updated(general | self.table)
+        return recorded_model(self.worker_options or {}, self.name)
 
     def load(self) -> Stream:
         """The stream as its worker has it. It must have been read `whole`."""
@@ -98,6 +100,12 @@ def read_stream(scanner: Scanner, name: str, *, whole: bool = False) -> StoredSt
     return streams[name]
 
 
+def read_worker_options(scanner: Scanner) -> dict[str, Any]:
+    """The `WorkerSettings.shared_options` that were recorded last. Version 1 of the state has none."""
+    partitions = _read(scanner, _partitions(scanner), lambda key: False)
+    return max(partitions, key=lambda each: each.times.get(b"options/0/", 0)).state.options() or {}
+
+
 def _partitions(scanner: Scanner) -> range:
     if scanner.is_embedded:
         raise InputError(
@@ -120,7 +128,7 @@ class _Partition:
 
     def add(self, key: bytes, value: bytes | None, milliseconds: int) -> None:
         self._latest[key] = value
-        if key.startswith(b"head/0/"):
+        if key.startswith((b"head/0/", b"options/0/")):
             self.times[key] = milliseconds / 1000
         elif key == b"checkpoint":
             for changed, latest in self._latest.items():

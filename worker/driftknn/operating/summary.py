@@ -89,6 +89,8 @@ def _settings(stored: StoredStream, pinned: dict[str, Any]) -> tuple[dict[str, A
 
 def _oldest_waiting_seconds(stored: StoredStream, head: State) -> float | None:
     """The row's age by the stream's clock at the last commit, and the time that has passed since."""
+    if "clock" not in head and len(stored.records) > 2:  # version 1, read whole
+        head = stored.load().save_head()
     if (came := head.get("oldest_waiting")) is None:
         return None
     idle = max(time.time() - stored.committed_at, 0.0)

@@ -164,8 +164,12 @@ class ConsumerLoop:
         self._metrics.committed(stats, seconds)
         if stats.durations:
             self._faults.on_commit(store.offsets)
-        for reason, origin, detail in stats.dead_letters:
-            self._connection.warn_throttled(f"dead letter ({reason})", f"{origin}: {detail!r}")
+        for stream, reason, origin, detail in stats.dead_letters:
+            whose = f" of the stream {stream!r}" if stream else ""
+            if self._metrics.has_label(stream):  # each such stream is throttled apart, and they are not many
+                self._connection.warn_throttled(f"dead letter{whose} ({reason})", f"{origin}: {detail!r}")
+            else:
+                self._connection.warn_throttled(f"dead letter ({reason})", f"{origin}{whose}: {detail!r}")
         for name, each in stats.streams.items():
             if rows := each.counts.get("rows_dropped"):
                 self._connection.warn_throttled(

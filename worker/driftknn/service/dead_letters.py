@@ -2,6 +2,7 @@
 
 from driftknn.core.errors import Reason, Rejected
 from driftknn.core.events import Unused
+from driftknn.core.settings import LONGEST_NAME
 from driftknn.kafka.connection import RECORD_OVERHEAD
 from driftknn.kafka.topics import TopicLayout
 from driftknn.service.pending import Pending
@@ -39,8 +40,9 @@ def _add(pending: Pending, layout: TopicLayout, record: InputRecord, reason: Rea
         layout.topics.input, record.partition, record.key, record.value, record.kept_headers()
     )
     pending.add_output(record.partition, dead_letter(layout, refused, origin, reason, detail))
-    pending.stats.count("dead_letters", 1, reason.value)
-    pending.stats.dead_letters.append((reason, origin, detail))
+    # A key that is not its message's stream may be anything, such as a customer's id.
+    name = None if reason == Reason.KEY else (record.key or b"")[: 4 * LONGEST_NAME].decode(errors="replace")
+    pending.stats.dead_letters.append((name and name[:LONGEST_NAME], reason, origin, detail))
 
 
 def dead_letter(

@@ -1,5 +1,6 @@
 """The worker's options."""
 
+import json
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -75,15 +76,38 @@ class WorkerSettings:
             own = settings.model_dump().items() - defaults.items()
             options |= {f"streams.{name}.{option}": value for option, value in sorted(own)}
         for name, source in self.sources.items():
-            digest = zlib.crc32(source.model_dump_json(exclude={"start"}).encode())
-            options[f"sources.{name}"] = (
-                f"{len(source.features)} features of {source.topic}, checksum {digest:08x}"
-            )
+            options[f"sources.{name}"] = source.model_dump_json(exclude={"start"})
         return options
 
 
+def recorded_table(options: Mapping[str, object], stream: str) -> dict[str, object]:
+    """From `shared_options`: those that a [streams.NAME] table sets apart from the worker's."""
+    keys = ModelSettings.model_fields
+    return {key: options[full] for key in keys if (full := f"streams.{stream}.{key}") in options}
+
+
+def recorded_model(options: Mapping[str, object], stream: str) -> ModelSettings:
+    general = {key: options[key] for key in ModelSettings.model_fields if key in options}
+    return ModelSettings().updated(general | recorded_table(options, stream))
+
+
+def recorded_limits(options: Mapping[str, object]) -> Limits:
+    return Limits.model_validate({key: options[key] for key in Limits.model_fields if key in options})
+
+
+def recorded_source(options: Mapping[str, object], name: str) -> SourceSettings | None:
+    recorded = options.get(f"sources.{name}")
+    return None if recorded is None else SourceSettings.model_validate_json(str(recorded))
+
+
 def as_text(options: Mapping[str, object]) -> dict[str, str]:
-    return {name: value if isinstance(value, str) else str(value).lower() for name, value in options.items()}
+    """`shared_options` for a log or a metric. A checksum stands for most of a source's settings."""
+    texts = {name: value if isinstance(value, str) else str(value).lower() for name, value in options.items()}
+    for name, text in texts.items():
+        if name.startswith("sources."):
+            source, digest = json.loads(text), zlib.crc32(text.encode())
+            texts[name] = f"{len(source['features'])} features of {source['topic']}, checksum {digest:08x}"
+    return texts
 
 
 def differences(before: Mapping[str, object], now: Mapping[str, object]) -> str:

@@ -10,6 +10,8 @@ from driftknn.core.settings import Limits
 
 CONTENT_TYPE = "application/vnd.apache.arrow.stream"
 ENVELOPE_KEY = b"driftknn"
+MARKER = b"\xff" * 4
+"""The first bytes of an Arrow IPC stream."""
 
 _IN_THIS_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
 

@@ -362,7 +362,7 @@ def _decode_any(
     except orjson.JSONDecodeError as error:
         if "memory" in error.msg:  # orjson reports a failed allocation as bad JSON
             raise MemoryError(error.msg) from None
-        looks_like_arrow = value[:4] == b"\xff" * 4
+        looks_like_arrow = value[:4] == arrow.MARKER
         hint = f"; Arrow needs the header content-type: {arrow.CONTENT_TYPE}" if looks_like_arrow else ""
         raise Rejected(Reason.MALFORMED, f"not JSON: {error.msg} at character {error.pos}{hint}") from None
     if table is not None and isinstance(document, dict):

@@ -39,8 +39,8 @@ class CommitStats:
     streams: dict[str, StreamStats] = field(default_factory=dict)
     counts: defaultdict[tuple[str, ...], int] = field(default_factory=lambda: defaultdict(int))
     """By a counter's name in `SERVICE_METRICS`, followed by its label values."""
-    dead_letters: list[tuple[Reason, str, str]] = field(default_factory=list)
-    """The reason, origin and detail of each dead letter, for the log."""
+    dead_letters: list[tuple[str | None, Reason, str, str]] = field(default_factory=list)
+    """The stream, reason, origin and detail of each dead letter."""
     timestamps: list[float] = field(default_factory=list)
     durations: list[float] = field(default_factory=list)
     """The seconds that each input message took to process."""

@@ -11,6 +11,8 @@ To add one, declare it here, and give it a value in one place:
 
 from typing import Literal, NamedTuple
 
+from driftknn.core.errors import Reason
+
 
 class Metric(NamedTuple):
     kind: Literal["counter", "gauge", "histogram"]
@@ -33,6 +35,9 @@ STREAM_METRICS = {
     "rows_correct": Metric("counter", "Scored predictions that were right."),
     "rows_expired": Metric("counter", "Rows given up before their labels came, whatever the cause."),
     "rows_dropped": Metric("counter", "Those of the expired rows that were given up at a limit."),
+    "dead_letters": Metric(
+        "counter", "Messages that could not be used.", ("reason",), tuple(each.value for each in Reason)
+    ),
     "rows_repeated": Metric("counter", "Rows that came again in another batch, with the same id and values."),
     "labels": Metric(
         "counter",
@@ -106,7 +111,6 @@ STREAM_METRICS = {
 """These all have a `stream` label too."""
 
 SERVICE_METRICS = {
-    "dead_letters": Metric("counter", "Messages that could not be used.", ("reason",)),
     "input_messages": Metric("counter", "Messages read and committed."),
     "input_bytes": Metric("counter", "Bytes of the values read and committed."),
     "output_bytes": Metric("counter", "Bytes of the values written and committed.", ("topic",)),

@@ -7,7 +7,6 @@ from typing import Any
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 from prometheus_client.metrics import disable_created_metrics
 
-from driftknn.core.errors import Reason
 from driftknn.core.stream import Stream
 from driftknn.kafka.connection import Topics
 from driftknn.service.monitoring.commit_stats import CommitStats
@@ -36,8 +35,6 @@ class Metrics:
                 metrics[name] = _KINDS[kind](name, text, labels, "driftknn", registry=None)
             self.registry.register(metrics[name])
         self._store_gauges: Mapping[str, float] = {}
-        for reason in Reason:  # at 0 from the start, or the first dead letter would not show as an increase
-            self.count("dead_letters", 0, reason.value)
         for topic in (topics.input, topics.state):
             self.count("topics_replaced", 0, topic)
         metrics["ready"].set_function(health.is_ready)
@@ -52,12 +49,14 @@ class Metrics:
         (self._metrics[name].labels(*labels) if labels else self._metrics[name]).inc(amount)
 
     def of_source(self, name: str) -> SourceMetrics:
-        return SourceMetrics(name, self._metrics)
+        return SourceMetrics(name, self._metrics, self._streams)
 
     def committed(self, stats: CommitStats, seconds: float) -> None:
         now = time.time()
         for name, stream_stats in stats.streams.items():
             self._streams.update(name, stream_stats)
+        for stream, reason, _, _ in stats.dead_letters:
+            self._streams.count_dead_letters(stream, reason)
         for (name, *labels), amount in stats.counts.items():
             self.count(name, amount, *labels)
         for topic in stats.replaced:
@@ -67,6 +66,10 @@ class Metrics:
         self._metrics["commit_seconds"].observe([seconds])
         self._metrics["processing_seconds"].observe(stats.durations)
         self._metrics["latency_seconds"].observe([max(now - at, 0) for at in stats.timestamps if at > 0])
+
+    def has_label(self, stream: str | None) -> bool:
+        """Whether its dead letters are counted under its own name, which is so for a bounded number."""
+        return self._streams.has_label(stream)
 
     def restored(self, streams: list[tuple[str, Stream]], gauges: dict[str, int], seconds: float) -> None:
         self._metrics["restore_seconds"].set(seconds)

@@ -5,12 +5,14 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from driftknn.core.errors import Reason
+from driftknn.service.monitoring.stream_metrics import StreamMetrics
 from driftknn.service.sources.progress import Place
 
 
 class SourceMetrics:
-    def __init__(self, name: str, families: Mapping[str, Any]) -> None:
-        self._name, self._families = name, families
+    def __init__(self, name: str, families: Mapping[str, Any], streams: StreamMetrics) -> None:
+        self._name, self._families, self._streams = name, families, streams
+        streams.add_source(name)
         self._shown: set[tuple[str, ...]] = set()
         """The name and the label values of each gauge that describes the partitions now owned."""
         for counter in ("events", "labels", "aborts"):  # at 0, so that the first shows as an increase
@@ -24,7 +26,7 @@ class SourceMetrics:
 
     def count_refusals(self, amount: int, reason: Reason) -> None:
         self.count("refusals", amount, reason.value)
-        self._families["dead_letters"].labels(reason.value).inc(amount)
+        self._streams.count_dead_letters(self._name, reason, amount)
 
     def update(self, lags: Mapping[Place, int], watermark: float, absent: Collection[str]) -> None:
         """Call this while the source is reading."""

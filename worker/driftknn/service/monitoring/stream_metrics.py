@@ -11,6 +11,7 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from driftknn.core.errors import Reason
 from driftknn.core.quality.drift import Drift
 from driftknn.core.stream import Stream
 from driftknn.service.monitoring.commit_stats import StreamStats
@@ -21,6 +22,8 @@ log = logging.getLogger("driftknn.worker")
 
 OTHER = "_other"
 """The label under which all streams beyond --max-metric-streams are counted."""
+MAX_UNKNOWN_STREAMS = 20
+"""So many names of streams that do not exist get dead letters of their own. Any junk may be such a name."""
 PEAK_SECONDS = 60
 """A range jump lasts one batch, which a scrape would miss. Its peak is held for one or two such periods."""
 
@@ -120,6 +123,25 @@ class StreamMetrics(Collector):
         self._counters: dict[str, Counter[str]] = {}
         self._other: Counter[str] = Counter()
         self._gauges: dict[str, _Snapshot] = {}
+        self._refused_only: dict[str, Counter[str]] = {}
+        """The dead letters of sources, and of names that are not among `_counters`."""
+        self._room_for_unknown = min(max_streams, MAX_UNKNOWN_STREAMS)
+
+    def add_source(self, name: str) -> None:
+        """A source refuses records on every worker, whichever of them holds its stream."""
+        with self._lock:
+            if name != OTHER:
+                self._refused_only.setdefault(name, Counter())
+
+    def has_label(self, name: str | None) -> bool:
+        return name in self._counters or name in self._refused_only
+
+    def count_dead_letters(self, name: str | None, reason: Reason, amount: int = 1) -> None:
+        with self._lock:
+            if name and name != OTHER and not self.has_label(name) and self._room_for_unknown:
+                self._refused_only[name], self._room_for_unknown = Counter(), self._room_for_unknown - 1
+            counts = self._refused_only.get(name or "", self._counters.get(name or "", self._other))
+            counts[f"dead_letters_{reason}"] += amount
 
     def update(self, name: str, stats: StreamStats) -> None:
         with self._lock:
@@ -149,12 +171,16 @@ class StreamMetrics(Collector):
         with self._lock:
             counters = {name: counts.copy() for name, counts in self._counters.items()}
             counters |= {OTHER: self._other.copy()} if self._other else {}
+            # `_other` is at 0 from the start, or its first dead letter would not show as an increase.
+            refusals = {OTHER: Counter[str]()} | counters
+            refusals |= {name: counts.copy() for name, counts in self._refused_only.items()}
             gauges = dict(self._gauges) if self._is_ready() else {}
         families: dict[str, CounterMetricFamily | GaugeMetricFamily] = {}
         for name, metric in STREAM_METRICS.items():
             kind = CounterMetricFamily if metric.kind == "counter" else GaugeMetricFamily
             families[name] = kind(f"driftknn_{name}", metric.help, labels=("stream", *metric.labels))
-            for stream, counts in counters.items() if metric.kind == "counter" else ():
+            by_stream = refusals if name == "dead_letters" else counters
+            for stream, counts in by_stream.items() if metric.kind == "counter" else ():
                 for label in metric.values:
                     families[name].add_metric([stream, label], counts[f"{name}_{label}"])
                 if not metric.values:
