@@ -85,14 +85,16 @@ def start_worker(request, prefix):
 
 
 @pytest.fixture
-def run(monkeypatch, capfd):
-    """`run(*args)` is the command in this process, which saves the seconds that its imports take."""
-    monkeypatch.setattr("driftknn_cli.connecting.signal", SimpleNamespace(**vars(signal) | {"signal": lambda *_: None}))
+def cli(monkeypatch, capfd):
+    """`cli(*args)` is the command in this process, which saves the seconds that its imports take."""
+    monkeypatch.setattr(
+        "driftknn_cli.connecting.signal", SimpleNamespace(**vars(signal) | {"signal": lambda *_: None})
+    )
     logger = logging.getLogger("driftknn")
     for name in ("handlers", "propagate", "level"):  # a command sets these, and later tests read the log
         monkeypatch.setattr(logger, name, getattr(logger, name))
 
-    def run(*args):
+    def cli(*args):
         capfd.readouterr()
         monkeypatch.setattr(sys, "argv", ["driftknn", *map(str, args)])
         with pytest.raises(SystemExit) as ended:
@@ -100,7 +102,7 @@ def run(monkeypatch, capfd):
         out, err = capfd.readouterr()
         return SimpleNamespace(code=ended.value.code, out=out, err=err)
 
-    return run
+    return cli
 
 
 @pytest.fixture(scope="session")

@@ -1,11 +1,8 @@
-import sys
 import uuid
-from types import SimpleNamespace
 
 import pytest
 
 from driftknn import Client
-from driftknn_cli.main import main
 from tests.support import topics
 from tests.support.processes import WorkerProcess
 

@@ -23,10 +23,10 @@ def feed(service, name):
     service.settle()
 
 
-def test_configure_returns_once_it_is_applied_and_shows_a_refusal(service, scanner, run, monkeypatch):
+def test_configure_returns_once_it_is_applied_and_shows_a_refusal(service, scanner, cli, monkeypatch):
     feed(service, "orders")
     monkeypatch.setenv("DRIFTKNN_WINDOW", "9")  # the workers' default, which must not be pinned
-    done = run("configure", "orders", "--k", 1, "--explain", "--p", 2, *service.place)
+    done = cli("configure", "orders", "--k", 1, "--explain", "--p", 2, *service.place)
     assert (done.code, "k = 1" in done.out, "p has no effect" in done.err) == (0, True, True)
     assert read_stream(scanner, "orders", whole=True).load().learner.config.pinned == {
         "k": 1,
@@ -34,43 +34,43 @@ def test_configure_returns_once_it_is_applied_and_shows_a_refusal(service, scann
         "p": 2,
     }
 
-    refused = run("configure", "orders", "--default-label", 0, *service.place)
+    refused = cli("configure", "orders", "--default-label", 0, *service.place)
     assert (refused.code, refused.out) == (2, "")
     assert "refused it (settings): default_label: needs label_timeout" in refused.err
 
-    assert run("configure", "orders", "--unpin", "k,p", "--no-explain", *service.place).code == 0
+    assert cli("configure", "orders", "--unpin", "k,p", "--no-explain", *service.place).code == 0
     assert read_stream(scanner, "orders").entry("profile")["config"]["pinned"] == {"explain": False}
 
 
-def test_a_stream_that_does_not_exist_is_named_with_the_nearest(service, scanner, run):
+def test_a_stream_that_does_not_exist_is_named_with_the_nearest(service, scanner, cli):
     feed(service, "payments")
     for command in (("configure", "Paymnts", "--k", 1), ("reset", "Paymnts", "--yes")):
-        failed = run(*command, *service.place)
+        failed = cli(*command, *service.place)
         assert failed.code == 2
         assert "there is no stream named 'Paymnts'; the nearest is 'payments'" in failed.err
-    assert run("configure", "yet-to-start", "--k", 1, "--create", *service.place).code == 0
+    assert cli("configure", "yet-to-start", "--k", 1, "--create", *service.place).code == 0
     assert summarize(read_stream(scanner, "yet-to-start")).set_by["k"] == "pinned"
 
 
-def test_reset_says_what_is_lost_and_needs_a_yes(service, scanner, run, monkeypatch):
+def test_reset_says_what_is_lost_and_needs_a_yes(service, scanner, cli, monkeypatch):
     feed(service, "doomed")
     with service.client() as client:  # the reset makes a dead letter of this, which is no refusal
         client.send_labels("doomed", ids=["early"], labels=[1])
     service.settle()
     monkeypatch.setenv("DRIFTKNN_YES", "1")
-    unconfirmed = run("reset", "doomed", *service.place)
+    unconfirmed = cli("reset", "doomed", *service.place)
     assert (unconfirmed.code, "add --yes" in unconfirmed.err) == (2, True)
     assert "model of 4 labelled rows, 3 waiting rows, 1 held label and the totals of 2" in unconfirmed.err
     assert summarize(read_stream(scanner, "doomed")).labelled_rows == 4
-    assert run("reset", "doomed", "--yes", *service.place).code == 0
-    assert "no stream named 'doomed'" in run("reset", "doomed", "--yes", *service.place).err
+    assert cli("reset", "doomed", "--yes", *service.place).code == 0
+    assert "no stream named 'doomed'" in cli("reset", "doomed", "--yes", *service.place).err
 
 
-def test_with_no_worker_the_message_stays_queued(service, scanner, run):
+def test_with_no_worker_the_message_stays_queued(service, scanner, cli):
     feed(service, "later")
     service.worker.pause()
     try:
-        failed = run("configure", "later", "--k", 9, "--timeout", 1, *service.place)
+        failed = cli("configure", "later", "--k", 9, "--timeout", 1, *service.place)
     finally:
         service.worker.resume()
     assert (failed.code, "no worker has read" in failed.err, "still queued" in failed.err) == (1, True, True)

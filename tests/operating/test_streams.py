@@ -16,7 +16,7 @@ def lines(result):
     return [json.loads(line) for line in result.out.splitlines()]
 
 
-def test_one_stream_in_full_with_every_worker_down(service, run):
+def test_one_stream_in_full_with_every_worker_down(service, cli):
     began = time.time()
     with service.client() as client:
         client.configure("tabled", distance="manhattan", label_timeout="7d")
@@ -34,9 +34,9 @@ def test_one_stream_in_full_with_every_worker_down(service, run):
         with service.client() as client:
             client.send_labels("tabled", 3, [1])
             client.send_labels("tabled", 2, [1] * 3)
-        (stream,) = lines(run("streams", "tabled", "--json", *service.place))
-        text = run("streams", "tabled", *service.place).out
-        listed = lines(run("streams", "--json", *service.place))
+        (stream,) = lines(cli("streams", "tabled", "--json", *service.place))
+        text = cli("streams", "tabled", *service.place).out
+        listed = lines(cli("streams", "--json", *service.place))
     finally:
         service.worker.resume()
 
@@ -58,19 +58,19 @@ def test_one_stream_in_full_with_every_worker_down(service, run):
     assert [each["waiting_rows"] for each in listed if each["stream"] == "tabled"] == [4]
 
 
-def test_a_name_stays_text_and_a_wrong_one_gets_the_nearest(service, run):
+def test_a_name_stays_text_and_a_wrong_one_gets_the_nearest(service, cli):
     name = "or/ders\x1b[2J{0}"
     with service.client() as client:
         for batch in range(2):
             client.send_batch(name, batch, [[1]], columns=[name], labels=[name])
     service.settle()
-    for shown in (run("streams", *service.place), run("streams", name, *service.place)):
+    for shown in (cli("streams", *service.place), cli("streams", name, *service.place)):
         assert ("or/ders\\x1b[2J{0}" in shown.out, "\x1b" in shown.out) == (True, False)
-    wrong = run("streams", "or/der\x1b[2J{0}", *service.place)
+    wrong = cli("streams", "or/der\x1b[2J{0}", *service.place)
     assert (wrong.code, "the nearest is 'or/ders" in wrong.err) == (2, True)
-    tail = run("tail", "scores", "--stream", "or/der\x1b[2J{0}", "--no-follow", *service.place)
+    tail = cli("tail", "scores", "--stream", "or/der\x1b[2J{0}", "--no-follow", *service.place)
     assert (tail.code, "There is no stream named" in tail.err, "nearest is" in tail.err) == (0, True, True)
-    assert run("tail", "dead-letter", "--stream", name, "--no-follow", *service.place).err == ""
+    assert cli("tail", "dead-letter", "--stream", name, "--no-follow", *service.place).err == ""
 
 
 @pytest.fixture
@@ -87,26 +87,26 @@ def stored(bootstrap, prefix):
 
 
 @pytest.mark.parametrize("sample", sorted(samples.FOLDER.glob("*state-1*")), ids=lambda path: path.stem)
-def test_released_state_gives_the_figures_that_a_worker_restores(sample, stored, run):
+def test_released_state_gives_the_figures_that_a_worker_restores(sample, stored, cli):
     records = {key: value for key, value, _ in samples.read(sample, "state")}
     place, restored = stored(records), dict(OfflineWorker(records).store.named_streams())
-    listed = lines(run("streams", "--json", *place))
+    listed = lines(cli("streams", "--json", *place))
     assert [each["stream"] for each in listed] == sorted(restored)
     for each in listed:
         learner = restored[each["stream"]].learner
         assert (each["waiting_rows"], each["rows"]) == (learner.waiting.rows, learner.scoreboard.rows)
         assert {key for key, by in each["set_by"].items() if by != "unknown"} == learner.config.pinned.keys()
-    assert lines(run("streams", "auto", "--json", *place))[0]["oldest_waiting_seconds"] >= 0
-    assert "version 1 does not record" in run("streams", "auto", *place).out
-    assert len(run("streams", *place).out.splitlines()) == len(restored) + 1
+    assert lines(cli("streams", "auto", "--json", *place))[0]["oldest_waiting_seconds"] >= 0
+    assert "version 1 does not record" in cli("streams", "auto", *place).out
+    assert len(cli("streams", *place).out.splitlines()) == len(restored) + 1
 
 
-def test_a_damaged_stream_hides_no_other_and_half_a_commit_is_not_shown(stored, run, bootstrap, prefix):
+def test_a_damaged_stream_hides_no_other_and_half_a_commit_is_not_shown(stored, cli, bootstrap, prefix):
     records = {key: value for key, value, _ in samples.read(samples.CURRENT, "state")}
     del records[b"options/0/"]
     names = sorted(PartitionState(0, records).streams)
     place = stored(records | {f"head/0/{names[0]}".encode(): b"\x02 damaged"})
     topics.produce(bootstrap, f"{prefix}.state", [(f"head/0/{names[1]}".encode(), None, None)])
-    result = run("streams", "--json", *place)
+    result = cli("streams", "--json", *place)
     assert [json.loads(line)["stream"] for line in result.out.splitlines()] == names[1:]
     assert (result.code, f"the stream {names[0]!r} is damaged" in result.err) == (2, True)

@@ -16,14 +16,14 @@ EVALUATE = ("evaluate", "sea", "--limit", 0)
         ("DRIFTKNN_KAKFA_SASL_PASSWORD", "DRIFTKNN_KAFKA_SASL_PASSWORD"),
     ],
 )
-def test_a_near_miss_is_named_and_its_value_is_not(run, monkeypatch, variable, meant):
+def test_a_near_miss_is_named_and_its_value_is_not(cli, monkeypatch, variable, meant):
     monkeypatch.setenv(variable, "a secret")
-    said = run(*EVALUATE).err
+    said = cli(*EVALUATE).err
     assert f"{variable} is not an option, and is ignored. Did you mean {meant}?" in said
     assert "secret" not in said
 
 
-def test_other_variables_get_no_warning(run, monkeypatch):
+def test_other_variables_get_no_warning(cli, monkeypatch):
     others = {
         "DRIFTKNN_INSTANCE_ID": "a",
         "DRIFTKNN_KAFKA_SASL_PASSWORD": "b",
@@ -31,10 +31,10 @@ def test_other_variables_get_no_warning(run, monkeypatch):
     }
     for name, value in (others | {"DRIFTKNN_VERSION": "1", "DRIFTKNN_IMAGE": "d"}).items():
         monkeypatch.setenv(name, value)
-    assert "Did you mean" not in run(*EVALUATE).err
+    assert "Did you mean" not in cli(*EVALUATE).err
 
 
-def test_the_variables_of_a_kubernetes_service_set_nothing(service, run, monkeypatch):
+def test_the_variables_of_a_kubernetes_service_set_nothing(service, cli, monkeypatch):
     for name in ("DRIFTKNN", "DRIFTKNN_METRICS", "DRIFTKNN_KAFKA", "DRIFTKNN_WORKER"):
         links = {"SERVICE_HOST": "127.0.0.1", "SERVICE_PORT": "9464", "SERVICE_PORT_METRICS": "9464"}
         links |= {"PORT": "tcp://127.0.0.1:9464", "PORT_9464_TCP": "tcp://127.0.0.1:9464"}
@@ -45,6 +45,6 @@ def test_the_variables_of_a_kubernetes_service_set_nothing(service, run, monkeyp
         }
         for suffix, value in links.items():
             monkeypatch.setenv(f"{name}_{suffix}", value)
-    result = run("streams", *service.place)
+    result = cli("streams", *service.place)
     assert (result.code, "variable" in result.err) == (0, False)
-    assert "--k" in run("worker", "--k", 0).err  # and not --metrics-port
+    assert "--k" in cli("worker", "--k", 0).err  # and not --metrics-port

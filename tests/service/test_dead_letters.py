@@ -8,7 +8,7 @@ from tests.support.bad_messages import BAD, PRELUDE, batch, raw
 from tests.support.processes import run_driftknn
 
 
-def test_every_bad_message_is_set_aside_and_the_stream_goes_on(bootstrap, prefix, start_worker):
+def test_every_bad_message_is_set_aside_and_the_stream_goes_on(bootstrap, prefix, start_worker, cli):
     worker = start_worker("--partitions", 1)
     cases = [*BAD.values(), (raw(b"\x1b[2J" * (4 << 20) + b"!"), "limit", "--max-message-bytes")]
     producer = Producer({"bootstrap.servers": bootstrap, "message.max.bytes": 20 << 20, "acks": "all"})
@@ -28,11 +28,11 @@ def test_every_bad_message_is_set_aside_and_the_stream_goes_on(bootstrap, prefix
     assert worker.metric("driftknn_dead_letters_total", reason="key") == 2
 
     tail = ("tail", "dead-letter", "--bootstrap", bootstrap, "--prefix", prefix, "--count", 3)
-    assert "not JSON" in run_driftknn(*tail).stdout
-    assert json.loads(run_driftknn(*tail, "--json").stdout.splitlines()[0])["value_base64"] == "AP/+IGp1bms="
+    assert "not JSON" in cli(*tail).out
+    assert json.loads(cli(*tail, "--json").out.splitlines()[0])["value_base64"] == "AP/+IGp1bms="
 
 
-def test_a_name_stays_text_in_the_log_and_on_a_terminal(bootstrap, prefix, start_worker):
+def test_a_name_stays_text_in_the_log_and_on_a_terminal(bootstrap, prefix, start_worker, cli):
     worker, name = start_worker(), 'a"\\\n\x1b[31m[bold]'
     with Client(bootstrap, prefix) as client:
         for number in range(2):
@@ -41,7 +41,8 @@ def test_a_name_stays_text_in_the_log_and_on_a_terminal(bootstrap, prefix, start
     worker.wait_for_log("dead letter")
     assert worker.metric("driftknn_rows_correct_total", stream=name) == 1
     place = ("--bootstrap", bootstrap, "--prefix", prefix, "--no-follow")
-    for text in (run_driftknn("tail", topic, *place).stdout for topic in topics.OUTPUTS):
-        assert len(text.splitlines()) == 2
+    for topic in topics.OUTPUTS:
+        text = cli("tail", topic, *place).out
+        assert len(text.splitlines()) == (3 if topic == "dead-letter" else 2)
         assert "\\x1b[31m[bold]" in text
         assert "\x1b" not in text + worker.log()

@@ -81,26 +81,28 @@ def pass_on_a_message_and_mend_the_state_topic(cluster, prefix, worker, admin_lo
     assert len(topics.ends(admin, state)) == 6
 
 
-def operate_with_one_role_after_another(cluster, prefix, config, run):
+def operate_with_one_role_after_another(cluster, prefix, config, cli):
     """The user is a sender and a reader so far, and the stream `s` has one column."""
     place = ("--bootstrap", cluster.bootstrap, "--prefix", prefix, "--config", config)
 
     def once_granted(role, *command, code=0):
         grant(cluster, role, prefix)
-        wait_until(lambda: run(*command, *place).code == code, 20, f"{command} to work as {role}")
+        wait_until(lambda: cli(*command, *place).code == code, 20, f"{command} to work as {role}")
 
-    assert "may not see it" in run("streams", *place).err
+    assert "may not see it" in cli("streams", *place).err
     once_granted("inspector", "streams", "s")
-    assert "docs/security.md" in run("configure", "s", "--k", 1, *place).err
+    assert "docs/security.md" in cli("configure", "s", "--k", 1, *place).err
     once_granted("operator", "configure", "s", "--k", 1)
-    assert "refused 2 messages" in run("replay", "sea", "--limit", 10, "--stream", "s", *place).err
-    assert run("reset", "s", "--yes", *place).code == 0
-    assert "docs/security.md" in run("redrive", *place).err
+    assert "refused 2 messages" in cli("replay", "sea", "--limit", 10, "--stream", "s", *place).err
+    assert cli("reset", "s", "--yes", *place).code == 0
+    assert "docs/security.md" in cli("redrive", *place).err
     once_granted("redriver", "redrive")
-    assert "2 had been sent before" in run("redrive", *place).out
+    assert "2 had been sent before" in cli("redrive", *place).out
 
 
-def test_each_role_works_with_its_own_acls_and_no_secret_is_shown(cluster, prefix, start_worker, tmp_path, run):
+def test_each_role_works_with_its_own_acls_and_no_secret_is_shown(
+    cluster, prefix, start_worker, tmp_path, cli
+):
     properties, other = login(cluster), f"{prefix}x"
     grant(cluster, "worker", prefix)
     worker = start_worker(
@@ -134,7 +136,7 @@ def test_each_role_works_with_its_own_acls_and_no_secret_is_shown(cluster, prefi
             client.send_batch("s", 1, [[1]])
         with client.predictions("s", timeout=60) as predictions:
             assert next(predictions)["predictions"] == ["a"]
-    operate_with_one_role_after_another(cluster, other, config, run)
+    operate_with_one_role_after_another(cluster, other, config, cli)
     pass_on_a_message_and_mend_the_state_topic(cluster, prefix, worker, admin)
     assert worker.terminate() == 0
     restarted = start_worker(bootstrap=cluster.bootstrap, env=variables(properties))

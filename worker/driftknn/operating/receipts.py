@@ -133,16 +133,19 @@ class Receipts(AbstractContextManager["Receipts"]):
     def _committed(self, partitions: Collection[int]) -> dict[int, int]:
         if self._group is None:
             self._group = self._open_group()
-        deadline = time.monotonic() + self._scanner.timeout
+        deadline, patience = time.monotonic() + self._scanner.timeout, 0.5
         while True:
             try:
-                offsets = self._connection.committed(self._group, partitions, self._scanner.timeout)
+                offsets = self._connection.committed(self._group, partitions, patience)
                 return {each.partition: max(each.offset, 0) for each in offsets}
             except KafkaException as exception:
-                group = self._connection.prefix
-                self._connection.check_authorized(error := error_of(exception), f"describe the group {group}")
+                # A refusal to name the group's coordinator comes by a poll, while the request times out.
+                group, notice = self._connection.prefix, self._group.poll(0)
+                error = (notice.error() if notice is not None else None) or error_of(exception)
+                self._connection.check_authorized(error, f"describe the group {group}")
                 if time.monotonic() > deadline:
                     raise NotHandled(
                         f"the offsets of the group {group} cannot be read: {error.str()}"
                     ) from None
                 time.sleep(0.1)
+                patience = min(2 * patience, self._scanner.timeout)  # the broker may be distant
