@@ -5,7 +5,6 @@ from confluent_kafka import Producer
 from driftknn import Client
 from tests.support import topics
 from tests.support.bad_messages import BAD, PRELUDE, batch, raw
-from tests.support.processes import run_driftknn
 
 
 def test_every_bad_message_is_set_aside_and_the_stream_goes_on(bootstrap, prefix, start_worker, cli):
