@@ -201,3 +201,9 @@ def test_a_query_that_is_not_finite_changes_no_other_result(cell, metric, p):
 def test_rows_of_different_widths_are_refused():
     with pytest.raises(ValueError, match="cannot find"):
         nearest(np.zeros((1, 2)), np.zeros((1, 3)), 1, "euclidean")
+
+
+def test_a_power_that_overflows_hides_no_other_row():
+    for huge in np.geomspace(1e250, 1e308, 20):
+        rows = np.array([[0.0], [huge], [3.0], [2.0]])
+        assert nearest(np.zeros((1, 1)), rows, 1, "minkowski", p=1.5)[0].tolist() == [[0]]

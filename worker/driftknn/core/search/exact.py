@@ -65,7 +65,8 @@ def _terms(formula: int, distance: Distance, a: Vector, b: Vector, column: int, 
     if formula == formulas.MINKOWSKI_1_5:
         # Adding back the root's rounding error gives what pow gives, at a tenth of its cost.
         root = simd.sqrt(diff)
-        return simd.fma(diff, root, simd.fma(root * -1.0, root, diff) * (root * 0.5))
+        # That error can itself overflow, to either sign.
+        return abs(simd.fma(diff, root, simd.fma(root * -1.0, root, diff) * (root * 0.5)))
     if formula == formulas.MINKOWSKI:
         return simd.power(diff, distance.p)
     return diff
