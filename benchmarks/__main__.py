@@ -10,6 +10,7 @@ from benchmarks.report import add_selection, argument_parser
 
 NAMES = (
     "kernel",
+    "long_windows",
     "service",
     "sources",
     "latency",

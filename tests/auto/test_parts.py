@@ -46,7 +46,7 @@ def test_votes_and_records_equal_the_plain_rules(depth, levels):
     tally = no_votes(rows, classes, 2 * depth)
     blended, *_ = rules.blended_weights(ages, distances, length, weights)
     for _ in range(2):
-        add_votes(tally, np.arange(rows), length - 1 - ages, blended, records, classes, False)
+        add_votes(tally, np.arange(rows), length - 1 - ages, blended, records, classes)
     votes, lines = np.zeros((rows, classes)), np.arange(rows)[:, None]
     np.add.at(votes, (lines, tally.codes), tally.weights)
     contrast = (1.001 - distances[:, :1] / np.maximum(distances[:, -1:], 1)) ** 2

@@ -27,6 +27,12 @@ for model in [*models, {"auto": True}]:
             ids = list(range(len(rows)))
             stream.handle(batch(number, rows[:, :width], ids=ids))
             stream.handle(NewLabels(labels[number][::-1], ids=ids[::-1]))
+batches, labels = drifting([5000] + [1] * 15, columns=3)
+batches[-2][:, 2] = np.nan
+for model in [*models, {"normalization": "window"}]:
+    stream = stream_with(window=5000, spread="first", **model)
+    for number, rows in enumerate(batches):
+        stream.handle(batch(number, rows, labels[number]))
 """
 
 

@@ -9,9 +9,10 @@ from driftknn.core import search
 from driftknn.core.events import Configure, NewBatch, NewLabels
 from driftknn.core.labels.digests import LEAST_ROWS
 from driftknn.core.memory import pages
+from driftknn.core.memory.window import LONG_WINDOW
 from driftknn.core.quality.positive import average_precision
 from driftknn.core.rows import NUMBER, TEXT, Rows
-from driftknn.core.settings import IN_PROCESS, ModelSettings
+from driftknn.core.settings import IN_PROCESS, Distance, ModelSettings
 from driftknn.core.stream import Stream
 
 LOADING = (
@@ -31,6 +32,16 @@ def rehearse(settings: Iterable[ModelSettings], rows: int = 1000) -> None:
         for batch, cells in enumerate((opening, values, values, values[:1])):
             stream.handle(NewBatch(batch, Rows(cells, kinds), labels=labels[: len(cells)]))
             stream.handle(Configure({}))  # restores the predictor, which has kernels of its own
+        if kinds == NUMBER * 8 and each.window >= LONG_WINDOW and not each.auto:
+            _rehearse_long_window("cosine" if each.distance == "cosine" else "canberra")
+
+
+def _rehearse_long_window(distance: Distance) -> None:
+    """The index and the sums start once a few rows have come one at a time."""
+    stream = Stream(ModelSettings(distance=distance, normalization="first", window=LONG_WINDOW), IN_PROCESS)
+    for batch, rows in enumerate([LONG_WINDOW] + [1] * 10):
+        values = np.random.default_rng(batch).random((rows, 2))
+        stream.handle(NewBatch(batch, Rows(values, NUMBER * 2), labels=[0] * rows))
 
 
 def rehearse_labels() -> None:
@@ -51,4 +62,5 @@ def warm_up() -> None:
     """Ready every kernel."""
     search.warm_up()
     rehearse_labels()
+    _rehearse_long_window("cosine")
     rehearse([ModelSettings(distance="mahalanobis", normalization="previous"), ModelSettings(auto=True)])

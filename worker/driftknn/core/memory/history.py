@@ -127,8 +127,7 @@ class History:
     def relabel(self, slots: Ints, codes: Ints) -> None:
         self.table.update(slots, label=codes)
         positions = self.table.records["position"][slots]
-        places = positions - self.window.start
-        self.window.records[places[places >= 0], LABEL] = codes[places >= 0]
+        self.window.relabel(positions, codes)
         if self.long_term:
             self.long_term.relabel(positions, codes)
 

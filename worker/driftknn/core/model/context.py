@@ -6,7 +6,7 @@ import numpy as np
 
 from driftknn.core.memory.history import History
 from driftknn.core.memory.long_term import LongTermMemory
-from driftknn.core.memory.window import BATCH
+from driftknn.core.memory.window import BATCH, LONG_WINDOW, WindowRows
 from driftknn.core.scaling import scalers, statistics
 from driftknn.core.scaling.fixed_statistics import FirstBatch
 from driftknn.core.scaling.policies import POLICIES
@@ -53,52 +53,59 @@ class PredictionContext:
     def current_scaling(self, scaler: Scaler) -> Floats:
         return self.history.scaling_of(self.batch, scaler)
 
-    def window_values(self) -> Floats:
-        return self.history.window.values
+    def window_scaling(self, scaler: Scaler) -> Floats:
+        window = self.history.window
+        if scaler == "robust" or (scaler == "minmax" and len(window) < LONG_WINDOW):
+            return scalers.fit(window.values, scaler)
+        return scalers.from_summary(window.summary(), scaler)
 
     def scaled(
         self, normalization: Normalization, scaler: Scaler, length: int, first_spread: bool = False
     ) -> ScaledRows:
         """The batch beside the window's latest `length` rows. Missing cells get those rows' means."""
-        policy, categorical = POLICIES[normalization], self.categorical
-        by, queries, window = policy.scaling(self, scaler), self.values, self.history.window.values
-        if by is not None:
-            queries, window = self._scale(queries, by), self._scale_window(normalization, scaler, by)
-        window = window[-length:]
+        by, categorical = POLICIES[normalization].scaling(self, scaler), self.categorical
+        queries, rows = self.scale(self.values, by), self.scaled_window(normalization, scaler, by)
+        window = rows.values[-length:]
         # Scaling can make gaps too: a column that has no statistics becomes missing.
         may_have_gaps = self.history.has_gaps or by is not None
-        if may_have_gaps and ((window_gaps := statistics.has_gaps(window)) or statistics.has_gaps(queries)):
-            as_sent = by is None and len(window) == len(self.history.window)
-            summary = self.history.window.summary() if as_sent else statistics.summarize(window)
+        if may_have_gaps and ((window_gaps := rows.has_gaps(length)) or statistics.has_gaps(queries)):
+            summary = rows.summary() if len(window) == len(rows) else statistics.summarize(window)
             queries = statistics.fill_gaps(queries, summary, self.categorical)
             if window_gaps:
                 window = statistics.fill_gaps(window, summary, self.categorical)
                 # A column with no known value is now zeros, which cosine leaves out only if it is numeric.
                 categorical = categorical & (summary[statistics.KNOWN] > 0)
-        spread = window
-        if first_spread:  # the first batch, scaled as the window is
-            by = self.first_scaling(scaler) if policy.window == "own batch" else by
-            spread = self._scale(self.first_batch.values, by)
-            spread = statistics.fill_gaps(spread, statistics.summarize(spread), self.categorical)
+        spread = self.first_spread(normalization, scaler, by) if first_spread else window
         return ScaledRows(queries, window, categorical, spread)
 
-    def _scale(self, values: Floats, by: Floats | None) -> Floats:
+    def first_spread(self, normalization: Normalization, scaler: Scaler, by: Floats | None) -> Floats:
+        """The first batch, scaled as the window is, and with no cell missing."""
+        by = self.first_scaling(scaler) if POLICIES[normalization].window == "own batch" else by
+        spread = self.scale(self.first_batch.values, by)
+        return statistics.fill_gaps(spread, statistics.summarize(spread), self.categorical)
+
+    def scale(self, values: Floats, by: Floats | None) -> Floats:
         return values if by is None else scalers.apply(values, by, self.categorical)
 
-    def _scale_window(self, normalization: Normalization, scaler: Scaler, by: Floats) -> Floats:
+    def scaled_window(self, normalization: Normalization, scaler: Scaler, by: Floats | None) -> WindowRows:
+        """The window under a policy that scales the batch `by` this."""
         window, policy, name = self.history.window, POLICIES[normalization], (normalization, scaler)
+        if by is None:
+            return window
         if policy.window == "own batch":
-            return window.scaled(name, None, lambda rows, records: self._scale_each(rows, records, scaler))
+            return window.transformed(
+                name, None, lambda at: self._scale_each(window.values[at:], window.records[at:], scaler)
+            )
         if not policy.cache_window:
-            return self._scale(window.values, by)
-        return window.scaled(name, by, lambda rows, _: self._scale(rows, by))
+            return WindowRows(self.scale(window.values, by), window.end)
+        return window.transformed(name, by, lambda at: self.scale(window.values[at:], by))
 
     def _scale_each(self, values: Floats, records: Ints, scaler: Scaler) -> Floats:
         """Window rows, each scaled by the statistics of the batch that it came in."""
         history, numbers = self.history, records[:, BATCH]
 
         def scale(rows: Floats, number: int) -> Floats:
-            return self._scale(rows, history.scaling_of(number, scaler))
+            return self.scale(rows, history.scaling_of(number, scaler))
 
         if len(numbers) == 1 or (numbers == numbers[0]).all():
             return scale(values, int(numbers[0]))

@@ -14,7 +14,7 @@ from driftknn.core.model.context import ScaledRows
 from driftknn.core.scaling import statistics
 from driftknn.core.search import Metric, nearest
 from driftknn.core.settings import Distance
-from driftknn.core.types import Floats, Ints
+from driftknn.core.types import Flags, Floats, Ints
 
 Finder = Callable[[ScaledRows, int, float], tuple[Ints, Floats]]
 
@@ -27,52 +27,71 @@ def _direct(metric: Metric) -> Finder:
     return find
 
 
-def _standardizer(scaled: ScaledRows) -> tuple[Floats, Floats]:
-    """Each column's mean and the inverse of its sample deviation, which is 0 for a category or a constant."""
-    summary, rows = statistics.summarize(scaled.spread), len(scaled.spread)
+def _inverse_deviations(summary: Floats, rows: int, categorical: Flags) -> Floats:
+    """The inverse of each column's sample deviation, which is 0 for a category or a constant."""
     deviation = summary[statistics.DEVIATION]
-    varies = (deviation > 0) & ~scaled.categorical
+    varies = (deviation > 0) & ~categorical
     inverse = np.zeros(len(deviation))
     inverse[varies] = math.sqrt((rows - 1) / rows) / np.maximum(deviation[varies], 1e-307)
-    return summary[statistics.MEAN], inverse
+    return inverse
+
+
+def standard_weights(summary: Floats, rows: int, categorical: Flags) -> Floats:
+    """The column weights of seuclidean, given the summary of the rows that its variances are taken from."""
+    return np.where(categorical, 1.0, _inverse_deviations(summary, rows, categorical))
 
 
 def _seuclidean(scaled: ScaledRows, k: int, p: float) -> tuple[Ints, Floats]:
-    weights = np.where(scaled.categorical, 1.0, _standardizer(scaled)[1])
+    weights = standard_weights(statistics.summarize(scaled.spread), len(scaled.spread), scaled.categorical)
     return nearest(
         scaled.queries, scaled.window, k, "euclidean", weights=weights, categorical=scaled.categorical
     )
 
 
-def _mahalanobis(scaled: ScaledRows, k: int, p: float) -> tuple[Ints, Floats]:
-    mean, inverse = _standardizer(scaled)
-    varies, categories = np.flatnonzero(inverse), np.flatnonzero(scaled.categorical)
-    if not len(varies):
-        return _seuclidean(scaled, k, p)
-    standard = whitening.standardized(scaled.window, varies, mean, inverse)
-    own_spread = scaled.spread is scaled.window
-    matrix = whitening.whitener(
-        standard if own_spread else whitening.standardized(scaled.spread, varies, mean, inverse)
-    )
-    rank = len(matrix)
+class Mahalanobis:
+    """The distance under the covariance of `spread`. Its methods need a column that `varies`."""
 
-    def whitened(values: Floats, standard: Floats) -> Floats:
-        white = np.empty((len(values), rank + len(categories)))
-        white[:, :rank], white[:, rank:] = whitening.product(matrix, standard).T, values[:, categories]
+    def __init__(self, spread: Floats, categorical: Flags) -> None:
+        summary = statistics.summarize(spread)
+        self._mean = summary[statistics.MEAN]
+        self._inverse = _inverse_deviations(summary, len(spread), categorical)
+        self.varies, self._categories = np.flatnonzero(self._inverse), np.flatnonzero(categorical)
+        self._spread, self._standard = spread, self._standardized(spread)
+        self._matrix = whitening.whitener(self._standard)
+        rank = len(self._matrix)
+        self.categorical = np.arange(rank + len(self._categories)) >= rank
+        """Of the whitened columns."""
+
+    def _standardized(self, values: Floats) -> Floats:
+        return whitening.standardized(values, self.varies, self._mean, self._inverse)
+
+    def whitened(self, values: Floats) -> Floats:
+        """Rows whose Euclidean distances are this distance. Categories come last."""
+        standard = self._standard if values is self._spread else self._standardized(values)
+        white, rank = np.empty((len(values), len(self.categorical))), len(self._matrix)
+        white[:, :rank] = whitening.product(self._matrix, standard).T
+        white[:, rank:] = values[:, self._categories]
         return white
 
-    queries = whitened(scaled.queries, whitening.standardized(scaled.queries, varies, mean, inverse))
-    window = whitened(scaled.window, standard)
-    categorical = np.arange(window.shape[1]) >= rank if len(categories) else None
-    # One neighbour more shows whether the last place is tied.
-    found, distances = nearest(queries, window, k + 1, "euclidean", categorical=categorical)
-    unscaled = np.zeros((rank, len(inverse)))
-    with np.errstate(over="ignore"):
-        unscaled[:, varies] = matrix * inverse[varies]
-    whitening.resolve_ties(
-        (scaled.queries, queries), (scaled.window, window), unscaled, categories, found, distances
-    )
-    return found[:, :k].copy(), distances[:, :k].copy()
+    def nearest(self, queries: Floats, window: Floats, k: int) -> tuple[Ints, Floats]:
+        white_queries, white_window = self.whitened(queries), self.whitened(window)
+        categorical = self.categorical if len(self._categories) else None
+        # One neighbour more shows whether the last place is tied.
+        found, distances = nearest(white_queries, white_window, k + 1, "euclidean", categorical=categorical)
+        unscaled = np.zeros((len(self._matrix), len(self._inverse)))
+        with np.errstate(over="ignore"):
+            unscaled[:, self.varies] = self._matrix * self._inverse[self.varies]
+        whitening.resolve_ties(
+            (queries, white_queries), (window, white_window), unscaled, self._categories, found, distances
+        )
+        return found[:, :k].copy(), distances[:, :k].copy()
+
+
+def _mahalanobis(scaled: ScaledRows, k: int, p: float) -> tuple[Ints, Floats]:
+    distance = Mahalanobis(scaled.spread, scaled.categorical)
+    if not len(distance.varies):
+        return _seuclidean(scaled, k, p)
+    return distance.nearest(scaled.queries, scaled.window, k)
 
 
 DISTANCES: dict[Distance, Finder] = {

@@ -1,6 +1,7 @@
 """The paper's model: one distance, one normalization policy, and an equal vote of the k nearest rows."""
 
-from driftknn.core.model import distances
+from driftknn.core.memory.window import LONG_WINDOW
+from driftknn.core.model import distances, indexed
 from driftknn.core.model.context import PredictionContext
 from driftknn.core.model.predictor import Predictor
 from driftknn.core.model.vote import Prediction, equal_vote
@@ -26,9 +27,14 @@ class FixedKnn(Predictor):
     def work(self, rows: int, window_rows: int, columns: int) -> int:
         return distances.work(self._settings.distance, self._settings.p, rows, window_rows, columns)
 
+    def own_bytes(self, columns: int) -> int:
+        return indexed.most_bytes(self._settings, columns)
+
     def predict(self, context: PredictionContext) -> Prediction:
-        settings, records = self._settings, context.history.window.records
-        first_spread = settings.spread == "first" and settings.distance in distances.USE_SPREAD
-        rows = context.scaled(settings.normalization, settings.scaler, len(records), first_spread)
-        neighbours, found = distances.DISTANCES[settings.distance](rows, settings.k, settings.p)
-        return equal_vote(neighbours, found, records, context.classes)
+        settings, window = self._settings, context.history.window
+        rows = len(window)
+        if rows < LONG_WINDOW or not (nearest := indexed.nearest(context, settings)):
+            first_spread = settings.spread == "first" and settings.distance in distances.USE_SPREAD
+            scaled = context.scaled(settings.normalization, settings.scaler, rows, first_spread)
+            nearest = distances.DISTANCES[settings.distance](scaled, settings.k, settings.p)
+        return equal_vote(*nearest, window, context.classes)

@@ -1,4 +1,4 @@
-"""The vote of the neighbours, which every predictor counts with one kernel."""
+"""The vote of the neighbours, equal or weighted."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from driftknn.core.jit import compiled
-from driftknn.core.memory.window import LABEL
+from driftknn.core.memory.window import LABEL, Window
 from driftknn.core.types import Bytes, Floats, Ints
+
+_UNCOUNTED = np.zeros(0, np.int64)
 
 
 class Trials(NamedTuple):
@@ -63,21 +65,15 @@ def no_votes(rows: int, classes: int, most_neighbours: int) -> Votes:
 
 @compiled
 def add_votes(
-    votes: Votes,
-    rows: Ints,
-    neighbours: Ints,
-    weights: Floats,
-    records: Ints,
-    classes: int,
-    by_frequency: bool,
+    votes: Votes, rows: Ints, neighbours: Ints, weights: Floats, records: Ints, classes: int
 ) -> None:
     """Add the votes of `neighbours`, which index the window's `records`, to these `rows` of `votes`.
 
-    `weights` has a line for each row, or one line for all. A tie goes to the class with more rows in the
-    window if `by_frequency`, and then to the class that is ahead already, or whose neighbour is nearer.
+    `weights` has a line for each row, or one line for all. A tie goes to the class that is ahead already, or
+    whose neighbour is nearer.
     """
     codes, sums, counts, totals = votes
-    slots, frequency = np.full(classes, -1), np.zeros(classes, np.int64)
+    slots = np.full(classes, -1)
     for index, row in enumerate(rows):
         count, total, line = counts[row], 0.0, index if len(weights) > 1 else 0
         for slot in range(count):
@@ -95,51 +91,46 @@ def add_votes(
         for rank in range(2):
             best = rank
             for slot in range(rank + 1, count):
-                if sums[row, slot] != sums[row, best]:
-                    best = slot if sums[row, slot] > sums[row, best] else best
-                    continue
-                if by_frequency:  # the window is counted at the first tie, which may never come
-                    by_frequency = False
-                    for record in range(len(records)):
-                        frequency[records[record, LABEL]] += 1
-                best = slot if frequency[codes[row, slot]] > frequency[codes[row, best]] else best
+                best = slot if sums[row, slot] > sums[row, best] else best
             codes[row, rank], codes[row, best] = codes[row, best], codes[row, rank]
             sums[row, rank], sums[row, best] = sums[row, best], sums[row, rank]
 
 
-def equal_vote(neighbours: Ints, distances: Floats, records: Ints, classes: int) -> Prediction:
-    """One neighbour, one vote."""
-    rows, k = neighbours.shape
+def equal_vote(neighbours: Ints, distances: Floats, window: Window, classes: int) -> Prediction:
+    """One neighbour, one vote. A tie goes to the class with more rows in the window, then to the nearer."""
+    (rows, k), records = neighbours.shape, window.records
 
     def probabilities() -> Floats:
         votes = no_votes(rows, classes, k)
-        add_votes(votes, np.arange(rows), neighbours, np.ones((1, k)), records, classes, True)
+        add_votes(votes, np.arange(rows), neighbours, np.ones((1, k)), records, classes)
         return votes.probabilities(classes)
 
     winners, confidence = np.empty(rows, np.int64), np.empty(rows)
-    _equal_winners(neighbours, records, classes, True, winners, confidence)
+    if not _equal_winners(neighbours, records, classes, _UNCOUNTED, winners, confidence):
+        _equal_winners(neighbours, records, classes, window.class_counts(classes), winners, confidence)
     return Prediction(winners, confidence, probabilities, neighbours, distances, distances)
 
 
 @compiled
 def _equal_winners(
-    neighbours: Ints, records: Ints, classes: int, by_frequency: bool, winners: Ints, confidence: Floats
-) -> None:
-    """Mostly the nearest neighbour's class has a majority, which is found in a quarter of the time.
-
-    `by_frequency` is always true. As a constant, it would make numba compile `add_votes` a second time.
-    """
-    rows, k = neighbours.shape
-    disputed, count = np.empty(rows, np.int64), 0
+    neighbours: Ints, records: Ints, classes: int, class_counts: Ints, winners: Ints, confidence: Floats
+) -> bool:
+    """Returns False at the first tie if `class_counts` is empty. They are counted only for a tie."""
+    (rows, k), votes = neighbours.shape, np.zeros(classes, np.int64)
     for row in range(rows):
-        nearest, agree = records[neighbours[row, 0], LABEL], 0
+        winner, most = records[neighbours[row, 0], LABEL], 0
         for place in range(k):
-            agree += records[neighbours[row, place], LABEL] == nearest
-        winners[row], confidence[row], disputed[count] = nearest, agree / k, row
-        count += 2 * agree <= k
-    if count:
-        votes, voters = no_votes(count, classes, k), neighbours[disputed[:count]]
-        add_votes(votes, np.arange(count), voters, np.ones((1, k)), records, classes, by_frequency)
-        for index in range(count):
-            winners[disputed[index]] = votes.codes[index, 0]
-            confidence[disputed[index]] = votes.weights[index, 0] / k
+            most += records[neighbours[row, place], LABEL] == winner
+        if 2 * most <= k:  # mostly the nearest neighbour's class has a majority
+            for place in range(k):
+                votes[records[neighbours[row, place], LABEL]] += 1
+            for place in range(k):
+                code = records[neighbours[row, place], LABEL]
+                is_tied = votes[code] == most and code != winner
+                if is_tied and not len(class_counts):
+                    return False
+                if votes[code] > most or (is_tied and class_counts[code] > class_counts[winner]):
+                    winner, most = code, votes[code]
+                votes[code] = 0
+        winners[row], confidence[row] = winner, most / k
+    return True

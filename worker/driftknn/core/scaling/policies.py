@@ -6,7 +6,6 @@ To add one, enter it in POLICIES, and add its name to `Normalization` in core/se
 from collections.abc import Callable
 from typing import Literal, NamedTuple, Protocol
 
-from driftknn.core.scaling import scalers
 from driftknn.core.settings import Normalization, Scaler
 from driftknn.core.types import Floats
 
@@ -19,7 +18,7 @@ class ScalingSources(Protocol):
     def first_scaling(self, scaler: Scaler) -> Floats: ...
     def previous_scaling(self, scaler: Scaler) -> Floats: ...
     def current_scaling(self, scaler: Scaler) -> Floats: ...
-    def window_values(self) -> Floats: ...
+    def window_scaling(self, scaler: Scaler) -> Floats: ...
 
 
 class Policy(NamedTuple):
@@ -37,7 +36,5 @@ POLICIES: dict[Normalization, Policy] = {
     "previous": Policy(lambda sources, scaler: sources.previous_scaling(scaler), "own batch"),
     "full": Policy(lambda sources, scaler: sources.full),
     "current": Policy(lambda sources, scaler: sources.current_scaling(scaler), "own batch"),
-    "window": Policy(
-        lambda sources, scaler: scalers.fit(sources.window_values(), scaler), cache_window=False
-    ),
+    "window": Policy(lambda sources, scaler: sources.window_scaling(scaler), cache_window=False),
 }

@@ -5,12 +5,15 @@ shifted and not divided. NaN marks a column that had no known value, whose cells
 """
 
 from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 
 from driftknn.core.jit import compiled
 from driftknn.core.scaling.statistics import (
+    HIGH,
     LARGEST,
+    LOW,
     MEAN,
     ROUNDING,
     column_extremes,
@@ -20,6 +23,8 @@ from driftknn.core.scaling.statistics import (
 )
 from driftknn.core.settings import Scaler
 from driftknn.core.types import Flags, Floats
+
+_UNSCALED = np.array([[0.0], [1.0]])
 
 
 @compiled
@@ -73,6 +78,18 @@ SCALERS: dict[Scaler, Callable[[Floats], Floats]] = {"minmax": _minmax, "zscore"
 def fit(values: Floats, scaler: Scaler) -> Floats:
     """The scaling of `values`, whose missing cells are ignored."""
     return SCALERS[scaler](values)
+
+
+def from_summary(summary: Floats, scaler: Literal["minmax", "zscore"]) -> Floats:
+    """As `fit`, for rows that have been summarized."""
+    return summary[MEAN:] if scaler == "zscore" else _spanning(summary[LOW], summary[LOW], summary[HIGH])
+
+
+def steps(scaling: Floats, categorical: Flags) -> tuple[Floats, Floats, Floats]:
+    """By column: what `apply` subtracts, what it divides by, and up to what size a difference becomes 0."""
+    centres, scales = np.where(categorical, _UNSCALED, scaling)
+    is_constant = scales == 0
+    return centres, scales + is_constant, ROUNDING * np.abs(centres) * is_constant
 
 
 @compiled

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 
-from driftknn.core.jit import compiled
+from driftknn.core.jit import compiled, inlined
 from driftknn.core.types import Flags, Floats
 
 LARGEST = sys.float_info.max
@@ -15,14 +15,14 @@ ROUNDING = 8 * sys.float_info.epsilon
 KNOWN, LOW, HIGH, MEAN, DEVIATION = range(5)
 """The rows of a summary."""
 
-_ROWS_PER_LINE = 16
+ROWS_PER_LINE = 16
 """A long table is read this many rows at a time, as one wide row, so that narrow ones vectorize too."""
 
 
 @compiled
-def _unit(low: float, high: float) -> float:
+def unit_of(low: float, high: float) -> float:
     """A power of two that brings a column near 1, so that its sums neither overflow nor vanish."""
-    return math.ldexp(1.0, -max(math.frexp(max(abs(low), abs(high)))[1], -1000))
+    return math.ldexp(1.0, -max(math.frexp(max(abs(low), abs(high)))[1], -1000)) if low < high else 1.0
 
 
 @compiled
@@ -33,7 +33,7 @@ def differ_by_rounding(low: float, high: float) -> bool:
 @compiled
 def rows_per_line(rows: int) -> int:
     """How many rows to read as one. It ignores the width, so other columns never change a column's sums."""
-    return _ROWS_PER_LINE if rows >= 8 * _ROWS_PER_LINE else 1
+    return ROWS_PER_LINE if rows >= 8 * ROWS_PER_LINE else 1
 
 
 @compiled
@@ -69,18 +69,41 @@ def _added(sums: tuple[float, float, float], step: float) -> tuple[float, float,
     return sums[0] + (1.0 if known else 0.0), sums[1] + step, sums[2] + step * step
 
 
+@inlined
+def conclude(
+    summary: Floats,
+    column: int,
+    known: float,
+    low: float,
+    high: float,
+    unit: float,
+    total: float,
+    square: float,
+) -> None:
+    """Fill a column of `summary` from the sums of its values' steps from `low`, and of their squares."""
+    summary[KNOWN, column], summary[LOW, column], summary[HIGH, column] = known, low, high
+    if not known or differ_by_rounding(low, high):
+        summary[MEAN, column], summary[DEVIATION, column] = low, 0.0 if known else np.nan
+    else:
+        mean = total / known
+        variance = max(square / known - mean * mean, 0.0)
+        summary[MEAN, column] = min((low * unit + mean) / unit, high)
+        summary[DEVIATION, column] = min(math.sqrt(variance) / unit, LARGEST)
+
+
 @compiled
 def summarize(values: Floats) -> Floats:
     """Count, minimum, maximum, mean and standard deviation of each column's known values: (5, columns).
 
     A constant column has a deviation of exactly 0, and one with no known value is NaN but for its count.
+    memory/sliding_summary.py adds in the same order, and must change with it.
     """
     cells, columns, extremes = values.ravel(), values.shape[1], column_extremes(values)
     width = rows_per_line(len(values)) * columns
     units, origins = np.empty(width), np.empty(width)
     for column in range(columns):
         low, high = extremes[0, column], extremes[1, column]
-        unit = _unit(low, high) if low < high else 1.0
+        unit = unit_of(low, high)
         for at in range(column, width, columns):
             units[at], origins[at] = unit, low * unit
     counts, totals, squares = np.zeros(width), np.zeros(width), np.zeros(width)
@@ -104,14 +127,7 @@ def summarize(values: Floats) -> Floats:
         known, total, square = 0.0, 0.0, 0.0
         for at in range(column, width, columns):
             known, total, square = known + counts[at], total + totals[at], square + squares[at]
-        summary[KNOWN, column], summary[LOW, column], summary[HIGH, column] = known, low, high
-        if not known or differ_by_rounding(low, high):
-            summary[MEAN, column], summary[DEVIATION, column] = low, 0.0 if known else np.nan
-        else:
-            mean = total / known
-            variance = max(square / known - mean * mean, 0.0)
-            summary[MEAN, column] = min((origins[column] + mean) / unit, high)
-            summary[DEVIATION, column] = min(math.sqrt(variance) / unit, LARGEST)
+        conclude(summary, column, known, low, high, unit, total, square)
     return summary
 
 

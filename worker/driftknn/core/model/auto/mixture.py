@@ -55,7 +55,7 @@ class Mixture:
             used = slice(max(votes.counts.max(), 1))
             scales = weight * factor / np.where(votes.totals > 0, votes.totals, 1)
             codes, shares = votes.codes[:, used].copy(), votes.weights[:, used] * scales[:, None]
-            add_votes(mixed, rows, codes, shares, records, classes, False)
+            add_votes(mixed, rows, codes, shares, records, classes)
         return mixed
 
     @staticmethod

@@ -94,7 +94,7 @@ class ViewBlend:
         """Also raises the rows' `highest` contrast. Returns the view's mean contrast on these rows."""
         weights, contrast, mean = rules.blended_weights(*found, self._weights[view])
         neighbours = len(self._records) - 1 - found.ages
-        add_votes(votes, rows, neighbours, weights, self._records, self._context.classes, False)
+        add_votes(votes, rows, neighbours, weights, self._records, self._context.classes)
         highest[rows] = np.maximum(highest[rows], contrast)
         return mean
 
