@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from driftknn import StreamClassifier
 from driftknn.core.events import Configure, NewBatch, NewLabels
 from driftknn.core.memory.sliding_summary import SlidingSummary
 from driftknn.core.memory.window import LABEL, LONG_WINDOW, Window
@@ -215,3 +216,16 @@ def test_the_reservation_covers_what_is_kept_between_steps(window, columns, opti
     predictor = stream.learner.config.predictor
     reserved = predictor.own_bytes(columns) + predictor.scaled_copies * 9 * window * columns
     assert reserved / 2 < caches <= reserved
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_large_batch_is_cut_down_as_soon_as_if_it_were_counted_at_every_step(seed):
+    random, models = np.random.default_rng(seed), [StreamClassifier(window=1400) for _ in range(2)]
+    for size in [301, 1000, *random.choice([1, 1, 1, 2, 9], 150).tolist()]:
+        rows, labels = random.random((size, 1)), [None if random.random() < 0.05 else 0 for _ in range(size)]
+        for model in models:
+            model.learn(rows, labels)
+        histories = [model._learner.history for model in models]
+        histories[1]._spare_rows = -1
+        assert histories[0].save() == histories[1].save()
+    assert len(histories[0].table.slots_of(0)) < 150

@@ -52,6 +52,9 @@ class History:
         self._recent_scalings: dict[Scaler, Floats] = {}
         self._to_check: set[int] = set()
         """The batches before `keep_from` of which a row is no longer needed."""
+        self._spare_batch, self._spare_rows = NONE, -1
+        """A batch that stays as it is until over so many more rows are unneeded. Without this, a large batch
+        would be counted through again for every row of it that leaves the window."""
 
     def add(
         self, values: Floats, name: Name, ids: Sequence[Name] | None, time: float, has_gaps: bool
@@ -170,11 +173,17 @@ class History:
             # Tiny batches are forgotten some at a time, which saves each a tenth of its time.
             rows = (keep_from - before) * table.records["size"].item(table.count - 1)
             self.keep_from = keep_from if urgent or rows >= _FORGET_AT_ONCE else before
+        if self._spare_rows >= 0:
+            self._to_check.discard(self._spare_batch)
         if self.keep_from == before and not self._to_check:
             return
         batches = np.array([*self._to_check, before], np.int64)
         self._to_check.clear()
-        slots, cut_down = _unneeded(table.records, table.count, batches, self.keep_from, self.learned_from)
+        slots, cut_down, spare = _unneeded(
+            table.records, table.count, batches, self.keep_from, self.learned_from
+        )
+        if spare[1] > self._spare_rows:
+            self._spare_batch, self._spare_rows = spare
         for batch in cut_down.tolist():  # its statistics could not be fitted from the rows that stay
             for scaler in scalers.SCALERS:
                 self.scaling_of(batch, scaler)
@@ -224,6 +233,8 @@ class History:
             self._check_batches(self.window.records[:rows, BATCH])
 
     def _check_batches(self, batches: Ints) -> None:
+        """`batches` has an entry for each row that may no longer be needed."""
+        self._spare_rows -= len(batches)
         if len(batches) > 1:
             self._to_check.update(_runs_below(np.ascontiguousarray(batches), self.keep_from).tolist())
         elif batches.item() < self.keep_from:
@@ -262,12 +273,13 @@ def _label(
 @compiled
 def _unneeded(
     records: Records, count: int, batches: Ints, keep_from: int, learned_from: int
-) -> tuple[Ints, Ints]:
+) -> tuple[Ints, Ints, tuple[int, int]]:
     """The slots to forget among `batches`, whose last stands for all the batches from it up to `keep_from`.
 
-    Also returns the large batches that were whole, and lose some of their rows.
+    Also returns the large batches that were whole, and lose some of their rows. Last come the batch that is
+    furthest from being cut down, and how many more of its rows may be unneeded before it is.
     """
-    slots, cut_down = [0][:0], [0][:0]
+    slots, cut_down, spare_batch, spare_rows = [0][:0], [0][:0], NONE, -1
     for place, batch in enumerate(batches):
         start = first_slot(records, count, batch)
         stop = first_slot(records, count, keep_from if place == len(batches) - 1 else batch + 1)
@@ -283,7 +295,9 @@ def _unneeded(
             unneeded = len(slots) - before
             if 2 * unneeded <= held:
                 del slots[before:]
+                if held // 2 - unneeded > spare_rows:
+                    spare_batch, spare_rows = records[start]["batch"], held // 2 - unneeded
             elif unneeded < held == records[start]["size"] >= SMALL_BATCH:
                 cut_down.append(records[start]["batch"])
             start = slot
-    return np.array(slots, np.int64), np.array(cut_down, np.int64)
+    return np.array(slots, np.int64), np.array(cut_down, np.int64), (spare_batch, spare_rows)
