@@ -67,6 +67,9 @@ class ReplayOptions(BaseModel):
     )
     loop: bool = Field(default=False, description="Repeat the source until stopped.")
     reset: bool = Field(default=False, description="Reset the stream before sending any rows.")
+    learn_only: bool = Field(
+        default=False, description="Warm the stream: it learns the rows, and publishes and scores nothing."
+    )
     encoding: Literal["arrow", "json"] | None = Field(
         default=None, description="The encoding of batches (default: arrow, or json for tiny batches)."
     )

@@ -41,8 +41,17 @@ def replay(
         batch_id = first_id + number
         for stream in streams:
             if kind == "batch":
-                sender.send(encode_batch(stream, batch_id, chunk.features, encoding=options.encoding))
-            else:
+                sender.send(
+                    encode_batch(
+                        stream,
+                        batch_id,
+                        chunk.features,
+                        labels=chunk.labels if options.learn_only else None,
+                        learn_only=options.learn_only,
+                        encoding=options.encoding,
+                    )
+                )
+            elif not options.learn_only:
                 sender.send(encode_message("labels", stream, batch=batch_id, labels=chunk.labels))
         if kind == "batch":
             on_rows(len(chunk.labels))

@@ -7,6 +7,7 @@ import pytest
 from driftknn import StreamClassifier
 from tests.core.driving import POLICIES
 from tests.snapshots.moving import Worker, assert_predict_alike, file_of, frames, trained
+from tests.wire import samples
 
 SIZES = [120, 30, 150, 1, 200, 40, 110, 25]
 PAST, FUTURE = list(frames(SIZES * 2)), list(frames([20, 130, 1, 120, 60], seed=1))
@@ -108,3 +109,16 @@ def test_a_classifier_that_has_learned_nothing_keeps_its_settings(tmp_path):
 def test_whole_stream_without_full_gets_a_warning():
     with pytest.warns(UserWarning, match="whole_stream has no effect unless the normalization is full"):
         StreamClassifier(whole_stream=[[1.0]])
+
+
+def test_streams_that_the_first_release_stored_can_be_moved():
+    state = samples.read(samples.FOLDER / "messages-1-state-1.parquet", "state")
+    worker = Worker({key: value for key, value, _ in state})
+    streams = [(name, stream) for name, stream in worker.store.named_streams() if stream.learner.can_predict]
+    assert len(streams) > 10
+    for name, stream in streams:
+        worker.take(file_of(stream), name="copy")
+        rows = [[0.1 * n, 0.5, 0.9, None] for n in range(10)]
+        original, copy = (worker.batch(rows, name=each)[0] for each in (name, "copy"))
+        assert (copy["predictions"], copy["confidence"]) == (original["predictions"], original["confidence"])
+        worker.send("reset", name="copy")

@@ -6,6 +6,7 @@ import orjson
 import pytest
 
 from driftknn import StreamClassifier
+from driftknn.service.monitoring.quality_metrics import QualitySnapshot
 from driftknn.wire.encoding import encode_message
 from driftknn.wire.schema import OUTPUT
 from tests.snapshots.moving import Worker, file_of, frames, parts_of, trained
@@ -197,6 +198,7 @@ def test_an_idle_stream_gives_up_the_parts_of_a_command_that_was_killed():
         (BIG[:-1], {}, "malformed", "cut short"),
         (file_of(StreamClassifier()), {}, "invalid", "learned nothing"),
         (file_with([[1, 1]], ["x" * 257]), {}, "labels", "over 256 characters"),
+        (BIG, {"service": {"max_memory_bytes": 2**20}}, "memory", "raise --max-memory-bytes"),
         (BIG, {"max_columns": 3}, "limit", "--max-columns"),
         (BIG, {"max_window_bytes": 20_000}, "limit", "--max-window-bytes"),
         (BIG, {"max_classes": 2}, "limit", "--max-classes"),
@@ -252,5 +254,6 @@ def test_restores_amid_any_traffic_give_the_same_outputs_after_a_crash():
     run(8)
 
     assert worker.outputs == crashing.outputs
+    assert all(list(QualitySnapshot(stream.learner).samples()) for _, stream in worker.store.named_streams())
     assert worker.counts["models_restored"] == 2 * len(names)
     assert "internal" not in dict(worker.refusals())

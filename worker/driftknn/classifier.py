@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from driftknn.core.errors import InputError, Rejected
+from driftknn.core.errors import InputError
 from driftknn.core.learner import Labels, Learner
 from driftknn.core.memory.records import WAITING
 from driftknn.core.model.vote import Prediction
@@ -87,10 +87,8 @@ class StreamClassifier:
     def load(path: str | os.PathLike[str]) -> "StreamClassifier":
         """The model in a file from `save` or `driftknn snapshot`. A damaged file raises `InputError`."""
         model = StreamClassifier()
-        try:
+        with snapshot.naming(path):
             model._learner = saving.load(snapshot.unpack(snapshot.read(Path(path).expanduser())), IN_PROCESS)
-        except Rejected as fault:
-            raise Rejected(fault.reason, f"{os.fspath(path)}: {fault}") from None
         model._encode([])
         return model
 

@@ -74,12 +74,14 @@ class Client(AbstractContextManager["Client"]):
         ids: Any = None,
         labels: Any = None,
         time: float | datetime | None = None,
+        learn_only: bool = False,
     ) -> None:
         """Rows to predict: an array, a list of rows, a data frame or an Arrow table.
 
-        `time` is when they happened: a datetime, or seconds since the epoch. By default it is now.
+        `time` is when they happened: a datetime, or seconds since the epoch. By default it is now. With
+        `learn_only`, the stream learns the rows with their `labels`, and publishes and scores nothing.
         """
-        fields = {"ids": ids, "labels": labels, "time": _seconds(time)}
+        fields = {"ids": ids, "labels": labels, "time": _seconds(time), "learn_only": learn_only}
         self._send(encode_batch(stream, batch, features, columns=columns, encoding=self._encoding, **fields))
 
     def send_labels(

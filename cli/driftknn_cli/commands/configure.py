@@ -1,4 +1,4 @@
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
@@ -9,6 +9,9 @@ from driftknn.core.unused_options import without_effect
 from driftknn_cli.connecting import connect, kafka_options, start_log, timeout_option
 from driftknn_cli.options import CommaList, config_option, flag, given, options_of
 from driftknn_cli.text import note, printable
+
+if TYPE_CHECKING:
+    from driftknn.operating.state import StoredStream
 
 _NAMES = [name.replace("_", "-") for name in ModelSettings.model_fields]
 
@@ -23,16 +26,30 @@ _NAMES = [name.replace("_", "-") for name in ModelSettings.model_fields]
     metavar="OPTION,...",
     help="Let these options follow the worker's again, or `all`.",
 )
+@flag(
+    "--columns",
+    type=CommaList(click.STRING),
+    metavar="COLUMN,...",
+    help="Every column that the stream is to have. It drops the others, and keeps its model.",
+)
 @flag("--create", is_flag=True, help="Start the stream if it does not exist yet.")
 @timeout_option
 @config_option
-def configure(name: str, unpin: tuple[str, ...] | None, create: bool, **values: Any) -> None:
-    """Pin model options for the stream NAME, and wait until its worker has applied them.
+def configure(
+    name: str, unpin: tuple[str, ...] | None, columns: tuple[str, ...] | None, create: bool, **values: Any
+) -> None:
+    """Pin model options for the stream NAME, or change its columns, and wait until its worker has done so.
 
     The stream keeps its rows, except those that a smaller window has no room for. Only options on the
     command line are pinned, not those from variables or the config file, which are the workers' defaults.
     """
     changes = _changes(values, unpin or ())
+    if not (changes or columns):
+        raise InputError(
+            "give an option to pin, such as --k 5, --unpin or --columns; `driftknn streams NAME` shows them"
+        )
+    if columns and "" in columns:
+        raise InputError("--columns: a name is empty")
     connection = connect(values)
 
     from driftknn.kafka.scanning import Scanner
@@ -41,7 +58,7 @@ def configure(name: str, unpin: tuple[str, ...] | None, create: bool, **values: 
     from driftknn.wire.encoding import encode_message
 
     start_log()
-    message = encode_message("configure", name, settings=changes)
+    message = encode_message("configure", name, settings=changes, columns=columns or None)
     with Scanner(connection, values["timeout"]) as scanner:
         try:
             stored = None if scanner.is_embedded else read_stream(scanner, name)
@@ -51,10 +68,26 @@ def configure(name: str, unpin: tuple[str, ...] | None, create: bool, **values: 
             stored = None
         apply(scanner, name, [message], stored.partition if stored else None)
     said = [f"{key} is unpinned" if value is None else f"{key} = {value}" for key, value in changes.items()]
+    said += _column_changes(stored, columns) if columns else []
     click.echo(printable(f"A worker has configured {name}: {', '.join(said)}."))
     if stored:
         pinned = pinned_after(stored.entry("profile")["config"]["pinned"], changes)
         note(*without_effect(changes.keys() & pinned.keys(), [stored.defaults.updated(pinned)]))
+
+
+def _column_changes(before: "StoredStream | None", columns: tuple[str, ...]) -> list[str]:
+    from driftknn.core.rows import Schema, counted, listed
+
+    saved = before and before.entry("profile")["schema"]
+    old = Schema.restore(saved).names if saved else columns
+    changes = {
+        "added": [each for each in columns if each not in old],
+        "dropped": [each for each in old if each not in columns],
+    }
+    return [
+        counted(len(columns), "column"),
+        *(f"{how} {listed(names)}" for how, names in changes.items() if names),
+    ]
 
 
 def _changes(values: dict[str, Any], unpin: tuple[str, ...]) -> dict[str, object]:
@@ -64,10 +97,6 @@ def _changes(values: dict[str, Any], unpin: tuple[str, ...]) -> dict[str, object
     freed = dict.fromkeys(each.replace("-", "_") for each in unpin)
     if len(freed) < len(_NAMES) and (both := sorted(pins.keys() & freed.keys())):
         raise InputError(f"--{both[0].replace('_', '-')} cannot be both pinned and unpinned")
-    if not (pins or freed):
-        raise InputError(
-            "give an option to pin, such as --k 5, or --unpin; `driftknn streams NAME` shows them"
-        )
     # The stream may have a label_timeout already, which its worker will check.
     ModelSettings(label_timeout="1s").updated(pins)
     return freed | pins

@@ -43,6 +43,8 @@ def replay(source: str, as_events: bool, wait: bool, as_json: bool, **values: An
     Model options override the worker's for this stream. Comma lists feed one stream for each combination.
     """
     options, source_options = build(ReplayOptions, values), build(SourceOptions, values)
+    if as_events and options.learn_only:
+        raise InputError("--learn-only sends batches, so it cannot go with --as-events")
     limits, connection = build(Limits, values), connect(values)
 
     from rich.progress import MofNCompleteColumn
@@ -103,7 +105,10 @@ def replay(source: str, as_events: bool, wait: bool, as_json: bool, **values: An
             "each, and `driftknn redrive` sends them again once the cause is gone"
         )
     if not as_json:
-        note("`driftknn tail scores` shows the results.")
+        if options.learn_only:
+            note("Nothing is published or scored for them; `driftknn streams` shows what a stream holds.")
+        else:
+            note("`driftknn tail scores` shows the results.")
         if not options.reset:
             note("An existing stream keeps its window and pinned settings; --reset starts it anew.")
     if is_cut_short and not options.loop:

@@ -134,8 +134,8 @@ class Stream:
         self.reservation.cover(0, self.learner.config.predictor, self.learner.schema)
         self.upload = self.upload.after(event, max(arrival.sent, self.clock.now), self._check_growth)
         if self.upload.is_whole:
-            data, self.upload = b"".join(self.upload.parts), Upload()
-            model = saving.load(event.unpack(data, self._check_growth), self._limits)
+            parts, self.upload = self.upload.parts, Upload()
+            model = saving.load(event.unpack(b"".join(parts), self._check_growth), self._limits)
             new = Adoption(self.learner, model)
             self.reservation.update(new.config.predictor, new.schema)
             head = self.save_head() | new.head()

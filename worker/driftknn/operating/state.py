@@ -39,7 +39,8 @@ def nearest(name: str, others: Iterable[str]) -> str:
 
 class NoSuchStream(InputError):
     def __init__(self, name: str, others: Iterable[str]) -> None:
-        super().__init__(f"there is no stream named {name!r}{nearest(name, others)}")
+        self.hint = nearest(name, others)
+        super().__init__(f"there is no stream named {name!r}{self.hint}")
 
 
 @dataclass(frozen=True)

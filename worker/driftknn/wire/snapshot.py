@@ -6,6 +6,7 @@ import os
 import secrets
 import struct
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +24,9 @@ VERSION = 1
 MAX_BYTES = 4 << 30
 """For the file, and for its body once inflated."""
 
+_LARGEST_PART, _ENVELOPE_BYTES = 500 * 1024, 4096
+_COPIES = 5
+"""While a stream takes a model, the worker holds about so many copies of it at once."""
 _MAGIC = b"DRIFTKNN"
 _FIELDS = struct.Struct("<8sHHQQQ")
 HEADER_BYTES = _FIELDS.size + hashlib.sha256().digest_size
@@ -74,12 +78,12 @@ def pack(snapshot: State) -> bytes:
 
 
 def unpack(data: bytes, check_memory: Callable[[int], None] | None = None) -> State:
-    """Raises `Rejected`. So may `check_memory`, which is told the inflated size before any is spent."""
+    """Raises `Rejected`. So may `check_memory`, which is told what a restore needs before any is spent."""
     header, stored = _header(data[:HEADER_BYTES], len(data)), memoryview(data)[HEADER_BYTES:]
     if _checksum(data[: _FIELDS.size], stored) != data[_FIELDS.size : HEADER_BYTES]:
         raise Rejected(Reason.MALFORMED, "the snapshot is damaged: its checksum does not match")
     if check_memory:
-        check_memory(header.body_bytes)
+        check_memory(_COPIES * header.body_bytes)
     try:
         body = memoryview(_ZSTD.decompress(stored, header.body_bytes, asbytes=True))
         document = orjson.loads(body[: header.document_bytes])
@@ -88,6 +92,15 @@ def unpack(data: bytes, check_memory: Callable[[int], None] | None = None) -> St
         raise
     except Exception as error:  # noqa: BLE001 - NumPy raises many kinds for a type that it cannot parse
         raise Rejected(Reason.MALFORMED, f"the snapshot is damaged ({error!r:.200})") from None
+
+
+@contextmanager
+def naming(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Put the file's name in a refusal of what it holds."""
+    try:
+        yield
+    except Rejected as fault:
+        raise Rejected(fault.reason, f"{os.fspath(path)}: {fault}") from None
 
 
 def read(path: Path) -> bytes:
@@ -118,11 +131,16 @@ def write(path: Path, data: bytes) -> None:
         temporary.unlink(missing_ok=True)
 
 
-def parts(data: bytes, part_bytes: int) -> Iterator[dict[str, object]]:
+def part_bytes(max_message_bytes: int) -> int:
+    """So large that its message, in base64, still fits that limit and Kafka's default one."""
+    return min((max_message_bytes - _ENVELOPE_BYTES) // 4 * 3, _LARGEST_PART)
+
+
+def parts(data: bytes, size: int) -> Iterator[dict[str, object]]:
     """The fields of each `restore` message that carries the file."""
     upload = secrets.token_hex(16)
-    for offset in range(0, len(data), part_bytes):
-        part = base64.b64encode(data[offset : offset + part_bytes]).decode()
+    for offset in range(0, len(data), size):
+        part = base64.b64encode(data[offset : offset + size]).decode()
         yield {"upload": upload, "offset": offset, "size": len(data), "data": part}
 
 

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from driftknn.core.configuration import Configuration
 from driftknn.core.errors import Reason, Rejected
 from driftknn.core.labels.classes import Classes
 from driftknn.core.learner import Learner
@@ -21,12 +20,12 @@ from driftknn.core.memory.records import LABELLED, WAITING
 from driftknn.core.quality.drift import DriftMeter
 from driftknn.core.quality.positive import PositiveClass
 from driftknn.core.rows import Schema, counted, listed
-from driftknn.core.settings import LABEL_OPTIONS, LONGEST_NAME
+from driftknn.core.settings import LABEL_OPTIONS, LONGEST_NAME, ModelSettings
 from driftknn.core.snapshots.same_rows import find_same_rows
 from driftknn.core.snapshots.saving import model_slots, page_of, without_trials
 from driftknn.core.types import NONE, Ints, Name, State
 
-KEPT_OPTIONS = LABEL_OPTIONS | {"explain"}
+_KEPT_OPTIONS = LABEL_OPTIONS | {"explain"}
 """These shape no prediction, so they stay as the stream has them."""
 _BATCH_PERIOD = 2**24
 """Auto picks its trial rows by the batch's number modulo this."""
@@ -43,7 +42,8 @@ class Adoption:
             raise Rejected(Reason.INVALID, "the snapshot's model has learned nothing")
         self._own, self._model, self._own_table = own, model, own.table
         self.schema, self._columns = _match_columns(own, model.schema)
-        self.config = _settings_for(own.config, model.config)
+        pinned = own.config.pinned | differing_settings(own.config.settings, model.config.settings)
+        self.config = own.config.with_pinned(pinned, model.config.full)
         self.config.check(self.schema)
         # The model's class codes stay, since its trees are grown from rows in that order.
         self._classes = Classes(_as_labels(model.classes.names))
@@ -60,11 +60,14 @@ class Adoption:
         self._numbers, self._batches = np.unique(
             model.table.records["batch"][self._slots], return_inverse=True
         )
-        own_batches = own.history.received - len(gap) if len(self._own_slots) else 0
+        batches = np.append(own.table.records["batch"][self._own_slots[:1]], own.history.received)
+        oldest, end = self._closed_up(batches)[[0, -1]].tolist()
+        own_batches = end - oldest
         shortfall = own_batches + len(self._numbers) - model.history.received
         received = model.history.received + max(-(-shortfall // _BATCH_PERIOD), 0) * _BATCH_PERIOD
         self._adopted = range(received - len(self._numbers), received)
         self._first_batch = self._adopted.start - own_batches
+        self._own_shift = self._first_batch - oldest
         self._next_seq = own.table.next_seq + len(self._slots)
         self._same = find_same_rows(own, model.table, self._slots, self._columns)
 
@@ -99,12 +102,15 @@ class Adoption:
         for page, _ in self._columns.pages(self._own_table, self._own_slots):
             records = without_trials(page)["records"]
             records["is_superseded"] |= np.isin(records["batch"], self._same.own_batches)
-            records["batch"] += self._first_batch - len(self._gap) * (records["batch"] >= self._gap.stop)
+            records["batch"] = self._closed_up(records["batch"]) + self._own_shift
             records["position"] = NONE
             for name in _CODE_FIELDS:
                 records[name] = self._codes.take(records[name], mode="wrap")
             yield page, None
         yield self._model_page(), None
+
+    def _closed_up(self, batches: Ints) -> Ints:
+        return np.where(batches >= self._gap.stop, batches - len(self._gap), batches)
 
     def _model_page(self) -> State:
         """The snapshot's rows keep their ids for explanations, but no message can reach them by those.
@@ -170,11 +176,9 @@ def _as_labels(classes: list[Name]) -> list[Name]:
     return [int(name) if isinstance(name, bool) else name for name in classes]
 
 
-def _settings_for(own: Configuration, model: Configuration) -> Configuration:
-    """Only what differs is pinned, so a stream that is rolled back goes on following its worker's options."""
-    wanted = model.settings.model_dump(exclude=set(KEPT_OPTIONS))
-    differing = {name: value for name, value in wanted.items() if value != getattr(own.settings, name)}
-    return own.with_pinned(own.pinned | differing, model.full)
+def differing_settings(own: ModelSettings, model: ModelSettings) -> dict[str, object]:
+    """Only these are pinned, so a stream that is rolled back goes on following its worker's options."""
+    return {name: value for name, value in model if name not in _KEPT_OPTIONS and value != getattr(own, name)}
 
 
 def _match_columns(own: Learner, new: Schema) -> tuple[Schema, ColumnChange]:

@@ -168,7 +168,7 @@ class Changelog:
 
     def unsaved_rows(self) -> int:
         table = self.stream.learner.table
-        if self._pages is None or self._pages.journal_is_full:
+        if self._pages is None or self._pages.table is not table or self._pages.journal_is_full:
             return table.count
         changed = sum(map(len, table.unsaved.labelled + table.unsaved.revised))
         return changed + table.next_seq - table.unsaved.saved_until

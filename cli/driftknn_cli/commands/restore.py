@@ -1,0 +1,77 @@
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from driftknn.core.errors import InputError
+from driftknn.core.settings import IN_PROCESS, Limits
+from driftknn_cli.connecting import connect, kafka_options, start_log, timeout_option
+from driftknn_cli.options import build, config_option, options_of
+from driftknn_cli.text import LEAK_WARNING, note, printable
+
+if TYPE_CHECKING:
+    from driftknn.core.learner import Learner
+    from driftknn.operating.state import StoredStream
+
+
+@click.command()
+@click.argument("name")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@kafka_options
+@options_of(Limits, without=Limits.model_fields.keys() - {"max_message_bytes"})
+@timeout_option
+@config_option
+def restore(name: str, file: Path, **values: Any) -> None:
+    """Give the stream NAME the model in FILE, and wait until its worker has taken it.
+
+    FILE is from `driftknn snapshot` or StreamClassifier.save. The stream may be new. One that exists keeps
+    its waiting rows, its totals and its rules for labels. The model is replaced whole or not at all.
+    """
+    limits, connection = build(Limits, values), connect(values)
+
+    from driftknn.wire import snapshot
+
+    with snapshot.naming(file):
+        saved = snapshot.unpack(snapshot.read(file))  # before the slow imports, so that a fault shows at once
+
+    from driftknn.core.rows import counted
+    from driftknn.core.snapshots import saving
+    from driftknn.kafka.scanning import Scanner
+    from driftknn.operating.control import apply
+    from driftknn.operating.state import NoSuchStream, read_stream
+    from driftknn.wire.encoding import encode_message
+
+    start_log()
+    with snapshot.naming(file):
+        model = saving.load(saved, IN_PROCESS)
+    if not model.can_predict:
+        raise InputError(f"{file}: its model has learned nothing")
+    data = snapshot.pack(saving.take(model, with_waiting=False))
+    parts = snapshot.parts(data, snapshot.part_bytes(limits.max_message_bytes))
+    with Scanner(connection, values["timeout"]) as scanner:
+        stored, notes = None, []
+        try:
+            stored = None if scanner.is_embedded else read_stream(scanner, name)
+        except NoSuchStream as error:
+            notes.append(f"The stream is new{error.hint}.")
+        messages = (encode_message("restore", name, **fields) for fields in parts)
+        apply(scanner, name, messages, stored.partition if stored else None)
+    rows = counted(model.history.labelled_rows, "labelled row")
+    click.echo(printable(f"A worker has given {name} the model in {file}, with {rows}."))
+    note(*notes, *(_changes(stored, model) if stored else ()))
+    note(*[LEAK_WARNING] * model.config.settings.leaks_future)
+
+
+def _changes(before: "StoredStream", model: "Learner") -> Iterator[str]:
+    from driftknn.core.rows import Schema, listed
+    from driftknn.core.snapshots.adoption import differing_settings
+
+    profile, new = before.entry("profile"), model.schema
+    settings = before.defaults.updated(profile["config"]["pinned"])
+    if pinned := differing_settings(settings, model.config.settings):
+        yield f"It now has {', '.join(f'{key} = {value}' for key, value in pinned.items())}, pinned."
+    old = profile["schema"] and Schema.restore(profile["schema"])
+    if new and old and (old.difference(new.columns, len(new.kinds)) or old.order_of(new.columns)):
+        yield f"Its batches must now have the columns {listed(new.names, 50)}."
+        yield f"Until now they had {listed(old.names, 50)}."
