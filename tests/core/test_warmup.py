@@ -7,6 +7,7 @@ PROGRAM = """
 import numpy as np
 from numba.core.dispatcher import Dispatcher
 
+from driftknn.core.clock import Arrival
 from driftknn.core.events import NewLabels
 from driftknn.core.warmup import warm_up
 from tests.core.driving import DISTANCES, LIVE_POLICIES, SCALERS, batch, drifting, stream_with
@@ -33,6 +34,13 @@ for model in [*models, {"normalization": "window"}]:
     stream = stream_with(window=5000, spread="first", **model)
     for number, rows in enumerate(batches):
         stream.handle(batch(number, rows, labels[number]))
+rows, labels = drifting([1] * 400)
+events = [batch(number, rows[number], labels[number], [number]) for number in range(400)]
+for model in {"window": 50}, {"normalization": "window"}:
+    stream = stream_with(**model)
+    for event in events[:200]:
+        stream.handle(event)
+    assert stream.handle_run(events[200:], [Arrival(0.0, 0.0)] * 200, 1 << 30)
 """
 
 

@@ -1,10 +1,12 @@
 """A stream's clock, which only its messages move, so that a backlog gives the same result as live traffic."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 from driftknn.core.events import NewBatch, NewLabels, Watermark
 
+IDLE_SECONDS = 1.0
+"""A stream that has had no message for this long may get a tick."""
 _DAY = 86_400.0
 _SKEW = 60.0
 """How far one machine's clock may be ahead of another's, and its times not count as the future."""
@@ -34,7 +36,7 @@ class Step(NamedTuple):
     """Whether a large jump has just been believed."""
 
 
-_PLAIN_STEP = Step()
+PLAIN_STEP = Step()
 
 
 @dataclass(slots=True)
@@ -97,14 +99,18 @@ class Clock:
         if self.source_sent is None:
             self.now = max(self.now, self.idle_since + idle_seconds)
         if self.doubted is None or self.now < self.idle_since + timeout:
-            return _PLAIN_STEP
+            return PLAIN_STEP
         self.doubted = None  # its rows have waited long enough, whether its time was right or wrong
         return Step(take_back_to=self.idle_since)
+
+    def become(self, other: "Clock") -> None:
+        for each in fields(self):
+            setattr(self, each.name, getattr(other, each.name))
 
     def _follow_source(
         self, sent: float, doubted: float | None, stamp: float = 0.0, watermark: float = 0.0
     ) -> Step:
-        step = _PLAIN_STEP if doubted is None else Step(take_back_to=self.now)
+        step = PLAIN_STEP if doubted is None else Step(take_back_to=self.now)
         self.source_sent, self.source_stamp, self.is_ahead = sent, stamp, False
         self.now = max(self.now, watermark)
         return step
@@ -137,7 +143,7 @@ class Clock:
             self.doubted = time
         elif time > self.now:
             self.now, self.is_ahead = time, is_ahead
-        return Step(self.now, has_jumped) if went_back or doubted is not None else _PLAIN_STEP
+        return Step(self.now, has_jumped) if went_back or doubted is not None else PLAIN_STEP
 
     def _go_back_if_wrong(self, time: float, is_ahead: bool, far: float) -> bool:
         """The clock was wrong if it rests on messages from the future, or on a stray first message."""

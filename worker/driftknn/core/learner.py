@@ -233,11 +233,17 @@ class Learner:
             self.coverage.add(labelled, table.records["seq"].item(latest), delay)
             if self.waiting.unpredicted:
                 self.cold_start.learned_at = now
-        capacity = config.predictor.capacity
-        room = capacity - len(history.window) if config.settings.training == "frozen" else len(codes)
-        history.learn(slots, codes, room, capacity, self.scoreboard.rows)
+        self.add_to_window(slots, codes)
         self.waiting.release_copies(slots)
         if config.predictor.adaptive and self.can_predict:
             config.predictor.adapt(
                 self._context(table.count - 1, table.values[table.count - 1 : table.count])
             )
+
+    @property
+    def window_room(self) -> int:
+        return self.config.predictor.capacity - len(self.history.window)
+
+    def add_to_window(self, slots: Ints, codes: Ints) -> None:
+        room = self.window_room if self.config.settings.training == "frozen" else len(codes)
+        self.history.learn(slots, codes, room, self.config.predictor.capacity, self.scoreboard.rows)

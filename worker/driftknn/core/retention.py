@@ -2,12 +2,16 @@
 
 import math
 
+import numpy as np
+
 from driftknn.core import events
-from driftknn.core.clock import Clock
+from driftknn.core.clock import IDLE_SECONDS, Clock
 from driftknn.core.labelling import Labelling
 from driftknn.core.learner import Learner
+from driftknn.core.memory.history import RECENT_ROWS
 from driftknn.core.memory.records import BYTES
 from driftknn.core.reservation import Reservation
+from driftknn.core.types import Floats, Ints
 
 _FORGOTTEN_IN_A_STEP = 1 / 8
 
@@ -44,6 +48,22 @@ class Retention:
         if learner.waiting.unpredicted and learner.config.settings.normalization == "previous":
             keep_from = min(keep_from, table.records["batch"].item(learner.waiting.first_unpredicted()) - 1)
         learner.history.forget_unneeded(keep_from)
+
+    def forget_after_run(self, counts: Ints, nows: Floats) -> None:
+        """Forget what would have been forgotten message by message, had none been handled in a run.
+
+        `counts` and `nows` are the table's count and the clock, before the run and then after each message.
+        """
+        history, table, timeout = self._learner.history, self._learner.table, self._learner.config.timeout
+        slots = counts[1:] - RECENT_ROWS
+        if timeout:
+            times = nows[1:] - 2 * timeout
+            first, last = (table.slot_after("time", times.item(end)) for end in (0, -1))
+            recent = first + table.records["time"][first:last].searchsorted(times, "right")
+            after_pauses = np.minimum(counts[:-1] - RECENT_ROWS, recent)[np.diff(nows) >= IDLE_SECONDS]
+            slots = np.concatenate([np.minimum(slots, recent), after_pauses])
+        for keep_from in np.unique(np.where(slots < 0, 0, table.records["batch"][slots.clip(0)])).tolist():
+            history.forget_unneeded(keep_from)
 
     def _forget_spare_batches(self, fraction: float) -> bool:
         """Forget this fraction, oldest first, of the batches that are kept only for repeats and corrections.

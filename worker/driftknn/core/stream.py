@@ -1,14 +1,14 @@
 """One stream: events in, results out. It takes each row through the steps that `Learner` has."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import assert_never
 
 import numpy as np
 
 from driftknn.core import events
-from driftknn.core.clock import Arrival, Clock
+from driftknn.core.clock import IDLE_SECONDS, Arrival, Clock
 from driftknn.core.configuration import Configuration
 from driftknn.core.errors import Reason, Rejected
 from driftknn.core.labelling import Labelling, Results
@@ -29,6 +29,8 @@ from driftknn.core.reporting import Reporter
 from driftknn.core.reservation import Reservation
 from driftknn.core.retention import Retention
 from driftknn.core.rows import Schema
+from driftknn.core.runs.apply import apply_run
+from driftknn.core.runs.plan import OneRow, Planner
 from driftknn.core.scaling.fixed_statistics import FirstBatch
 from driftknn.core.settings import Limits, ModelSettings
 from driftknn.core.snapshots import saving
@@ -37,8 +39,6 @@ from driftknn.core.snapshots.upload import PATIENCE_SECONDS, Upload
 from driftknn.core.timeouts import Timeouts
 from driftknn.core.types import NONE, Ints, State
 
-IDLE_SECONDS = 1.0
-"""A stream that has had no message for this long may get a tick."""
 _OTHER_COLUMNS = (
     "or change the stream's with `driftknn configure NAME --columns A,B,...`, which keeps its model. To "
     "change a column's kind, drop it and add it again"
@@ -108,6 +108,19 @@ class Stream:
         if self.upload.id and self.upload.is_abandoned(arrival.sent):
             self.upload = Upload()
         return self._finish(results)
+
+    def handle_run(
+        self, messages: Sequence[OneRow], arrivals: Sequence[Arrival], free_bytes: int
+    ) -> list[Results]:
+        """Apply as many of the first messages as make a run, which may be none. Returns the results of each.
+
+        These are what `handle` would give. The stream grows by no more than `free_bytes`.
+        """
+        if self.upload.id or not self.reservation.largest_batch:
+            return []
+        planner = Planner(self.learner, self._labelling, self._timeouts, self.clock)
+        run = planner.plan(messages, arrivals, free_bytes)
+        return apply_run(run, self.learner, self.clock, self._reporter.drift, self._retention) if run else []
 
     def _on_configure(self, event: events.Configure) -> Results:
         learner = self.learner

@@ -1,5 +1,7 @@
 """What happens as a stream's clock moves: rows and held labels reach the end of their wait."""
 
+import math
+
 import numpy as np
 
 from driftknn.core import events
@@ -9,6 +11,8 @@ from driftknn.core.labels.early import HOLD_SECONDS
 from driftknn.core.learner import STEP_BATCHES, STEP_ROWS, Learner
 from driftknn.core.memory.records import TIMED_OUT
 from driftknn.core.types import NONE, Name
+
+_ROUNDING_SECONDS = 0.001
 
 
 class Timeouts:
@@ -66,6 +70,17 @@ class Timeouts:
         if learner.config.timeout and learner.waiting.rows:
             times.append(learner.table.records["time"].item(learner.waiting.first()))
         return min(*times, since) + self._hold_seconds if times else None
+
+    def quiet_until(self) -> float:
+        """No wait ends before this time, not even that of a row which has yet to come."""
+        timeout, ends = self._learner.config.timeout, [math.inf]
+        if timeout:
+            ends.append(self._clock.now + timeout)
+            if (oldest := self._learner.waiting.oldest_time()) is not None:
+                ends.append(oldest + timeout)
+        if self._early:
+            ends.append(self._early.oldest().time + self._hold_seconds)
+        return min(ends) - _ROUNDING_SECONDS
 
     def end(self) -> Results:
         learner, now, results = self._learner, self._clock.now, Results()

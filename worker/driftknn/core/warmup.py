@@ -6,12 +6,14 @@ from itertools import product
 import numpy as np
 
 from driftknn.core import search
+from driftknn.core.clock import Arrival
 from driftknn.core.events import Configure, NewBatch, NewLabels
 from driftknn.core.labels.digests import LEAST_ROWS
 from driftknn.core.memory import pages
 from driftknn.core.memory.window import LONG_WINDOW
 from driftknn.core.quality.positive import average_precision
 from driftknn.core.rows import NUMBER, TEXT, Rows
+from driftknn.core.scaling.fixed_statistics import SMALL_BATCH
 from driftknn.core.settings import IN_PROCESS, Distance, ModelSettings
 from driftknn.core.stream import Stream
 
@@ -58,9 +60,19 @@ def rehearse_labels() -> None:
     stream.handle(NewBatch("large", Rows(np.ones((LEAST_ROWS, 1)), NUMBER), labels=[0] * LEAST_ROWS))
 
 
+def _rehearse_run() -> None:
+    """Ready the kernels for a run of one-row messages."""
+    stream = Stream(ModelSettings(), IN_PROCESS)
+    batches = [NewBatch(batch, Rows(np.ones((1, 1)), NUMBER), labels=[0]) for batch in range(2 * SMALL_BATCH)]
+    for batch in batches[:SMALL_BATCH]:
+        stream.handle(batch)
+    stream.handle_run(batches[SMALL_BATCH:], [Arrival(0.0, 0.0)] * SMALL_BATCH, IN_PROCESS.max_waiting_bytes)
+
+
 def warm_up() -> None:
     """Ready every kernel."""
     search.warm_up()
     rehearse_labels()
     _rehearse_long_window("cosine")
+    _rehearse_run()
     rehearse([ModelSettings(distance="mahalanobis", normalization="previous"), ModelSettings(auto=True)])

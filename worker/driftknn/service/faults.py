@@ -59,3 +59,7 @@ class FaultTracker:
     def is_suspect(self, record: InputRecord) -> bool:
         """Whether to encode the state right after this record, to find out if it causes the failure."""
         return record.offset < self._suspect_until.get(record.partition, 0)
+
+    def is_searching(self, record: InputRecord) -> bool:
+        """Whether a message to blame is being looked for here, so that each must be handled on its own."""
+        return self.is_suspect(record) or any(place[0] == record.partition for place in self._failed_once)

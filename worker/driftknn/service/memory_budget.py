@@ -12,6 +12,10 @@ class MemoryBudget:
         self.used = self.flexible = 0
         """The bytes that streams use or are promised, and the part of them that streams can give back."""
 
+    @property
+    def free(self) -> int:
+        return self._limit - self.used
+
     def add(self, used: int, flexible: int) -> None:
         self.used += used
         self.flexible += flexible

@@ -1,10 +1,11 @@
 """Work that is done but not committed: the contents of the next transaction."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from driftknn.service.monitoring.commit_stats import CommitStats
-from driftknn.service.records import Output, OutputRecord, OutputRun
+from driftknn.service.records import InputRecord, Output, OutputRecord, OutputRun
 from driftknn.wire.state.changelog import Changes
 
 
@@ -19,6 +20,11 @@ class Pending:
     input_bytes: int = 0
     output_bytes: int = 0
     stats: CommitStats = field(default_factory=CommitStats)
+
+    def count_input(self, records: Sequence[InputRecord]) -> None:
+        self.input_bytes += (size := sum(len(record.value or b"") for record in records))
+        self.stats.counts["input_bytes",] += size
+        self.stats.timestamps += [record.time for record in records]
 
     def add_output(self, input_partition: int, output: OutputRecord) -> None:
         self.outputs[input_partition].append(output)

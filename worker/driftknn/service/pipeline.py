@@ -1,7 +1,7 @@
 """What happens to an input record: it is decoded, applied to its stream, and its results are encoded.
 
-Each stage runs on several records in a row, which keeps its code in the CPU's caches. That saves a quarter
-of the time with one-row messages. The outputs are the same as with one record at a time.
+Each stage runs on several records in a row, which keeps its code in the CPU's caches. One-row messages of
+a stream are also applied together (see runs.py). The outputs are the same as with one record at a time.
 """
 
 import time
@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 from driftknn.core.errors import Reason, Rejected
 from driftknn.core.events import Event, NewBatch, Predicted, Result, Unused
@@ -19,6 +20,7 @@ from driftknn.service import dead_letters
 from driftknn.service.faults import FaultTracker, MessageFailed
 from driftknn.service.placement import Misplaced, check_partition, forward
 from driftknn.service.records import InputRecord, OutputRecord, OutputRun
+from driftknn.service.runs import AppliedRun, RunFinder, encode_run
 from driftknn.service.stream_store import StreamStore
 from driftknn.wire.messages import decode
 from driftknn.wire.publishing import encode_answers, encode_result
@@ -30,9 +32,18 @@ ROLLOUT_SECONDS = 600
 """A batch of a source that this worker lacks is left this long, as a rollout may be adding the source."""
 
 _Decoded = tuple[str, Event] | Rejected | Misplaced
-_Applied = tuple[str, Event, list[Result], bool]
+_Outcome = tuple[str, Event, list[Result], bool]
 """The stream's name, the event, its results, and whether the stream then had a positive class."""
 _WAIT = Rejected(Reason.SETTINGS, "the batch is left for a worker that has its source")
+
+
+class _Applied(NamedTuple):
+    """What came of the records from `start` up to `stop`, which are one record or a run."""
+
+    start: int
+    stop: int
+    outcome: _Outcome | AppliedRun | None
+    seconds: float
 
 
 def process(store: StreamStore, records: Sequence[InputRecord], faults: FaultTracker) -> int:
@@ -41,7 +52,7 @@ def process(store: StreamStore, records: Sequence[InputRecord], faults: FaultTra
     Returns how many, which is 0 if the first must wait for a worker that has its source.
     After `MessageFailed` or MemoryError, the store must not be used again.
     """
-    decoded, applied, clock = [], [], time.monotonic
+    decoded, durations, applied, clock = list[_Decoded](), list[float](), list[_Applied](), time.monotonic
     try:
         now = clock()
         until = now + _DECODE_SECONDS
@@ -50,28 +61,33 @@ def process(store: StreamStore, records: Sequence[InputRecord], faults: FaultTra
             if message is _WAIT:
                 break
             began, now = now, clock()
-            decoded.append((record, message, now - began))
+            decoded.append(message)
+            durations.append(now - began)
             if now > until:
                 break
-        until = now + _APPLY_SECONDS
-        for record, message, seconds in decoded:
-            outcome = _apply(store, record, message)
+        until, done, runs = now + _APPLY_SECONDS, 0, RunFinder(store, records, decoded)
+        while done < len(decoded) and (now <= until or not done):
+            record = records[done]
+            run = None if faults.is_searching(record) else runs.apply_from(done)
+            outcome, count = (run, run.messages) if run else (_apply(store, record, decoded[done]), 1)
             if faults.is_suspect(record):
                 store.encode_changes()
             began, now = now, clock()
-            applied.append((record, outcome, seconds + now - began))
-            if now > until:
-                break
-        for record, outcome, seconds in applied:
-            if outcome:
+            applied.append(_Applied(done, done := done + count, outcome, now - began))
+        for start, stop, outcome, seconds in applied:
+            record = records[start]
+            if isinstance(outcome, AppliedRun):
+                encode_run(store, record, outcome)
+            elif outcome:
                 _encode(store, record, *outcome)
             began, now = now, clock()
-            store.pending.stats.durations.append(seconds + now - began)
+            share = (seconds + now - began) / (stop - start)
+            store.pending.stats.durations += [decoding + share for decoding in durations[start:stop]]
     except MemoryError:
         raise
     except Exception as error:
         raise MessageFailed(record) from error
-    return len(applied)
+    return done
 
 
 def _decode(store: StreamStore, record: InputRecord) -> _Decoded:
@@ -98,16 +114,14 @@ def _columns_of(features: tuple[str, ...], categorical: tuple[str, ...]) -> Sche
     return Schema("".join(TEXT if path in categorical else NUMBER for path in features), features)
 
 
-def _apply(store: StreamStore, record: InputRecord, message: _Decoded) -> _Applied | None:
+def _apply(store: StreamStore, record: InputRecord, message: _Decoded) -> _Outcome | None:
     """None if there is nothing to encode, as for a record that was forwarded."""
-    pending, size = store.pending, len(record.value or b"")
     store.advance(record.partition, record.offset + 1)
-    pending.input_bytes += size
     if isinstance(message, Misplaced):
+        store.pending.input_bytes += len(record.value or b"")
         forward(store, record, message.target)
         return None
-    pending.stats.counts["input_bytes",] += size
-    pending.stats.timestamps.append(record.time)
+    store.pending.count_input([record])
     if isinstance(message, Rejected):
         return _refuse(store, record, message)
     try:
@@ -117,7 +131,7 @@ def _apply(store: StreamStore, record: InputRecord, message: _Decoded) -> _Appli
     return *message, results, store.has_positive(record.partition, message[0])
 
 
-def _refuse(store: StreamStore, record: InputRecord, rejection: Rejected) -> _Applied | None:
+def _refuse(store: StreamStore, record: InputRecord, rejection: Rejected) -> _Outcome | None:
     """A source's batch is passed on with no results, so that each of its events still gets its record."""
     dead_letters.add_refused(store.pending, store.layout, record, rejection)
     if (record.key or b"").decode(errors="replace") not in store.settings.sources:

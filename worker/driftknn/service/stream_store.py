@@ -1,9 +1,13 @@
 """A worker's streams and offsets in memory, with the work that is not committed yet. No Kafka calls."""
 
 import time
+from collections.abc import Sequence
+from itertools import chain
 
+from driftknn.core.clock import Arrival
 from driftknn.core.errors import Rejected
 from driftknn.core.events import Event, NewBatch, Result, SnapshotPart
+from driftknn.core.runs.plan import OneRow
 from driftknn.core.stream import Stream
 from driftknn.kafka.topics import TopicLayout
 from driftknn.service import dead_letters
@@ -95,6 +99,21 @@ class StreamStore:
             stats.counts["rows_received"] += len(event.rows.values)
         if self.memory.is_exceeded():
             self._shed(record)
+        return results
+
+    def apply_run(
+        self, records: Sequence[InputRecord], name: str, events: Sequence[OneRow]
+    ) -> list[list[Result]]:
+        """As `apply`, for as many of the first records as make a run. Returns the results of each."""
+        place, now = (records[0].partition, name), time.time()
+        if (changelog := self.streams.get(place)) is None:
+            return []
+        arrivals = [Arrival(record.time, now) for record in records]
+        if results := changelog.stream.handle_run(events, arrivals, self.memory.free):
+            stats = self._note_change(place, changelog, list(chain.from_iterable(results)))
+            stats.counts["rows_received"] += sum(
+                isinstance(each, NewBatch) for each in events[: len(results)]
+            )
         return results
 
     def has_positive(self, partition: int, name: str) -> bool:

@@ -10,7 +10,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from driftknn.core.stream import IDLE_SECONDS, Stream
+from driftknn.core.clock import IDLE_SECONDS
+from driftknn.core.stream import Stream
 from driftknn.wire.encoding import Encoded, encode_message
 
 Place = tuple[int, str]

@@ -7,7 +7,7 @@ from operator import itemgetter
 import numpy as np
 
 from driftknn.core.settings import Limits
-from driftknn.core.types import NONE, Ints, Name
+from driftknn.core.types import NONE, Flags, Ints, Name
 
 
 class Classes:
@@ -34,6 +34,10 @@ class Classes:
                 [name for name in dict.fromkeys(labels) if name is not None and name not in self._codes]
             )
             return self.encode(labels)
+
+    def codes_among(self, chosen: Flags) -> dict[Name | None, int]:
+        """The code of each chosen class, by its name."""
+        return {self.names[code]: code for code in np.flatnonzero(chosen).tolist()}
 
     def spelt_like(self, name: Name) -> Name:
         """A class that differs from `name` only in type or letter case, unless `name` is a class itself."""

@@ -66,6 +66,15 @@ class History:
         self._recent_scalings.clear()
         return slots
 
+    def add_each(
+        self, values: Floats, names: list[Name], ids: list[Name | None], times: Floats, has_gaps: bool
+    ) -> None:
+        """Take in a batch for each row."""
+        self.table.append_each(values, self.received, times, names, ids)
+        self.received += len(values)
+        self.has_gaps |= has_gaps
+        self._recent_scalings.clear()
+
     def latest_rows(self) -> Floats:
         """A view, which holds only until the next batch."""
         table = self.table

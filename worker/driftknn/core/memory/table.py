@@ -1,6 +1,6 @@
 """Every row that a stream remembers, in columns and in order of arrival.
 
-A row is addressed by its slot. Slots change only when the table is compacted, in `append` and `shrink`.
+A row is addressed by its slot. Slots change only when the table is compacted, to make room or in `shrink`.
 """
 
 import math
@@ -104,6 +104,18 @@ class RowTable:
         self._add_names(slots, (name,), ids or ())
         return slots
 
+    def append_each(
+        self, values: Floats, batch: int, times: Floats, names: list[Name], ids: list[Name | None]
+    ) -> None:
+        """Add a batch for each row, with numbers from `batch` on."""
+        slots = self._add_values(values)
+        _fill(self.records, slots, self.next_seq, batch, 0.0)
+        records = self.records[slots.item(0) : self.count]
+        records["batch"] += records["row"]
+        records["time"], records["row"], records["size"] = times, 0, 1
+        self.next_seq, self._latest_named = self.next_seq + len(slots), (batch + len(slots) - 1, names[-1])
+        self._add_names(slots, names, ids)
+
     def append_saved(
         self, records: Records, values: Floats, batch_ids: Sequence[Name | None], ids: Sequence[Name | None]
     ) -> Ints:
@@ -113,8 +125,7 @@ class RowTable:
         return slots
 
     def _add_values(self, values: Floats) -> Ints:
-        if self.count + len(values) > len(self.records):
-            self.make_room(len(values))
+        self.make_room_for(len(values))
         start = self.count
         self.count = stop = start + len(values)
         self.values[start:stop] = values
@@ -207,7 +218,12 @@ class RowTable:
         """Make room at once for the rows that a restore is about to add."""
         self._resize(with_spare(rows))
 
-    def make_room(self, rows: int) -> None:
+    def make_room_for(self, rows: int) -> None:
+        """Slots then stay as they are while so many rows are added."""
+        if self.count + rows > len(self.records):
+            self._fit(rows)
+
+    def _fit(self, rows: int) -> None:
         if 2 * _SPARE * (self.count - self.counts.item(ROWS)) > self.count:
             self._compact()
         needed = self.count + rows
@@ -218,7 +234,7 @@ class RowTable:
         """Give back the memory of forgotten rows if they are many, since no more rows may come."""
         rows = self.counts.item(ROWS)
         if self.count - rows > rows // 8 + 4096:
-            self.make_room(self.records["size"].item(self.count - 1))
+            self._fit(self.records["size"].item(self.count - 1))
 
     def _compact(self) -> None:
         slots, batch_id_slots = _move_up(self.records, self.values, self.count)

@@ -45,6 +45,12 @@ class ClassRates:
         self.widen(classes)
         _count(self.rows, self.by_class, codes)
 
+    def count_each(self, codes: Ints, classes: int) -> None:
+        """As `count` for one row after another."""
+        if len(codes):
+            self.widen(classes)
+            _count_each(self.rows, self.by_class, codes)
+
     def copy(self) -> "ClassRates":
         return ClassRates(self.rows.copy(), self.by_class.copy())
 
@@ -62,6 +68,12 @@ def _count(totals: Floats, by_class: Floats, codes: Ints) -> None:
     for code in codes:
         events[code] += 1
     add_events(totals, by_class, events, len(codes))
+
+
+@compiled
+def _count_each(totals: Floats, by_class: Floats, codes: Ints) -> None:
+    for row in range(len(codes)):
+        _count(totals, by_class, codes[row : row + 1])
 
 
 @compiled

@@ -8,7 +8,7 @@ import numpy as np
 from driftknn.core.jit import compiled
 from driftknn.core.rows import Schema
 from driftknn.core.scaling.statistics import DEVIATION, HIGH, KNOWN, LOW, MEAN, ROUNDING, summarize
-from driftknn.core.types import Flags, Floats, State
+from driftknn.core.types import Flags, Floats, Ints, State
 
 SMOOTHING_ROWS = 200
 """The signals of a batch with fewer rows than this are averaged with those of the batches before it."""
@@ -49,14 +49,55 @@ class DriftMeter:
 
     def measure(self, values: Floats, window: Floats, distances: Floats, schema: Schema, basis: str) -> Drift:
         """Compare a batch with the summary of the window, given its distances to its neighbours."""
-        if not len(self._state):
-            self._state = np.zeros(_SHIFTS + values.shape[1])
-        if basis != self._basis:
-            self._basis, self._state[_LEVEL_ROWS] = basis, 0
+        self._prepare(values.shape[1], basis)
         signals = np.zeros((1 + SHIFTED_COLUMNS, 2))
         _measure(self._state, values, summarize(values), window, schema.categorical, distances, signals)
-        ((outside, ratio), *top), names = signals.tolist(), schema.names
-        return Drift(outside, ratio, [(names[int(column)], shift) for column, shift in top if shift])
+        return _drift(signals.tolist(), schema.names)
+
+    def measure_each(
+        self,
+        values: Floats,
+        rows: Floats,
+        starts: Ints,
+        ends: Ints,
+        distances: Floats,
+        schema: Schema,
+        basis: str,
+    ) -> list[Drift]:
+        """As `measure` for one row after another, whose window is the `rows` from its start to its end."""
+        self._prepare(values.shape[1], basis)
+        signals = np.zeros((len(values), 1 + SHIFTED_COLUMNS, 2))
+        _measure_each(self._state, values, rows, starts, ends, schema.categorical, distances, signals)
+        return [_drift(each, schema.names) for each in signals.tolist()]
+
+    def _prepare(self, columns: int, basis: str) -> None:
+        if not len(self._state):
+            self._state = np.zeros(_SHIFTS + columns)
+        if basis != self._basis:
+            self._basis, self._state[_LEVEL_ROWS] = basis, 0
+
+
+def _drift(signals: list[list[float]], names: tuple[str, ...]) -> Drift:
+    (outside, ratio), *top = signals
+    return Drift(outside, ratio, [(names[int(column)], shift) for column, shift in top if shift])
+
+
+@compiled
+def _measure_each(
+    state: Floats,
+    values: Floats,
+    rows: Floats,
+    starts: Ints,
+    ends: Ints,
+    categorical: Flags,
+    distances: Floats,
+    signals: Floats,
+) -> None:
+    for row in range(len(values)):
+        if not row or ends[row] > ends[row - 1]:
+            window = summarize(rows[starts[row] : ends[row]])
+        own = values[row : row + 1]
+        _measure(state, own, summarize(own), window, categorical, distances[row : row + 1], signals[row])
 
 
 @compiled

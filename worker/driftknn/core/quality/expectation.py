@@ -31,6 +31,12 @@ class Expectation:
     def add(self, records: Records, slots: Ints, codes: Ints) -> None:
         _add(self._counts, records, slots, codes, self._since)
 
+    def follow(self, records: Records, slots: Ints, codes: Ints) -> Floats:
+        """Row by row: `add` one that has a code, and return the `accuracy` of one whose code is NONE."""
+        accuracies = np.empty(len(slots))
+        _follow(self._counts, records, slots, codes, self._since, accuracies)
+        return accuracies.compress(codes == NONE)
+
     def correct(self, before: Records, codes: Ints, scored: int) -> None:
         """The rows that had these records are given other codes."""
         gain = (before["predicted"] == codes).astype(np.int64) - (before["predicted"] == before["label"])
@@ -63,3 +69,14 @@ def _add(counts: Floats, records: Records, slots: Ints, codes: Ints, since: int)
     for kind in range(2):
         for place in range(_BINS):
             counts[kind, place] = counts[kind, place] * kept + new[kind, place]
+
+
+@compiled
+def _follow(
+    counts: Floats, records: Records, slots: Ints, codes: Ints, since: int, accuracies: Floats
+) -> None:
+    for step, code in enumerate(codes):
+        if code == NONE:
+            accuracies[step] = _expected(counts, records, slots[step : step + 1])
+        else:
+            _add(counts, records, slots[step : step + 1], codes[step : step + 1], since)

@@ -115,12 +115,26 @@ class Scoreboard:
 
     def score(self, records: Records, slots: Ints, codes: Ints, classes: int) -> tuple[Ints, int, int, int]:
         """Returns the rows' predictions, and how many rows were scored, were right, and had no prediction."""
-        if classes > self.by_class.shape[2]:
-            self._widen(classes)
+        self._widen(classes)
         found = self.found
         return _add(
             self.totals, self.by_class, self.last_seen, found.rows, found.by_class, records, slots, codes
         )
+
+    def follow(self, records: Records, slots: Ints, codes: Ints, classes: list[Name]) -> list[Quality]:
+        """Row by row: one whose code is NONE gets the `baselines`, and any other is scored and counted.
+
+        Returns the `quality` after each label. Each class must have been a label before, and none positive.
+        """
+        if labels := np.count_nonzero(codes != NONE):
+            self.count_labels(codes[:0], len(classes))
+            self._widen(len(classes))
+        named, found = classes[:REPORTED_CLASSES], self.found
+        tables = np.empty((labels, len(SPANS), len(FIGURES) + _PER_CLASS * len(named)))
+        sums = self.totals, self.by_class, self.last_seen, found.rows, found.by_class, self.label_counts
+        self.last_label = _follow(sums, self.last_label, records, slots, codes, NONE, tables)
+        self._hide_lone_f1(tables)
+        return [Quality(table, named, None) for table in tables]
 
     def correct_labels(self, before: Records, codes: Ints, classes: int) -> None:
         """Make the figures what they would be, had the rows with these records had these codes at first."""
@@ -145,10 +159,15 @@ class Scoreboard:
         add_events(self.found.rows, self.found.by_class, (self.by_class[0, _HITS] - hits).astype(np.int64), 0)
 
     def _widen(self, classes: int) -> None:
-        new = classes - self.by_class.shape[2]
-        self.by_class = np.pad(self.by_class, ((0, 0), (0, 0), (0, new)))
-        self.last_seen = np.pad(self.last_seen, ((0, 0), (0, new)))
-        self.found.widen(classes)
+        if (new := classes - self.by_class.shape[2]) > 0:
+            self.by_class = np.pad(self.by_class, ((0, 0), (0, 0), (0, new)))
+            self.last_seen = np.pad(self.last_seen, ((0, 0), (0, new)))
+            self.found.widen(classes)
+
+    def _hide_lone_f1(self, tables: Floats) -> None:
+        """An F1 of 1.0 would hide that no other class is ever labelled."""
+        if self.labelled_classes == 1:
+            tables[..., FIGURES.index("macro_f1")] = np.nan
 
     def quality(self, classes: list[Name], positive: PositiveClass | None) -> Quality:
         scored, code = self.by_class.shape[2], positive.code if positive else NONE
@@ -157,8 +176,7 @@ class Scoreboard:
             named.append(classes[code])
         table = np.empty((len(SPANS), len(FIGURES) + _PER_CLASS * len(named)))
         _figures(self.totals, self.by_class, self.last_seen, code, table)
-        if self.labelled_classes == 1:  # an F1 of 1.0 would hide that no other class is ever labelled
-            table[:, FIGURES.index("macro_f1")] = np.nan
+        self._hide_lone_f1(table)
         if positive is None:
             return Quality(table, named, None)
         lifetime, recent = map(average_precision, positive.counts)
@@ -265,3 +283,27 @@ def _figures(totals: Floats, by_class: Floats, last_seen: Floats, positive: int,
             line[column] = figure  # in the order of FIGURES
         for column in range(len(line)):
             line[column] = np.rint(line[column] * 1e6) / 1e6
+
+
+@compiled
+def _follow(
+    sums: tuple[Floats, Floats, Floats, Floats, Floats, Ints],
+    last_label: int,
+    records: Records,
+    slots: Ints,
+    codes: Ints,
+    positive: int,
+    tables: Floats,
+) -> int:
+    (totals, by_class, last_seen, found_rows, found, label_counts), labels = sums, 0
+    for step, code in enumerate(codes):
+        record, label = records[slots[step]], codes[step : step + 1]
+        if code == NONE:
+            record["majority"], record["no_change"] = label_counts.argmax(), last_label
+        else:
+            _add(totals, by_class, last_seen, found_rows, found, records, slots[step : step + 1], label)
+            last_label = _count_labels(label_counts, label, last_label)[0]
+            record["scored"] = int(totals[0, _ROWS]) % 2**32
+            _figures(totals, by_class, last_seen, positive, tables[labels])
+            labels += 1
+    return last_label

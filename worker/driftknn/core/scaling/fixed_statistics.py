@@ -31,6 +31,10 @@ class FirstBatch:
     def is_final(self) -> bool:
         return not self.provisional.any()
 
+    def refitted_by(self, values: Floats) -> Flags:
+        """Which rows have a value in a provisional column."""
+        return np.asarray(~np.isnan(values[:, self.provisional]).all(axis=1))
+
     def scaling_of(self, scaler: Scaler) -> Floats:
         known = self.scalings or self._fitted
         if scaler not in known:
@@ -53,7 +57,7 @@ def first_batch_after(
     A column takes its statistics from the first batch in which it has a value. One row has no range, so
     one-row batches go on refitting a column until it has had SMALL_BATCH values.
     """
-    if first is not None and (first.is_final or np.isnan(values[:, first.provisional]).all()):
+    if first is not None and (first.is_final or not first.refitted_by(values).any()):
         return first
     sample = get_sample()
     provisional = np.count_nonzero(sample == sample, axis=0) < (SMALL_BATCH if len(values) == 1 else 1)

@@ -1,0 +1,136 @@
+"""Messages that are handled in runs give the results and the state that they give one by one."""
+
+from itertools import takewhile
+
+import numpy as np
+import pytest
+
+from driftknn.core import retention
+from driftknn.core.clock import Arrival
+from driftknn.core.errors import Rejected
+from driftknn.core.events import Configure, NewBatch, NewLabels
+from driftknn.core.memory import history
+from driftknn.core.runs.plan import is_one_row
+from driftknn.wire.state.changelog import Changelog
+from tests.core.driving import batch, published, stream_with
+
+START = 1_700_000_000.0
+CASES = {
+    "default": ({}, {}),
+    "a short window": ({"window": 5}, {}),
+    "ties": ({"window": 40, "k": 4, "distance": "chebyshev"}, {"classes": 5, "steps": True}),
+    "frozen": ({"window": 150, "training": "frozen", "distance": "cosine"}, {}),
+    "late labels": ({"window": 70}, {"delay": 90, "unlabelled": 0.3}),
+    "a timeout": ({"window": 70, "label_timeout": "30s"}, {"delay": 9, "unlabelled": 0.005}),
+    "own times": ({"window": 30, "label_timeout": "5m"}, {"own_times": True}),
+    "gaps": ({"window": 30, "distance": "cosine"}, {"gaps": 0.005}),
+    "one class": ({"window": 30, "k": 1}, {"classes": 1}),
+    "many classes": ({"window": 200, "k": 7, "distance": "minkowski"}, {"classes": 24}),
+    "scaled": ({"window": 60, "normalization": "first", "distance": "euclidean"}, {"gaps": 0.005}),
+    "whitened": ({"window": 60, "normalization": "window", "distance": "mahalanobis"}, {}),
+    "little memory": ({"window": 60, "limits": {"max_waiting_bytes": 140_000}}, {"unlabelled": 0.8}),
+}
+
+
+def traffic(random, classes=3, delay=1, unlabelled=0.0, gaps=0.0, steps=False, own_times=False):
+    """Events with their Kafka timestamps: mostly one-row batches and their labels, and now and then else."""
+    now, due, sent = START, [], []
+
+    def row(number):
+        cells = random.normal(number / 100, size=3)
+        cells = np.where(random.random(3) < gaps, None, cells.round() if steps else cells).tolist()
+        return [*cells, None if number < 300 else 1.0, "abc"[random.integers(3)]]
+
+    def label():
+        return int(random.integers(classes))
+
+    def unusual(number):
+        earlier = int(random.integers(max(number - 120, 0), number + 1))
+        return [
+            sent[-int(random.integers(1, min(len(sent), 200) + 1))],
+            NewLabels([label()], earlier),
+            NewLabels([label()], ids=[f"r{earlier}"]),
+            NewLabels([None], earlier),
+            NewLabels([label()], earlier, [f"r{earlier}"]),
+            NewLabels([label()], ids=[f"r{number + 1}"]),
+            batch(earlier, [row(number)]),
+            batch(f"again {number}", [row(number)], ids=[f"r{earlier}"]),
+            batch(f"large {number}", [row(number) for _ in range(20)], [label() for _ in range(20)]),
+            batch(f"narrow {number}", [[1.0]]),
+            batch(f"doubted {number}", [row(number)], [label()]),
+            Configure({}),
+        ][random.integers(12)]
+
+    for number in range(800):
+        form, now = random.integers(4), now + random.exponential(0.4)
+        ids, is_labelled = [f"r{number}"] if form % 2 else None, random.random() >= unlabelled
+        labels = [label()] if is_labelled and (form < 2 or not number) else None
+        rows = batch(number, [row(number)]).rows
+        events = [NewBatch(number, rows, ids, labels, now - 1e6 if own_times else None)]
+        if is_labelled and not labels:
+            late = NewLabels([label()], None if ids else number, ids)
+            due.append((number + random.integers(delay + 1), late))
+        events += [event for at, event in due if at == number]
+        sent += events
+        if random.random() < 0.02:
+            events.append(unusual(number))
+        for event in events:
+            is_doubted = str(getattr(event, "batch", "")).startswith("doubted")
+            yield event, now + 1e6 * is_doubted + random.normal(0, 0.1)
+
+
+def alone(stream, event, sent):
+    try:
+        return stream.handle(event, sent)
+    except Rejected as rejection:
+        return [str(rejection)]
+
+
+def in_full(results):
+    """What is published, and what only the metrics get."""
+    return published(results), [getattr(each, "delay_seconds", None) for each in results]
+
+
+def state_of(changelog):
+    """What a commit would write and count now."""
+    records, stream = {}, changelog.stream
+    changelog.write(records)
+    return records, stream.memory_bytes(), {name: count for name, count in stream.counts.items() if count}
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("case", CASES)
+def test_runs_change_nothing(case, seed, monkeypatch):
+    for module in (history, retention):  # so that rows are soon forgotten
+        monkeypatch.setattr(module, "RECENT_ROWS", 110)
+    (settings, options), random = CASES[case], np.random.default_rng([seed, len(case)])
+    plain, quick = (Changelog("s", stream_with(**settings)) for _ in range(2))
+    messages = list(traffic(random, **options))
+    total, in_runs = len(messages), 0
+    while messages:
+        offered = list(takewhile(lambda each: is_one_row(each[0]), messages[: random.integers(1, 150)]))
+        arrivals = [Arrival(sent, np.inf) for _, sent in offered]
+        results = quick.stream.handle_run([event for event, _ in offered], arrivals, 1 << 30)
+        in_runs += len(results)
+        for each in results or [alone(quick.stream, *messages[0])]:
+            assert in_full(each) == in_full(alone(plain.stream, *messages.pop(0)))
+        if (results and random.random() < 0.5) or not messages:
+            assert state_of(quick) == state_of(plain)
+    assert in_runs > total / 4
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"explain": True},
+        {"positive": 1},
+        {"normalization": "current"},
+        {"label_timeout": "1h", "default_label": 0},
+    ],
+)
+def test_settings_under_which_no_run_is_made(settings):
+    stream = stream_with(**settings)
+    events = [batch(number, [[number % 7]], [number % 2]) for number in range(140)]
+    for event in events[:120]:
+        stream.handle(event)
+    assert stream.handle_run(events[120:], [Arrival(0.0, np.inf)] * 20, 1 << 30) == []
