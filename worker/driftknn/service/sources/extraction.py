@@ -81,7 +81,7 @@ class Extractor:
         """Raises `RegistryUnavailable`. Any fault of a record makes that record a refusal."""
         whole = chunk = Chunk(messages, *self.decoder.project(messages, self._projection))
         source, size = self._source, len(messages)
-        nothing = np.full(size, None, object)
+        nothing = np.empty(size, object)  # full of None
         label_ids = labels = ids = keys = nothing
         is_event, is_label = np.zeros((2, size), np.bool_)
         numbers = np.zeros((size, len(self._numeric)))
@@ -105,7 +105,7 @@ class Extractor:
             times = np.where(is_event, chunk.times(source, is_event, now), times)
         if (passed_over := ~(is_event | is_label)).any():
             times = np.where(passed_over, whole.times_in_passing(self._settings, now), times)
-        refusals = nothing.copy()
+        refusals = nothing.copy() if chunk.refusals else nothing
         for index, rejection in chunk.refusals.items():
             refusals[index] = Refusal(messages[index], rejection)
             is_event[index] = is_label[index] = False

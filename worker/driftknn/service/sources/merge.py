@@ -5,6 +5,7 @@ partition with a backlog holds the others back, so live events never wait. There
 """
 
 import math
+from collections import deque
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -28,11 +29,16 @@ class Partition:
         self.progress = progress
         self.fetched_to = offset
         self.more_to_fetch = True
-        self.size = 0
-        self._parts: list[Records] = []
+        self._parts: deque[Records] = deque()
+        self._order: Floats = np.empty(0)
+        """The `order` of all parts. Their other columns cost far more to join, which waits for a release."""
         self._latest, self._last = progress.latest, progress.last
         self._ahead: Floats = np.empty(0)
         """The order of the records that were released ahead of another partition's backlog."""
+
+    @property
+    def size(self) -> int:
+        return len(self._order)
 
     @property
     def offset(self) -> int:
@@ -53,14 +59,14 @@ class Partition:
         self._parts.append(records._replace(order=order))
         self._latest, self._last = float(order[-1]), _last_time(records, self._last)
         self.progress.imported = sent - self._latest > FAR_SECONDS
-        self.fetched_to, self.size = int(records.offsets[-1]) + 1, self.size + records.size
+        self.fetched_to, self._order = int(records.offsets[-1]) + 1, np.concatenate([self._order, order])
 
     def time_after(self, count: int) -> float:
         """The partition's time once it has released this many records."""
-        return float(self._held().order[count]) if count < self.size else self._latest
+        return float(self._order[count]) if count < self.size else self._latest
 
     def count_until(self, time: float) -> int:
-        return int(self._held().order.searchsorted(time, "right")) if self.size else 0
+        return int(self._order.searchsorted(time, "right"))
 
     def allowance(self, slowest: float, most_ahead: int, leads: bool) -> int:
         """How many records it may release, if no more than `most_ahead` may be later than `slowest`."""
@@ -70,25 +76,25 @@ class Partition:
         if count > due and slowest > 0 and not leads:
             # It stops at a long pause, or the other worker's rows would take the time that comes after it.
             before = self._ahead[-1] if len(self._ahead) else slowest
-            steps = np.diff(self._held().order[due:count], prepend=before)
+            steps = np.diff(self._order[due:count], prepend=before)
             count = due + int(np.argmax(np.append(steps > FAR_SECONDS, True)))
         return count
 
-    def release(self, count: int, slowest: float, now: float) -> Records:
-        released = held = self._held()
-        self._parts, self.size = [], self.size - count
-        if self.size:
-            released, self._parts = held.select(slice(count)), [held.select(slice(count, None))]
-        if (latest := float(released.order[-1])) > slowest:
-            self._ahead = np.concatenate([self._ahead, released.order])
-        progress = self.progress
-        if (last := _last_time(released, 0.0)) > 0:
-            progress.latest, progress.last, progress.read_at = latest, last, now
+    def release(self, count: int, slowest: float, now: float) -> list[Records]:
+        order, self._order = self._order[:count], self._order[count:]
+        released, last = [], 0.0
+        while count:
+            part = self._parts.popleft()
+            if part.size > count:
+                self._parts.appendleft(part.select(slice(count, None)))
+                part = part.select(slice(count))
+            released.append(part)
+            count, last = count - part.size, _last_time(part, last)
+        if (latest := float(order[-1])) > slowest:
+            self._ahead = np.concatenate([self._ahead, order])
+        if last > 0:
+            self.progress.latest, self.progress.last, self.progress.read_at = latest, last, now
         return released
-
-    def _held(self) -> Records:
-        self._parts = [Records.join(self._parts)]
-        return self._parts[0]
 
 
 class Released(NamedTuple):
@@ -149,8 +155,8 @@ class Merge:
         for place, partition in partitions.items():
             leads = place in leaders
             if count := counts[place] if leads else min(counts[place], partition.count_until(horizon)):
-                records = partition.release(count, slowest[place], now)
-                parts.append(records._replace(order=np.zeros(count)) if leads else records)
+                for records in partition.release(count, slowest[place], now):
+                    parts.append(records._replace(order=np.zeros(records.size)) if leads else records)
         return parts
 
     def _advance(self, survey: Survey) -> None:
