@@ -81,7 +81,7 @@ def test_labels_for_one_class_get_a_value_and_a_default_label():
     _, source, stream = attach(payments(), disputes)
 
     assert (source.labels.id, source.labels.value) == ("payment", "disputes")
-    assert stream.keys() == {"label_timeout", "default_label"}
+    assert stream == {"label_timeout": "7d", "default_label": "other", "positive": "disputes"}
 
 
 def test_the_id_is_the_field_that_the_labels_quote():

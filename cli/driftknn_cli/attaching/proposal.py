@@ -55,7 +55,8 @@ def _for_two_topics(events: Sample, labels: Sample, choices: Choices) -> Proposa
     lines += _time_lines(labels, "a label") if roles.time(events) else []
     lines += _class_lines(label, choices.value or labels.topic, others)
     lines += _guess_lines(label, label_id, event_id) if label and not choices.label else []
-    return Proposal(lines + _stream_lines(label, choices.name), _warnings(label_id, event_id))
+    lines += _stream_lines(label, choices.value or labels.topic, choices.name)
+    return Proposal(lines, _warnings(label_id, event_id))
 
 
 def _for_one_topic(sample: Sample, choices: Choices) -> Proposal:
@@ -86,7 +87,8 @@ def _for_one_topic(sample: Sample, choices: Choices) -> Proposal:
     lines += _guess_lines(label, label_id, event_id) if label and not choices.label else []
     if not parts.labels_are_events and not parts.labels_when and _repeat_every_feature(parts):
         lines += [comment("Labels have all of the features, so each is also predicted as an event.")]
-    return Proposal(lines + _stream_lines(label, choices.name), _warnings(label_id, event_id))
+    lines += _stream_lines(label, choices.value or sample.topic, choices.name)
+    return Proposal(lines, _warnings(label_id, event_id))
 
 
 def _not_features(parts: Separation) -> dict[str, str]:
@@ -190,8 +192,9 @@ def _guess_lines(label: Field, label_id: Field, event_id: Field) -> list[str]:
     return lines
 
 
-def _stream_lines(label: Field | None, name: str) -> list[str]:
-    if label is not None and len(label.names) > 1:
+def _stream_lines(label: Field | None, value: str, name: str) -> list[str]:
+    classes = {value} if label is None else label.names
+    if len(classes) > 1:
         return []
     return [
         "",
@@ -200,6 +203,7 @@ def _stream_lines(label: Field | None, name: str) -> list[str]:
         comment("Predictions are null until the first label_timeout has ended, in the events' time."),
         setting("label_timeout", "7d", "check this: the longest that a label takes to come"),
         setting("default_label", "other", "the class of an event that has had no label by then"),
+        *(setting("positive", each, "each output gets the probability of this class") for each in classes),
     ]
 
 
