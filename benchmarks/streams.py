@@ -129,6 +129,8 @@ DEVELOPMENT = {
     ),
     "segments": Dataset(from_river(lambda data: [data.ImageSegments()]), batch_size=100),
     "daily-cycle": Dataset(generated(daily_cycle, 9)),
+    "drifting-sensors": Dataset(generated(drifting_sensors, 8)),
+    "digits": Dataset(digits, batch_size=100),
     "rare-cover": Dataset(
         one_class(from_source("covertype", 200_000, 300_000), "5"), delay=5, rare_from=30_000, **LONG_REFIT
     ),
@@ -147,10 +149,8 @@ HELD_OUT = {
     ),
     "noisy-sea": Dataset(from_river(lambda data: [data.synth.SEA(v, noise=0.1, seed=v) for v in range(4)])),
     "200-classes": Dataset(generated(lambda random: moving_blobs(random, 16, 200, 200, travel=0.5), 7)),
-    "drifting-sensors": Dataset(generated(drifting_sensors, 8)),
     "bananas": Dataset(from_river(lambda data: [data.Bananas()]), batch_size=100),
     "phishing": Dataset(from_river(lambda data: [data.Phishing()]), batch_size=1),
-    "digits": Dataset(digits, batch_size=100),
 }
 RANDOM_TREE = Dataset(from_river(lambda data: [data.synth.RandomTree(4, 5, n_classes=4)]))
 GROUPS = {
