@@ -11,6 +11,7 @@ from benchmarks.report import add_selection, argument_parser
 NAMES = (
     "kernel",
     "long_windows",
+    "first_run",
     "service",
     "sources",
     "latency",

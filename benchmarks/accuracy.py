@@ -20,8 +20,7 @@ from benchmarks.accuracy_peers import PEERS, REFITTED, Table, refitted
 from benchmarks.report import argument_parser, print_table
 from benchmarks.streams import GROUPS
 from driftknn.core import search
-from driftknn.core.settings import ModelSettings
-from driftknn.core.warmup import rehearse
+from driftknn.core.warmup import warm_up
 from tests.auto.datasets import Dataset, positive_probabilities, prequential_accuracy
 
 OURS = {"default": {}, "auto": {"auto": True}}
@@ -95,7 +94,7 @@ def main():
         parser.error("set DRIFTKNN_DATA_DIR to the folder of real datasets")
     search.set_threads(1)
     threadpool_limits(1)
-    rehearse([ModelSettings(**OURS[learner]) for learner in options.learners if learner in OURS])
+    warm_up()
     rows, costs = [], []
     for name in (name for chosen in options.streams for name in GROUPS.get(chosen, [chosen])):
         dataset = datasets[name]

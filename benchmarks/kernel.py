@@ -9,16 +9,12 @@ In one pass a new model takes three steps, and the time reported is the mean ste
   threads   two threads beside one
   windows   a window of 100,000 rows beside one of 1,000
   search    the search without the model around it
-  start-up  compiling the kernels, and loading them from the cache
 """
 
 import functools
 import math
 import os
 import statistics
-import subprocess
-import sys
-import tempfile
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -316,25 +312,12 @@ def search_alone():
     print_table("The search alone, on Electricity", header, rows)
 
 
-def start_up():
-    command = [sys.executable, "-c", "from driftknn.core.search import warm_up; warm_up()"]
-    with tempfile.TemporaryDirectory() as cache:
-        run = functools.partial(subprocess.check_call, command, env=os.environ | {"NUMBA_CACHE_DIR": cache})
-        times = [f"{seconds_of(run):.1f}" for _ in range(2)]
-    print_table(
-        "Seconds for a new process to compile or load every search kernel",
-        ["first start, s", "later starts, s"],
-        [times],
-    )
-
-
 PARTS = {
     "step": step_beside_peers,
     "noise": share_of_peak,
     "threads": two_threads,
     "windows": large_windows,
     "search": search_alone,
-    "start-up": start_up,
 }
 
 

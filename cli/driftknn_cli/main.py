@@ -1,5 +1,7 @@
 """The entry point. A command's module is imported only when needed, so that `--help` is fast."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -59,6 +61,7 @@ def main() -> None:
     """Run the command. The exit code is 2 for a user's mistake, and 1 for a failure of Kafka."""
     # Nothing here calls BLAS, whose idle threads would only cost start-up time and memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    atexit.register(gc.freeze)  # or the exit would take up to a second to collect the compiler's objects
     if isinstance(sys.stdout, io.TextIOWrapper):  # a class may have letters that the output's encoding lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -7,6 +7,7 @@ from typing import Any
 
 from driftknn.core.errors import InputError
 from driftknn.core.events import NewLabels, Predicted, Scored
+from driftknn.core.jit import compile_timer
 from driftknn.core.settings import IN_PROCESS, LABEL_OPTIONS, ModelSettings
 from driftknn.core.stream import Stream
 from driftknn.core.types import Name
@@ -99,9 +100,10 @@ def run(
     scored_batches = max(math.ceil(source.rows / source.batch_size) - 1, 1)  # the first is only learned from
     for event in events_of(batches(), delay):
         for index, stream in enumerate(streams):
-            began = time.perf_counter()
-            results = stream.handle(event)
-            seconds[index] += time.perf_counter() - began
+            with compile_timer() as compiling:  # missing cells, for example, need more than was rehearsed
+                began = time.perf_counter()
+                results = stream.handle(event)
+                seconds[index] += time.perf_counter() - began - compiling()
             for result in results:
                 if isinstance(result, Scored):
                     scores[index] = result

@@ -2,6 +2,7 @@
 
 Making some forty arrays in Python and passing them in would slow every search, and the start of each thread.
 To learn how large the block must be, allocate from `arena_at(0)`, touch no array, and ask `bytes_needed`.
+To see an array in another shape, allocate from `arena_at` its address: numba's `reshape` is slow to compile.
 """
 
 from typing import Any, TypeAlias

@@ -7,7 +7,7 @@ import numpy as np
 
 from driftknn.core.jit import inlined, subroutine
 from driftknn.core.search.formulas import CANBERRA, COSINE
-from driftknn.core.search.simd import Float32s, Int32s, lowest_bit, scalar_max
+from driftknn.core.search.simd import Float32s, Int32s, float64_bits, lowest_bit, scalar_max
 from driftknn.core.types import Floats, Ints
 
 # Rows are scaled so that no value exceeds this, which keeps sums of squares finite in float32.
@@ -46,12 +46,11 @@ def encode_categories(
         column[i] = (queries[i, c] if i < len(queries) else window[i - len(queries), c]) + 0.0
     for i in range(len(table)):
         table[i] = -1
-    bits = column.view(np.int64)
     shift = np.uint64(64 - lowest_bit(len(table)))
-    for i in range(len(bits)):
-        mixed = np.uint64(bits[i]) * _HASH_MULTIPLIER
+    for i in range(len(column)):
+        mixed = np.uint64(float64_bits(column[i])) * _HASH_MULTIPLIER
         slot = np.int64((mixed ^ mixed >> np.uint64(32)) * _HASH_MULTIPLIER >> shift)
-        while table[slot] >= 0 and bits[table[slot]] != bits[i]:
+        while table[slot] >= 0 and float64_bits(column[table[slot]]) != float64_bits(column[i]):
             slot = (slot + 1) & (len(table) - 1)
         if table[slot] < 0:
             table[slot] = i

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from driftknn.core.jit import inlined, subroutine
-from driftknn.core.search.arena import Arena, allocate
+from driftknn.core.search.arena import Arena, allocate, arena_at
 from driftknn.core.search.error_bound import ApproxDistance
 from driftknn.core.search.formulas import CANBERRA
-from driftknn.core.search.simd import LANES, Float32s, Int32s, load, reduce_max, reduce_min
+from driftknn.core.search.simd import LANES, Float32s, Int32s, float32_bits, load, reduce_max, reduce_min
 from driftknn.core.types import Ints
 
 _SAMPLE_PAIRS = 16
@@ -115,10 +115,10 @@ def _split(
     start, size = _node_range(len(rows), level, node)
     part, keys = tree.order[start : start + size], keys[start : start + size]
     if size > LANES:
-        column, bits = _split_column(approx, rows, part, scores), rows.view(np.int32)
+        column = _split_column(approx, rows, part, scores)
         for j in range(size):
             # A float's bits sort as it does, once a negative one's are flipped. The row number breaks ties.
-            value_bits = np.int64(bits[part[j], column])
+            value_bits = float32_bits(rows[part[j], column])
             keys[j] = (value_bits ^ (value_bits >> 31 & 0x7FFFFFFF)) << 32 | part[j]
         _partition(keys, _first_half(size))
         for j in range(size):
@@ -195,9 +195,9 @@ def tree_in(memory: TreeMemory, d: int) -> tuple[Float32s, Tree]:
     """The converted rows and the tree, as views of `memory` with d columns."""
     m = len(memory.order)
     (leaves, branches, branch_blocks), count = block_counts(m), _total_blocks(m)
-    blocks = memory.blocks[: count * d * LANES].reshape(count, d, LANES)
+    blocks = allocate(arena_at(memory.blocks.ctypes.data), (count, d, LANES), np.float32)
     by_leaf, by_branch = blocks[leaves : -2 * branch_blocks], blocks[-2 * branch_blocks :]
     leaf_low, leaf_high = by_leaf[:branches], by_leaf[branches:]
     branch_low, branch_high = by_branch[:branch_blocks], by_branch[branch_blocks:]
     tree = Tree(memory.order, blocks[:leaves], leaf_low, leaf_high, branch_low, branch_high)
-    return memory.rows[: m * d].reshape(m, d), tree
+    return allocate(arena_at(memory.rows.ctypes.data), (m, d), np.float32), tree

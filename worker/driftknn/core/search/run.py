@@ -1,19 +1,20 @@
 """What each thread of a search runs: `filtered_search`, or `full_scan` where the filter would not pay."""
 
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 
 import numpy as np
 
 from driftknn.core.jit import inlined, kernel
 from driftknn.core.search import build, task_counters
-from driftknn.core.search.arena import Bytes, arena_at, bytes_needed
+from driftknn.core.search.arena import Bytes, allocate, arena_at, bytes_needed
 from driftknn.core.search.conversion_plan import EXTRA_COLUMNS, planned_width, read_plan
 from driftknn.core.search.convert import convert_rows
 from driftknn.core.search.exact import Job, RankBuffers, rank
 from driftknn.core.search.extended_range import rank_out_of_range
-from driftknn.core.search.formulas import MINKOWSKI, POW_COST
+from driftknn.core.search.formulas import EUCLIDEAN, MINKOWSKI, POW_COST, Distance
 from driftknn.core.search.kd_tree import tree_in
 from driftknn.core.search.simd import TILE
 from driftknn.core.search.traversal import GROUP_SIZE, find_candidates, max_candidates, new_thread_memory
@@ -25,6 +26,7 @@ _TERMS_PER_CALL = 2**29
 _MAX_HELPERS = os.cpu_count() or 1
 _NO_CANDIDATES = np.zeros(GROUP_SIZE + 1, np.int64), np.empty(0, np.int32)
 _pool = ThreadPool("driftknn-search")
+_skipping = ContextVar("skipping", default=False)
 
 # Why a kernel returned. After the last three, it is called again and carries on.
 _ALL_ANSWERED = 0
@@ -36,19 +38,44 @@ _Outcome = tuple[int, int, int]
 """One of the reasons above, then the start and stop of the queries that it concerns."""
 
 
+@contextmanager
+def skip_searches() -> Iterator[None]:
+    """For a rehearsal: on this thread, a search runs no kernel and gives the window's first rows."""
+    token = _skipping.set(True)
+    try:
+        yield
+    finally:
+        _skipping.reset(token)
+
+
+def _skip(job: Job) -> None:
+    job.indices[:], job.distances[:] = np.arange(job.indices.shape[1]), 1.0
+
+
+def ready_filter() -> None:
+    """Compile the kernels of `filtered_search`, or load them from the disk cache."""
+    rows, order = np.arange(4.0).reshape(4, 1), np.arange(4, dtype=np.int32)
+    distance = Distance(EUCLIDEAN, 2.0, np.array([[1.0], [0.0]]), False)
+    filtered_search(Job(distance, rows, rows, order, np.empty((4, 1), np.int64), np.empty((4, 1))), 1)
+
+
 def full_scan(job: Job, threads: int) -> None:
     """Measure the distance from every query to every row."""
+    if _skipping.get():
+        return _skip(job)
     progress = task_counters.new(1)[0]
 
     def work() -> bool:
         buffers = RankBuffers(*_NO_CANDIDATES, np.empty(2 * (len(job.window) + TILE)))
         return _call_until_done(lambda: _scan_kernel(job, progress, threads, buffers), job, buffers)
 
-    run_on_threads(work, threads, progress)
+    return run_on_threads(work, threads, progress)
 
 
 def filtered_search(job: Job, threads: int) -> None:
     """Build a k-d tree of the window in float32, then measure only the rows that it cannot rule out."""
+    if _skipping.get():
+        return _skip(job)
     (n, k), (m, d) = job.indices.shape, job.window.shape
     categories = int(np.count_nonzero(job.distance.columns[1])) if job.distance.has_categories else 0
     shared_bytes, thread_bytes, candidates = _memory_sizes(n, m, d, k, categories)
@@ -61,7 +88,7 @@ def filtered_search(job: Job, threads: int) -> None:
             lambda: _filter_kernel(job, categories, counters, threads, shared, own, buffers), job, buffers
         )
 
-    run_on_threads(work, threads, counters[build.STAGES])
+    return run_on_threads(work, threads, counters[build.STAGES])
 
 
 def run_on_threads(work: Callable[[], bool], threads: int, progress: Ints) -> None:
@@ -155,7 +182,7 @@ def _filter_kernel(
             return _final_outcome(job, progress)
         if width:  # otherwise the rows cannot be converted, and `rank` measures all of them
             approx, conversion = read_plan(distance, shared.stats, shared.plan)
-            group = memory.queries[: (stop - start) * width].reshape(stop - start, width)
+            group = allocate(arena_at(memory.queries.ctypes.data), (stop - start, width), np.float32)
             convert_rows(conversion, queries[start:stop], start, memory.row, group)
             tree = tree_in(shared.tree, width)[1]
             find_candidates(approx, tree, group, memory, buffers.starts, buffers.candidates)

@@ -189,6 +189,19 @@ def unordered_add(builder: Any, a: Any, b: Any) -> Any:
     return builder.fadd(a, b, flags=("reassoc", "nsz"))
 
 
+# A float's bits as a signed integer. numba's `view` of an array does the same, but is slow to compile.
+
+
+@_primitive(types.int64, types.float32)
+def float32_bits(builder: Any, number: Any) -> Any:
+    return builder.sext(builder.bitcast(number, _I32), _I64)
+
+
+@_primitive(types.int64, types.float64)
+def float64_bits(builder: Any, number: Any) -> Any:
+    return builder.bitcast(number, _I64)
+
+
 # The filter's 32 float32 lanes.
 
 
