@@ -10,6 +10,8 @@ import fastavro
 import pytest
 import xlsxwriter
 
+from tests.sources.test_opening import zipped
+
 DAY = datetime.datetime(2024, 3, 1, 9, 30)
 TABLE = [
     ["placed", "amount", "items", "city", "gift", "status"],
@@ -23,7 +25,7 @@ FEATURES = {
 }
 
 
-def workbook(start=(0, 0), edit=lambda sheet: None, **sheets):
+def workbook(start=(0, 0), edit=lambda sheet: None, macros=False, **sheets):
     file = io.BytesIO()
     with xlsxwriter.Workbook(file, {"default_date_format": "d/m/yy", "in_memory": True}) as book:
         for name, rows in sheets.items():
@@ -31,11 +33,14 @@ def workbook(start=(0, 0), edit=lambda sheet: None, **sheets):
             for number, row in enumerate(rows, start[0]):
                 sheet.write_row(number, start[1], row)
         edit(sheet)
+        if macros:
+            book.add_vba_project(io.BytesIO(b"\xd0\xcf\x11\xe0" + bytes(600)), is_stream=True)
     return file.getvalue()
 
 
 WORKBOOKS = {
     "clean": workbook(orders=TABLE),
+    "xlsm": workbook(macros=True, orders=TABLE),
     "gzip": gzip.compress(workbook(orders=TABLE)),
     "away from the corner": workbook((3, 2), orders=TABLE),
     "merged title": workbook((2, 0), lambda sheet: sheet.merge_range("A1:F1", "Orders, 2024"), orders=TABLE),
@@ -73,13 +78,15 @@ def test_text_with_a_decimal_comma_never_changes_a_stored_number(read, refusal):
 
 
 @pytest.mark.parametrize("error", ["#DIV/0!", "#VALUE!", "#REF!"])
-def test_an_error_cell_is_refused_as_in_csv(read, refusal, error):
-    content = workbook(edit=lambda sheet: sheet.write_formula("C3", "=1/0", None, error), orders=TABLE)
+@pytest.mark.parametrize("macros", [False, True], ids=["xlsx", "xlsm"])
+def test_an_error_cell_is_refused_as_in_csv(read, refusal, error, macros):
+    content = workbook((0, 0), lambda sheet: sheet.write_formula("C3", "=1/0", None, error), macros, t=TABLE)
     assert f"line 3, column 'items': '{error}' is not a number" in refusal(content)
     assert read(content, missing=(error,)).features == FEATURES
 
 
-def test_a_merged_cell_belongs_to_each_of_its_rows(read):
+@pytest.mark.parametrize("macros", [False, True], ids=["xlsx", "xlsm"])
+def test_a_merged_cell_belongs_to_each_of_its_rows(read, macros):
     def merge(sheet):
         sheet.merge_range("B2:B3", "region")
         sheet.merge_range("C2:D2", "order")
@@ -89,7 +96,7 @@ def test_a_merged_cell_belongs_to_each_of_its_rows(read):
         sheet.merge_range("H4:H9", "")
 
     rows = [["items", "status"], [1, "paid"], [2], [3], [], [4, "paid"]]
-    table = read(workbook((2, 2), merge, t=rows))
+    table = read(workbook((2, 2), merge, macros, t=rows))
     assert table.features == {"region": ["east", "east", "west", "west"], "items": [1, 2, 3, 4]}
     assert table.labels == ["paid", "late", "late", "paid"]
 
@@ -114,12 +121,31 @@ def test_a_fault_has_the_number_of_its_row(refusal):
         (workbook(blank=[]), "no rows"),
         (workbook(edit=lambda sheet: sheet.write("XFD1048576", "x"), t=TABLE), "Cell limit exceeded"),
         (workbook(t=TABLE)[:-30], "cannot be read"),
-        (b"\xd0\xcf\x11\xe0" + bytes(600), "cannot be read"),
     ],
-    ids=["empty", "a stray cell far away", "cut", "no workbook"],
+    ids=["empty", "a stray cell far away", "cut"],
 )
 def test_a_workbook_that_cannot_be_read(refusal, content, message):
     assert message in refusal(content, "t.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("parts", "kind"),
+    [
+        ([], "an .xls file, or has a password"),
+        (
+            ["[Content_Types].xml", "_rels/.rels", "xl/workbook.bin", "xl/worksheets/sheet1.bin"],
+            "an .xlsb file",
+        ),
+        (["mimetype", "content.xml", "styles.xml", "META-INF/manifest.xml"], "an OpenDocument file"),
+    ],
+    ids=["xls", "xlsb", "ods"],
+)
+def test_a_format_that_hides_its_error_cells_is_refused_under_any_name(refusal, parts, kind):
+    content = zipped(dict.fromkeys(parts, "")) if parts else b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600)
+    for packed in content, gzip.compress(content), zipped({"orders": content}):
+        message = refusal(packed, "t.xlsx")
+        assert f"it is {kind}" in message
+        assert "Save it as .xlsx" in message
 
 
 FIELDS = {

@@ -27,7 +27,7 @@ _FORMATS |= dict.fromkeys(("jsonl", "ndjson", "json"), "jsonl")
 _MAGIC: dict[bytes, Format] = {
     b"PAR1": "parquet",
     b"Obj\x01": "avro",
-    b"\xd0\xcf\x11\xe0": "excel",
+    excel.OLD_OR_ENCRYPTED: "excel",
     b"PK\x03\x04": "excel",  # any other zip has been unpacked
 }
 _EXTENSIONS = re.compile(r"(?<=.)(\.[a-z][a-z0-9]{0,7})?(\.(gz|bz2|xz|zip))*$", re.IGNORECASE)

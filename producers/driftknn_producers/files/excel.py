@@ -13,6 +13,9 @@ from driftknn.core.errors import InputError
 from driftknn_producers.options import SourceOptions
 from driftknn_producers.table import listed, normalized_name, quoted
 
+OLD_OR_ENCRYPTED = b"\xd0\xcf\x11\xe0"
+"""How an .xls file starts, and any workbook that has a password."""
+_PARTS_OF_OTHER_FORMATS = {"xl/workbook.bin": "an .xlsb file", "content.xml": "an OpenDocument file"}
 _MAY_GROUP_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _ERROR_CELL = re.compile(rb'(<(?:\w+:)?c\s[^<>]*)t="e"')
 
@@ -42,15 +45,22 @@ def as_csv(stream: IO[bytes], options: SourceOptions) -> tuple[IO[str], list[str
 
 
 def _with_errors_as_text(stream: IO[bytes]) -> IO[bytes]:
-    """Calamine returns an error such as #DIV/0! as an empty cell, so a copy of an .xlsx marks it as text."""
+    """Calamine returns an error such as #DIV/0! as an empty cell, so a copy marks it as text.
+
+    Only the XML of .xlsx and .xlsm can be marked, so other workbooks are refused.
+    """
+    if stream.read(len(OLD_OR_ENCRYPTED)) == OLD_OR_ENCRYPTED:
+        raise InputError("it is an .xls file, or has a password. Save it as .xlsx, without a password.")
     copy = io.BytesIO()
-    if stream.read(2) == b"PK":
-        with zipfile.ZipFile(stream) as book, zipfile.ZipFile(copy, "w") as changed:
-            for name in book.namelist():
-                changed.writestr(name, _ERROR_CELL.sub(rb'\1t="str"', book.read(name)))
-        stream = copy
-    stream.seek(0)
-    return stream
+    with zipfile.ZipFile(stream) as book, zipfile.ZipFile(copy, "w") as changed:
+        for name in book.namelist():
+            if kind := _PARTS_OF_OTHER_FORMATS.get(name.lower()):
+                raise InputError(
+                    f"it is {kind}, whose error cells would be taken as missing. Save it as .xlsx."
+                )
+            changed.writestr(name, _ERROR_CELL.sub(rb'\1t="str"', book.read(name)))
+    copy.seek(0)
+    return copy
 
 
 def _unmerged_rows(sheet: CalamineSheet) -> list[list[Any]]:
