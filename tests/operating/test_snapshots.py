@@ -115,7 +115,7 @@ def test_a_command_that_dies_half_way_changes_nothing(service, cli, large, monke
         assert cli("restore", "halved", path, *service.place).code == 1
     assert answer(service, "halved", rows[:3]) == ["old"] * 3
 
-    assert cli("restore", "halved", path, "--max-message-bytes", 65536, *service.place).code == 0
+    assert cli("restore", "halved", path, *service.place).code == 0
     assert answer(service, "halved", rows) == expected
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.events.records import source_of
 from tests.snapshots.moving import Worker, frames, trained
 
 PAST, (ROWS, LABELS) = list(frames([150, 40, 200])), next(frames([120], seed=1))
@@ -70,3 +71,11 @@ def test_the_normalization_full_needs_statistics_for_the_new_columns():
 
     worker.send("configure", columns=["a", "c"], statistics=full | {"columns": ["a", "c"]})
     assert worker.batch({"a": [1], "c": [2]})[0]["predictions"] == ["x"]
+
+
+def test_a_sources_stream_follows_its_features_alone():
+    worker = Worker(sources={"s": source_of(features=["a", "b"], output="out")})
+    worker.batch({"a": [1], "b": [2]}, ["x"])
+    worker.send("configure", columns=["a"])
+
+    assert "change `features` in the config file" in worker.refusals()[0][1]

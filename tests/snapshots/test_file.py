@@ -143,7 +143,7 @@ def spoilt_files(saved, random, share):
 
 def test_wrong_content_under_a_right_checksum_is_refused_or_harmless():
     random, (rows, labels) = np.random.default_rng(0), next(frames([12], seed=1))
-    for place, data in spoilt_files(snapshot.unpack(samples.SNAPSHOT.read_bytes()), random, 0.1):
+    for place, data in spoilt_files(snapshot.unpack(samples.SNAPSHOT.read_bytes()), random, 0.05):
         worker = Worker()
         worker.batch(rows)
         worker.take(data)

@@ -9,6 +9,7 @@ from driftknn import StreamClassifier
 from driftknn.service.monitoring.quality_metrics import QualitySnapshot
 from driftknn.wire.encoding import encode_message
 from driftknn.wire.schema import OUTPUT
+from driftknn.wire.snapshot import part_bytes
 from tests.snapshots.moving import Worker, file_of, frames, parts_of, trained
 from tests.support.offline_worker import SENT
 from tests.support.workload import STREAMS, traffic
@@ -257,3 +258,12 @@ def test_restores_amid_any_traffic_give_the_same_outputs_after_a_crash():
     assert all(list(QualitySnapshot(stream.learner).samples()) for _, stream in worker.store.named_streams())
     assert worker.counts["models_restored"] == 2 * len(names)
     assert "internal" not in dict(worker.refusals())
+
+
+def test_the_parts_fit_the_least_limit_on_messages_under_the_longest_name():
+    name, data = "\x01" * 256, file_of(trained(frames([4000]), window=4000))
+    worker = Worker(max_message_bytes=65536)
+    worker.commit(*parts_of(data, name, part_bytes(65536)))
+
+    assert len(data) > 65536
+    assert worker.stream(name).learner.history.labelled_rows == 4000

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from driftknn.core.errors import InputError
-from driftknn.core.settings import IN_PROCESS, Limits
+from driftknn.core.settings import IN_PROCESS
 from driftknn_cli.connecting import connect, kafka_options, start_log, timeout_option
-from driftknn_cli.options import build, config_option, options_of
+from driftknn_cli.options import config_option
 from driftknn_cli.text import LEAK_WARNING, note, printable
 
 if TYPE_CHECKING:
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 @click.argument("name")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @kafka_options
-@options_of(Limits, without=Limits.model_fields.keys() - {"max_message_bytes"})
 @timeout_option
 @config_option
 def restore(name: str, file: Path, **values: Any) -> None:
@@ -28,7 +27,7 @@ def restore(name: str, file: Path, **values: Any) -> None:
     FILE is from `driftknn snapshot` or StreamClassifier.save. The stream may be new. One that exists keeps
     its waiting rows, its totals and its rules for labels. The model is replaced whole or not at all.
     """
-    limits, connection = build(Limits, values), connect(values)
+    connection = connect(values)
 
     from driftknn.wire import snapshot
 
@@ -39,7 +38,8 @@ def restore(name: str, file: Path, **values: Any) -> None:
     from driftknn.core.snapshots import saving
     from driftknn.kafka.scanning import Scanner
     from driftknn.operating.control import apply
-    from driftknn.operating.state import NoSuchStream, read_stream
+    from driftknn.operating.state import NoSuchStream, read_stream, read_worker_options
+    from driftknn.service.settings import recorded_limits
     from driftknn.wire.encoding import encode_message
 
     start_log()
@@ -48,13 +48,15 @@ def restore(name: str, file: Path, **values: Any) -> None:
     if not model.can_predict:
         raise InputError(f"{file}: its model has learned nothing")
     data = snapshot.pack(saving.take(model, with_waiting=False))
-    parts = snapshot.parts(data, snapshot.part_bytes(limits.max_message_bytes))
     with Scanner(connection, values["timeout"]) as scanner:
-        stored, notes = None, []
+        stored, options, notes = None, None, []
         try:
-            stored = None if scanner.is_embedded else read_stream(scanner, name)
+            if not scanner.is_embedded:
+                options = (stored := read_stream(scanner, name)).worker_options
         except NoSuchStream as error:
+            options = read_worker_options(scanner)
             notes.append(f"The stream is new{error.hint}.")
+        parts = snapshot.parts(data, snapshot.part_bytes(recorded_limits(options or {}).max_message_bytes))
         messages = (encode_message("restore", name, **fields) for fields in parts)
         apply(scanner, name, messages, stored.partition if stored else None)
     rows = counted(model.history.labelled_rows, "labelled row")

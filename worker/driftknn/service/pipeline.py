@@ -12,7 +12,7 @@ from functools import cache
 from typing import NamedTuple
 
 from driftknn.core.errors import Reason, Rejected
-from driftknn.core.events import Event, NewBatch, Predicted, Result, Unused
+from driftknn.core.events import Configure, Event, NewBatch, Predicted, Result, Unused
 from driftknn.core.rows import NUMBER, TEXT, Schema
 from driftknn.core.settings import Limits
 from driftknn.kafka.connection import RECORD_OVERHEAD
@@ -99,6 +99,8 @@ def _decode(store: StreamStore, record: InputRecord) -> _Decoded:
         name, event = decode(record.key, record.value, record.content_type, limits)
     except Rejected as rejection:
         return rejection.with_traceback(None)
+    if isinstance(event, Configure) and event.columns and name in store.settings.sources:
+        return Rejected(Reason.COLUMNS, "the stream has a source, so change `features` in the config file")
     if not (isinstance(event, NewBatch) and event.from_source):
         return name, event
     # In a rollout, batches come with two lists of features. The stream follows its own worker's list.
