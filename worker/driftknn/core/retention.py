@@ -62,8 +62,7 @@ class Retention:
             recent = first + table.records["time"][first:last].searchsorted(times, "right")
             after_pauses = np.minimum(counts[:-1] - RECENT_ROWS, recent)[np.diff(nows) >= IDLE_SECONDS]
             slots = np.concatenate([np.minimum(slots, recent), after_pauses])
-        for keep_from in np.unique(np.where(slots < 0, 0, table.records["batch"][slots.clip(0)])).tolist():
-            history.forget_unneeded(keep_from)
+        history.forget_by_turns(np.sort(table.records["batch"][slots[slots >= 0]]).tolist())
 
     def _forget_spare_batches(self, fraction: float) -> bool:
         """Forget this fraction, oldest first, of the batches that are kept only for repeats and corrections.

@@ -184,9 +184,11 @@ class Limits(BaseModel):
         """Refuse a batch of this shape before any memory is spent on it."""
         if rows == 0 or columns == 0:
             raise Rejected(Reason.INVALID, "features: a batch needs at least one row and one column")
-        self.check("max_rows", rows, "rows in a batch")
-        self.check("max_columns", columns, "columns in a batch")
-        self.check("max_decoded_bytes", rows * columns * 8, "bytes in a decoded batch")
+        size = rows * columns * 8
+        if rows > self.max_rows or columns > self.max_columns or size > self.max_decoded_bytes:
+            self.check("max_rows", rows, "rows in a batch")
+            self.check("max_columns", columns, "columns in a batch")
+            self.check("max_decoded_bytes", size, "bytes in a decoded batch")
 
     def check(self, limit: str, amount: int, what: str) -> None:
         """Refuse `amount` if it is past the field named `limit`."""

@@ -25,7 +25,7 @@ from driftknn.service.stream_store import StreamStore
 from driftknn.wire.messages import decode
 from driftknn.wire.publishing import encode_answers, encode_result
 
-_DECODE_SECONDS, _APPLY_SECONDS = 0.002, 0.02
+_DECODE_SECONDS, _APPLY_SECONDS = 0.005, 0.02
 """The time after which a stage takes no more records. This also bounds the memory held between stages."""
 
 ROLLOUT_SECONDS = 600

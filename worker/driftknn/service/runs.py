@@ -46,8 +46,9 @@ class RunFinder:
 
     def _one_row_events(self, start: int) -> tuple[str, list[OneRow]]:
         """Those of one stream from this record on, and the stream's name."""
-        stream, events = "", list[OneRow]()
-        for message in self._decoded[start : start + MOST_MESSAGES]:
+        stream, events, left = "", list[OneRow](), len(self._decoded) - start
+        most = MOST_MESSAGES if left <= MOST_MESSAGES else min(MOST_MESSAGES, left // 2)  # to leave no short rest
+        for message in self._decoded[start : start + most]:
             if type(message) is not tuple or not is_one_row(message[1]) or (events and message[0] != stream):
                 break
             stream = message[0]

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
 from itertools import chain, starmap
 from typing import Any
 
@@ -138,12 +139,18 @@ def from_lists(features: object, columns: Sequence[str] | None, limits: Limits) 
 def from_json_row(cells: list[Any], columns: tuple[str, ...] | None, limits: Limits) -> Rows:
     """`from_lists` for one row that was read from JSON, whose numbers are floats, and so finite."""
     limits.check_shape(1, len(cells))
-    if columns is not None:
-        _check_names(columns, len(cells))
-    kinds = "".join(map(_KIND_OF_CELL.__getitem__, map(type, cells)))
+    kinds = _kinds_of_row(tuple(map(type, cells)), columns)
     if TEXT in kinds:
         cells = [fingerprint(cell) if type(cell) is str else cell for cell in cells]
     return Rows(np.array([cells], np.float64), kinds, columns, UNKNOWN in kinds)
+
+
+@lru_cache(16)
+def _kinds_of_row(types: tuple[type, ...], columns: tuple[str, ...] | None) -> str:
+    """Also checks the names."""
+    if columns is not None:
+        _check_names(columns, len(types))
+    return "".join(map(_KIND_OF_CELL.__getitem__, types))
 
 
 def _from_mixed(features: list[list[Any]], width: int, columns: Sequence[str] | None) -> Rows:

@@ -200,6 +200,14 @@ class History:
             table.update(slots, status=FORGOTTEN)
             table.shrink()
 
+    def forget_by_turns(self, keep_froms: list[int]) -> None:
+        """As `forget_unneeded` for each of these in turn, while the latest batch has one row."""
+        reached = self.keep_from
+        for keep_from in keep_froms:
+            if keep_from - reached >= _FORGET_AT_ONCE:
+                reached = keep_from
+        self.forget_unneeded(reached)
+
     def save(self) -> State:
         return {
             "rows": self.table.counts.item(ROWS),

@@ -25,6 +25,18 @@ class ScaledRows:
     """The rows that variances are taken from."""
 
 
+def filled(
+    queries: Floats, window: Floats, window_gaps: bool, summary: Floats, categorical: Flags
+) -> tuple[Floats, Floats, Flags]:
+    """Both tables with the window's means in their missing cells, and which columns are then categories."""
+    queries = statistics.fill_gaps(queries, summary, categorical)
+    if not window_gaps:
+        return queries, window, categorical
+    # A column with no known value becomes zeros, which cosine leaves out only if it is numeric.
+    is_known = summary[statistics.KNOWN] > 0
+    return queries, statistics.fill_gaps(window, summary, categorical), categorical & is_known
+
+
 @dataclass(slots=True)
 class PredictionContext:
     batch: int
@@ -70,11 +82,7 @@ class PredictionContext:
         may_have_gaps = self.history.has_gaps or by is not None
         if may_have_gaps and ((window_gaps := rows.has_gaps(length)) or statistics.has_gaps(queries)):
             summary = rows.summary() if len(window) == len(rows) else statistics.summarize(window)
-            queries = statistics.fill_gaps(queries, summary, self.categorical)
-            if window_gaps:
-                window = statistics.fill_gaps(window, summary, self.categorical)
-                # A column with no known value is now zeros, which cosine leaves out only if it is numeric.
-                categorical = categorical & (summary[statistics.KNOWN] > 0)
+            queries, window, categorical = filled(queries, window, window_gaps, summary, categorical)
         spread = self.first_spread(normalization, scaler, by) if first_spread else window
         return ScaledRows(queries, window, categorical, spread)
 

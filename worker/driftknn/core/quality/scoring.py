@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -44,25 +45,36 @@ class Quality:
     """By span, if there is a positive class."""
 
     def describe(self) -> dict[str, dict[str, object]]:
-        spans: dict[str, dict[str, object]] = {}
-        for span, line in enumerate(self.table.tolist()):
-            figures: dict[str, object] = {
-                name: value if value == value else None for name, value in zip(FIGURES, line, strict=False)
-            }
-            if self.average_precision:
-                value = self.average_precision[span]
-                figures["average_precision"] = value if value == value else None
-            recalls, precisions, support, place = [], [], [], len(FIGURES)
-            for label in self.classes:
-                recall, precision, labelled, predicted = line[place : (place := place + _PER_CLASS)]
-                if recall == recall:
-                    recalls.append({"label": label, "recall": recall})
-                if precision == precision:
-                    precisions.append({"label": label, "precision": precision})
-                support.append({"label": label, "labelled": labelled, "predicted": predicted})
-            figures["recall"], figures["precision"], figures["support"] = recalls, precisions, support
-            spans[SPANS[span]] = figures
-        return spans
+        """This is much of the cost of a one-row message, so it is written for speed."""
+        lifetime, recent = self.table.tolist()
+        return {"lifetime": self._describe_span(0, lifetime), "recent": self._describe_span(1, recent)}
+
+    def _describe_span(self, span: int, line: list[Any]) -> dict[str, object]:
+        if math.isnan(sum(line)):
+            line = [value if value == value else None for value in line]
+        figures: dict[str, object] = {  # in the order of FIGURES
+            "accuracy": line[0],
+            "majority": line[1],
+            "no_change": line[2],
+            "kappa": line[3],
+            "kappa_m": line[4],
+            "kappa_t": line[5],
+            "macro_f1": line[6],
+            "balanced_accuracy": line[7],
+        }
+        if self.average_precision:
+            value = self.average_precision[span]
+            figures["average_precision"] = value if value == value else None
+        recalls, precisions, support, place = [], [], [], len(FIGURES)
+        for label in self.classes:
+            recall, precision, labelled, predicted = line[place : (place := place + _PER_CLASS)]
+            if recall is not None:
+                recalls.append({"label": label, "recall": recall})
+            if precision is not None:
+                precisions.append({"label": label, "precision": precision})
+            support.append({"label": label, "labelled": labelled, "predicted": predicted})
+        figures["recall"], figures["precision"], figures["support"] = recalls, precisions, support
+        return figures
 
 
 @dataclass(eq=False)

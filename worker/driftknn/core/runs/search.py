@@ -6,7 +6,7 @@ import numpy as np
 
 from driftknn.core.learner import Learner
 from driftknn.core.memory.window import LABEL, LONG_WINDOW, Window
-from driftknn.core.model.context import ScaledRows
+from driftknn.core.model.context import ScaledRows, filled
 from driftknn.core.model.distances import DISTANCES, USE_SPREAD
 from driftknn.core.model.vote import equal_vote
 from driftknn.core.quality.drift import Drift, DriftMeter
@@ -36,9 +36,9 @@ def predict_and_learn(learner: Learner, meter: DriftMeter, slots: Ints, codes: I
     if len(row_slots) and is_pairwise and settings.k <= len(window) < LONG_WINDOW:
         learned = label_slots[: learner.window_room] if settings.training == "frozen" else label_slots
         ends = len(window) + np.minimum(labels_before, len(learned))
-        if answers := _together(learner, meter, row_slots, learned, labels[: len(learned)], ends):
-            _learn(learner, label_slots, labels)
-            return answers
+        answers = _together(learner, meter, row_slots, learned, labels[: len(learned)], ends)
+        _learn(learner, label_slots, labels)
+        return answers
     return _one_by_one(learner, meter, row_slots, label_slots, labels, labels_before.tolist())
 
 
@@ -73,15 +73,13 @@ def _one_by_one(
 
 def _together(
     learner: Learner, meter: DriftMeter, row_slots: Ints, learned: Ints, labels: Ints, ends: Ints
-) -> Answers | None:
+) -> Answers:
     """Each row's window is a stretch, up to its end, of the present window and the rows to be `learned`."""
     assert learner.schema is not None
     window, table, config = learner.history.window, learner.table, learner.config
     queries, rows = table.values[row_slots], np.concatenate([window.values, table.values[learned]])
-    if (filled := _without_gaps(queries, rows, learner.schema.categorical)) is None:
-        return None
     starts, classes = np.maximum(ends - config.predictor.capacity, 0), learner.classes.count
-    neighbours, distances = _nearest_within(filled, starts, ends, config.settings)
+    neighbours, distances = _nearest(queries, rows, learner.schema.categorical, starts, ends, config.settings)
     records = np.zeros((len(rows), LABEL + 1), np.int64)
     records[:, LABEL] = np.concatenate([window.records[:, LABEL], labels])
     vote = equal_vote(neighbours, distances, Window(rows, records, len(rows)), classes)
@@ -95,25 +93,31 @@ def _together(
     return Answers(vote.classes, vote.confidence, drifts, (ends - starts).tolist())
 
 
-def _without_gaps(queries: Floats, rows: Floats, categorical: Flags) -> ScaledRows | None:
-    """None unless only whole columns are missing. Any other gap takes a mean that moves with the window."""
-    if statistics.has_gaps(rows) or statistics.has_gaps(queries):
-        summary = statistics.summarize(rows)
-        is_known = summary[statistics.KNOWN] > 0
-        if (summary[statistics.KNOWN, is_known] < len(rows)).any() or np.isnan(queries[:, is_known]).any():
-            return None
-        queries, rows = (statistics.fill_gaps(each, summary, categorical) for each in (queries, rows))
-        categorical = categorical & is_known
+def _nearest(
+    queries: Floats, rows: Floats, categorical: Flags, starts: Ints, ends: Ints, settings: ModelSettings
+) -> tuple[Ints, Floats]:
+    """Each query's k nearest among the rows from its start up to its end."""
+    known = statistics.summarize(rows)[statistics.KNOWN]
+    if (known[known > 0] == len(rows)).all() and not np.isnan(queries[:, known > 0]).any():
+        return _nearest_within(_without_gaps(queries, rows, categorical), starts, ends, settings)
+    # A column is missing in some rows only. Its mean fills those, and is another for each query.
+    neighbours, distances = np.empty((len(queries), settings.k), np.int64), np.empty((len(queries), settings.k))
+    for row, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):
+        scaled = _without_gaps(queries[row : row + 1], rows[start:end], categorical)
+        neighbours[row], distances[row] = DISTANCES[settings.distance](scaled, settings.k, settings.p)
+    return neighbours + starts[:, None], distances
+
+
+def _without_gaps(queries: Floats, rows: Floats, categorical: Flags) -> ScaledRows:
+    if (has_gaps := statistics.has_gaps(rows)) or statistics.has_gaps(queries):
+        queries, rows, categorical = filled(queries, rows, has_gaps, statistics.summarize(rows), categorical)
     return ScaledRows(queries, rows, categorical, rows)
 
 
 def _nearest_within(
     scaled: ScaledRows, starts: Ints, ends: Ints, settings: ModelSettings
 ) -> tuple[Ints, Floats]:
-    """Each query's k nearest among the rows from its start up to its end.
-
-    All the rows are searched for more than k, and the search is widened for queries with too few in reach.
-    """
+    """Search all the rows for more than k, and widen the search for queries that have too few in reach."""
     k, queries = settings.k, scaled.queries
     neighbours, distances = np.empty((len(queries), k), np.int64), np.empty((len(queries), k))
     out_of_reach = len(scaled.window) - (ends - starts).min().item()
