@@ -10,8 +10,8 @@ from tests.support.parts import cached, run_tool
 COMMIT = "2f38bfd"
 
 
-def run(*arguments):
-    """What Python prints, given these arguments in the release's folder."""
+def place():
+    """The folder and the environment variables with which Python runs the release."""
 
     def fetch(scratch):
         run_tool("git", "-C", Path(__file__).parents[1], "archive", "-o", scratch / "source.tar", COMMIT)
@@ -20,5 +20,17 @@ def run(*arguments):
 
     folder = cached("release", COMMIT, fetch)
     path = os.pathsep.join(str(folder / package) for package in ("worker", "producers", "cli"))
-    options = {"cwd": folder, "env": os.environ | {"PYTHONPATH": path}, "stdout": subprocess.PIPE}
+    return folder, {"PYTHONPATH": path}
+
+
+def run(*arguments):
+    """What Python prints, given these arguments in the release's folder."""
+    folder, variables = place()
+    options = {"cwd": folder, "env": os.environ | variables, "stdout": subprocess.PIPE}
     return subprocess.run([sys.executable, *arguments], text=True, check=True, **options).stdout
+
+
+def as_worker():
+    """The options with which `WorkerProcess` runs the release."""
+    folder, variables = place()
+    return {"program": [sys.executable, "-m", "driftknn_cli"], "cwd": folder, "env": variables}

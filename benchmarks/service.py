@@ -4,7 +4,7 @@ Once a worker or a peer has joined its group, it is paused while its input topic
 from the moment it is resumed until a read_committed reader has the last score. Every search has one thread.
 
   throughput  batches of 1,000 rows, beside a scikit-learn loop and `driftknn evaluate`
-  one-row     one-row batches, beside a River loop if River is installed
+  one-row     one-row batches, beside the release, and a River loop if River is installed
   scaling     two workers beside one
 """
 
@@ -16,11 +16,12 @@ import tempfile
 import time
 from contextlib import ExitStack
 from importlib.util import find_spec
+from itertools import product
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks import harness
+from benchmarks import harness, release
 from benchmarks.report import add_selection, argument_parser, print_table
 from tests.support import topics
 from tests.support.kafka import Cluster
@@ -29,6 +30,9 @@ from tests.support.processes import run_driftknn
 # A paused worker sends no heartbeats, and must not lose its partitions.
 LONG_SESSION = ("-X", "session.timeout.ms=120000")
 RUNS, PAIRED_RUNS = 3, 7
+ONE_ROW_MODELS = ("default", (), 45_312), ("auto", ("--auto",), 8000)
+"""Each with its flags and its rows."""
+RIVER_ROWS = 8000
 
 
 def drain(bootstrap, prefix, processes, records, scores):
@@ -46,8 +50,18 @@ def drain(bootstrap, prefix, processes, records, scores):
         return time.perf_counter() - began
 
 
-def worker_rate(bootstrap, chunks, encoding, runs, workers=1, streams=1, encode=harness.with_late_labels):
-    """Rows a second, the median of the runs."""
+def worker_rate(
+    bootstrap,
+    chunks,
+    encoding,
+    runs,
+    workers=1,
+    streams=1,
+    encode=harness.with_late_labels,
+    flags=(),
+    **options,
+):
+    """Rows a second, the median of the runs. `flags` are the worker's, and `options` its process's."""
     names = [harness.stream_name_on(partition, streams) for partition in range(streams)]
     turns = zip(*(encode(name, chunks, encoding) for name in names), strict=True)
     records, seconds = [record for turn in turns for record in turn], []
@@ -55,7 +69,7 @@ def worker_rate(bootstrap, chunks, encoding, runs, workers=1, streams=1, encode=
         prefix = harness.new_prefix()
         with ExitStack() as stack:
             start = (
-                harness.worker(bootstrap, prefix, "--partitions", streams, *LONG_SESSION)
+                harness.worker(bootstrap, prefix, "--partitions", streams, *LONG_SESSION, *flags, **options)
                 for _ in range(workers)
             )
             processes = [stack.enter_context(each) for each in start]
@@ -112,20 +126,25 @@ def throughput(bootstrap, runs):
 
 
 def one_row_batches(bootstrap, runs):
+    """The worker and the release take turns. The slower models get the stream's first rows only."""
     chunks = harness.dataset_batches("electricity", 45_312, batch_size=1)
     forms = {
         "in the next message": harness.with_late_labels,
         "in the same message": harness.with_inline_labels,
     }
     rows = []
-    for form, encode in forms.items():
-        own = worker_rate(bootstrap, chunks, "json", runs or RUNS, encode=encode)
-        if find_spec("river"):
-            river = peer_rate("river", bootstrap, chunks, encode)
-            rows.append([form, f"{own:,.0f}", f"{river:,.0f}", f"{own / river:.1f}"])
-        else:
-            rows.append([form, f"{own:,.0f}", "not installed", ""])
-    header = ["label", "driftknn", "River loop", "driftknn / River"]
+    for (model, flags, count), (form, encode) in product(ONE_ROW_MODELS, forms.items()):
+        rate = functools.partial(
+            worker_rate, bootstrap, chunks[:count], "json", 1, encode=encode, flags=flags
+        )
+        pairs = [(rate(), rate(**release.as_worker())) for _ in range(runs or RUNS)]
+        own, released = map(statistics.median, zip(*pairs, strict=True))
+        ratio = statistics.median(one / other for one, other in pairs)
+        river = ""
+        if not flags and find_spec("river"):
+            river = f"{peer_rate('river', bootstrap, chunks[:RIVER_ROWS], encode):,.0f}"
+        rows.append([model, form, f"{own:,.0f}", f"{released:,.0f}", f"{ratio:.2f}", river])
+    header = ["model", "label", "driftknn", "the release", "driftknn / release", "River loop"]
     print_table("One-row batches of Electricity a second", header, rows)
 
 

@@ -11,8 +11,6 @@ from driftknn.service.records import InputRecord, OutputRun
 from driftknn.service.stream_store import StreamStore
 from driftknn.wire.publishing import encode_result
 
-_LONGEST_PAUSE = 64
-
 
 class AppliedRun(NamedTuple):
     stream: str
@@ -25,7 +23,7 @@ class RunFinder:
 
     def __init__(self, store: StreamStore, records: Sequence[InputRecord], decoded: Sequence[object]) -> None:
         self._store, self._records, self._decoded = store, records, decoded
-        self._next_try, self._pause = 0, 1
+        self._next_try, self._pause = 0, LEAST_MESSAGES
         """Each failure doubles the pause before the next try, so tries cost little where runs are few."""
 
     def apply_from(self, start: int) -> AppliedRun | None:
@@ -37,9 +35,11 @@ class RunFinder:
             return None
         store, records = self._store, self._records[start : start + len(events)]
         if not (results := store.apply_run(records, name, events)):
-            self._next_try, self._pause = start + self._pause, min(2 * self._pause, _LONGEST_PAUSE)
+            self._next_try, self._pause = start + self._pause, 2 * self._pause
             return None
-        self._pause, records = 1, records[: len(results)]
+        if len(results) < len(events):  # the next record ended the run, so none begins with it
+            self._next_try = start + len(results) + 1
+        self._pause, records = LEAST_MESSAGES, records[: len(results)]
         store.advance(records[-1].partition, records[-1].offset + 1)
         store.pending.count_input(records)
         return AppliedRun(name, len(results), list(chain.from_iterable(results)))
@@ -47,7 +47,9 @@ class RunFinder:
     def _one_row_events(self, start: int) -> tuple[str, list[OneRow]]:
         """Those of one stream from this record on, and the stream's name."""
         stream, events, left = "", list[OneRow](), len(self._decoded) - start
-        most = MOST_MESSAGES if left <= MOST_MESSAGES else min(MOST_MESSAGES, left // 2)  # to leave no short rest
+        most = (
+            MOST_MESSAGES if left <= MOST_MESSAGES else min(MOST_MESSAGES, left // 2)
+        )  # to leave no short rest
         for message in self._decoded[start : start + most]:
             if type(message) is not tuple or not is_one_row(message[1]) or (events and message[0] != stream):
                 break

@@ -101,7 +101,10 @@ def _nearest(
     if (known[known > 0] == len(rows)).all() and not np.isnan(queries[:, known > 0]).any():
         return _nearest_within(_without_gaps(queries, rows, categorical), starts, ends, settings)
     # A column is missing in some rows only. Its mean fills those, and is another for each query.
-    neighbours, distances = np.empty((len(queries), settings.k), np.int64), np.empty((len(queries), settings.k))
+    neighbours, distances = (
+        np.empty((len(queries), settings.k), np.int64),
+        np.empty((len(queries), settings.k)),
+    )
     for row, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):
         scaled = _without_gaps(queries[row : row + 1], rows[start:end], categorical)
         neighbours[row], distances[row] = DISTANCES[settings.distance](scaled, settings.k, settings.p)
