@@ -236,7 +236,7 @@ def test_a_file_beyond_the_memory_budget_is_refused_at_its_first_part():
 
 def test_restores_amid_any_traffic_give_the_same_outputs_after_a_crash():
     """Each stream takes its own earlier model, and then its neighbour's."""
-    names, worker, crashing = list(STREAMS), Worker(), Worker()
+    names, worker, crashing = [name for name in STREAMS if name != "rolled back"], Worker(), Worker()
     sources = {name: traffic(name, 1) for name in names}
 
     def both(records):

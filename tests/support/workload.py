@@ -8,7 +8,9 @@ import numpy as np
 from driftknn.core.errors import Rejected
 from driftknn.core.events import Predicted, Unused
 from driftknn.core.settings import Limits, ModelSettings
+from driftknn.core.snapshots import saving
 from driftknn.core.stream import Stream
+from driftknn.wire import snapshot
 from driftknn.wire.encoding import Encoded, encode_batch, encode_message
 from driftknn.wire.messages import decode
 from driftknn.wire.publishing import encode_labels, encode_result
@@ -36,6 +38,7 @@ STREAMS = {
         {"label_timeout": "330m", "default_label": "no", "window": 60, "positive": "Yes"},
         "untidy single",
     ),
+    "rolled back": ({"window": 300, "normalization": "previous"}, "ids restores"),
 }
 
 
@@ -91,6 +94,7 @@ def traffic(name, seed):
     yield encode_message("configure", name, settings=settings, statistics=full if name == "full" else None)
     if "untidy" in quirks:
         yield from _untidy(name, rng, _chunks(rng, quirks))
+    restores = _restores(name, rng)
     for kind, number, (rows, ids, labels) in delayed(_chunks(rng, quirks), 1 + index % 5):
         if kind == "batch":
             ids, encoding = ids if "ids" in quirks else None, "json" if "json" in quirks else "arrow"
@@ -104,6 +108,24 @@ def traffic(name, seed):
             yield Encoded(name.encode(), rng.bytes(20))
         if "changes" in quirks and rng.random() < 0.15:
             yield _change(name, rng)
+        if "restores" in quirks and rng.random() < 0.7:
+            yield next(restores)
+
+
+def _restores(name, rng):
+    """Snapshots in up to three parts, between which the caller sends other messages, and batches of history."""
+    for number, (rows, _, labels) in enumerate(_chunks(rng, "")):
+        model = Stream(ModelSettings(auto=number % 2 == 1, k=5), Limits())
+        history = encode_batch(name, f"history {number}", rows, labels=labels, learn_only=True)
+        model.handle(
+            decode(
+                history.key, history.value, history.content_type and history.content_type.encode(), Limits()
+            )[1]
+        )
+        data = snapshot.pack(saving.take(model.learner, with_waiting=False))
+        for fields in snapshot.parts(data, max(len(data) // 3 + 1, 1024)):
+            yield encode_message("restore", name, **fields | {"upload": f"upload {number}"})
+        yield history
 
 
 def _change(name, rng):
