@@ -7,7 +7,7 @@ import pytest
 
 from driftknn.core import search
 from driftknn.core.events import Configure, NewLabels
-from driftknn.core.model.auto import predictor, views
+from driftknn.core.model.auto import answer, predictor, views
 from driftknn.wire.state.changelog import Changelog
 from tests.auto.running import events, mixed, predicted, restored, run
 from tests.core.driving import batch, published, saved, stream_with
@@ -137,6 +137,17 @@ def test_predicting_changes_nothing_and_the_probabilities_agree_with_the_answer(
     np.testing.assert_array_equal(table.max(axis=1), first.confidence)
     np.testing.assert_array_equal(table[np.arange(4500), first.classes], first.confidence)
     assert (np.array(stream.learner.classes.decode(first.classes)) == labels[2000:]).mean() > 0.7
+
+
+@pytest.mark.parametrize(("classes", "options"), [(2, {}), (12, {"positive": 1})])
+def test_the_probabilities_of_a_large_batch_need_no_second_vote(monkeypatch, classes, options):
+    monkeypatch.setattr(answer, "_ROWS_AT_ONCE", 50)
+    rows, stream = np.random.default_rng(0).random((150, 3)), stream_with(auto=True, **options)
+    stream.handle(batch(0, rows, [row % classes for row in range(150)]))
+    stream.handle(batch(1, rows + 0.01))
+    vote = stream.learner.vote(np.arange(150, 300))
+    monkeypatch.setattr(answer.Answer, "_vote_on", None)
+    assert (vote.probabilities().argmax(axis=1) == vote.classes).all()
 
 
 def test_class_names_do_not_matter():

@@ -221,9 +221,10 @@ class Learner:
         """Give rows their class codes, which may be NONE. They stop waiting."""
         table, history, config = self.table, self.history, self.config
         for name in KINDS_OF_TRIALS:
-            if trials := table.attachments.get(name):
-                handles = trials.handles[slots]
-                config.score_trials(name, trials.pool[handles[handles > 0] - 1], codes[handles > 0])
+            if (trials := table.attachments.get(name)) and len(rows := trials.handles[slots].nonzero()[0]):
+                config.score_trials(
+                    name, trials.pool.take(trials.handles[slots[rows]] - 1, axis=0), codes[rows]
+                )
         if labelled := self.scoreboard.count_labels(codes, self.classes.count):
             self.forecast.learn(
                 table.records, slots, codes, self.scoreboard, self.classes.names, table.next_seq

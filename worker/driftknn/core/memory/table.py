@@ -35,10 +35,10 @@ _HANDLE_BYTES = 4
 
 def bytes_per_row(width: int) -> int:
     """What a row is charged beside its names and attachments."""
-    return int(with_spare(RECORD.itemsize + 2 * names.BYTES_PER_SLOT + 8 * width))
+    return with_spare(RECORD.itemsize + 2 * names.BYTES_PER_SLOT + 8 * width)
 
 
-def with_spare(size: Any) -> Any:
+def with_spare(size: int) -> int:
     return size + (size + _SPARE - 1) // _SPARE
 
 
@@ -140,15 +140,12 @@ class RowTable:
 
     def update(self, slots: Ints, **fields: Any) -> None:
         """Set fields of these records. No slot may be given twice."""
-        self._set(slots, **fields)
-        self.mark_unsaved(slots, only_labels=LABEL_FIELDS.issuperset(fields))
-
-    def _set(self, slots: Ints, **fields: Any) -> None:
         records = self.records
         tally(self.counts, records, slots, -1)
         for name, value in fields.items():
             records[name][slots] = value
         tally(self.counts, records, slots, 1)
+        self.mark_unsaved(slots, only_labels=LABEL_FIELDS.issuperset(fields))
 
     def mark_unsaved(self, slots: Ints, only_labels: bool) -> None:
         """For a kernel that has changed these records, and kept the counts right."""
@@ -174,11 +171,9 @@ class RowTable:
         if name not in self.attachments:
             self.attachments[name] = Attachment(arrays, len(self.records))
         attachment = self.attachments[name]
-        sharers = 1 if places is None else self.records["size"][slots]
-        size = (_HANDLE_BYTES - -arrays[0].nbytes // sharers) * (attachment.handles[slots] == 0)
-        first = attachment.add(arrays)
-        attachment.handles[slots] = first + (np.arange(len(slots)) if places is None else places)
-        self._set(slots, bytes=self.records["bytes"][slots] + with_spare(size))
+        handles = attachment.add(arrays) + (np.arange(len(slots)) if places is None else places)
+        size, is_shared = arrays.nbytes // len(arrays), places is not None
+        _attach(self.records, self.counts, slots, attachment.handles, handles, size, is_shared)
         self.mark_unsaved(slots, only_labels=saved_with_labels)
 
     def slots_of(self, batch: int) -> Ints:
@@ -315,6 +310,26 @@ def _answer(
         record = records[slot]
         record["predicted"], record["confidence"] = classes[place], np.rint(confidence[place] * 1000)
         record["majority"], record["no_change"] = majority, no_change
+    tally(counts, records, slots, 1)
+
+
+@compiled
+def _attach(
+    records: Records,
+    counts: Ints,
+    slots: Ints,
+    handles: NDArray[np.int32],
+    new: Ints,
+    size: int,
+    is_shared: bool,
+) -> None:
+    """A row that had no handle is charged for its array of `size` bytes, or for its share of that."""
+    tally(counts, records, slots, -1)
+    for place, slot in enumerate(slots):
+        if not handles[slot]:
+            charge = _HANDLE_BYTES - -size // (records[slot]["size"] if is_shared else 1)
+            records[slot]["bytes"] += charge - -charge // _SPARE
+        handles[slot] = new[place]
     tally(counts, records, slots, 1)
 
 

@@ -49,6 +49,7 @@ class PredictionContext:
     full: Floats | None
     rows_apart: bool = field(default=False, kw_only=True)
     """Whether each row must get the answer that it would get alone, even if that is slower."""
+    _shared: dict[object, ScaledRows] = field(default_factory=dict, init=False)
 
     @property
     def long_term(self) -> LongTermMemory:
@@ -85,6 +86,13 @@ class PredictionContext:
             queries, window, categorical = filled(queries, window, window_gaps, summary, categorical)
         spread = self.first_spread(normalization, scaler, by) if first_spread else window
         return ScaledRows(queries, window, categorical, spread)
+
+    def shared(self, normalization: Normalization, scaler: Scaler, length: int) -> ScaledRows:
+        """As `scaled`, for a predictor that may ask for the same rows several times."""
+        key = normalization, None if normalization == "none" else scaler, length
+        if key not in self._shared:
+            self._shared[key] = self.scaled(normalization, scaler, length)
+        return self._shared[key]
 
     def first_spread(self, normalization: Normalization, scaler: Scaler, by: Floats | None) -> Floats:
         """The first batch, scaled as the window is, and with no cell missing."""

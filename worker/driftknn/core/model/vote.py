@@ -57,7 +57,6 @@ class Votes(NamedTuple):
         return table
 
 
-@compiled
 def no_votes(rows: int, classes: int, most_neighbours: int) -> Votes:
     shape = rows, max(2, min(classes, most_neighbours))
     return Votes(np.zeros(shape, np.int64), np.zeros(shape), np.zeros(rows, np.int64), np.zeros(rows))

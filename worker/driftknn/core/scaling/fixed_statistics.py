@@ -57,7 +57,7 @@ def first_batch_after(
     A column takes its statistics from the first batch in which it has a value. One row has no range, so
     one-row batches go on refitting a column until it has had SMALL_BATCH values.
     """
-    if first is not None and (first.is_final or not first.refitted_by(values).any()):
+    if first is not None and (first.is_final or np.isnan(values[:, first.provisional]).all()):
         return first
     sample = get_sample()
     provisional = np.count_nonzero(sample == sample, axis=0) < (SMALL_BATCH if len(values) == 1 else 1)

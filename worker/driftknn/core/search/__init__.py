@@ -56,7 +56,7 @@ def nearest(
         columns = columns.copy()
         columns[0] = 1.0 if weights is None else weights
         columns[1] = 0.0 if categorical is None else categorical
-    has_categories = categorical is not None and bool(categorical.any())
+    has_categories = categorical is not None and bool(np.count_nonzero(categorical))
     distance = Distance(formula_of(metric, p), float(p), columns, has_categories)
     job = Job(distance, queries, window, _newest_first(m), np.empty((n, k), np.int64), np.empty((n, k)))
 

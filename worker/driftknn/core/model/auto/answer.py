@@ -17,6 +17,7 @@ from driftknn.core.types import Bytes, Floats, Ints
 
 _ROWS_AT_ONCE = 2048
 """Bounds the memory for neighbours and votes."""
+_FEW_CLASSES = 8
 
 
 class _Chunk(NamedTuple):
@@ -35,17 +36,21 @@ class Answer:
     views: ViewBlend
     forests: Forests
     mixture: Mixture
+    needs_probabilities: bool
+    """Whether they are sure to be asked for."""
 
     def predict(self) -> Prediction:
-        starts, chunks = range(0, len(self.context.values), _ROWS_AT_ONCE), []
+        starts, chunks, kept_votes = range(0, len(self.context.values), _ROWS_AT_ONCE), [], {}
         for start in starts:
-            chunk, last_votes = self._vote_on(start)
+            chunk, votes = self._vote_on(start)
             chunks.append(chunk)
+            # With many classes the votes are large, so they are rather counted again if anyone should ask.
+            if self.needs_probabilities or self.context.classes <= _FEW_CLASSES or start == starts[-1]:
+                kept_votes[start] = votes
 
         def probabilities() -> Floats:
-            # With many classes the votes are large, so all but the last chunk's are counted again.
-            votes = (last_votes if start == starts[-1] else self._vote_on(start)[1] for start in starts)
-            return np.concatenate([each.probabilities(self.context.classes) for each in votes])
+            by_chunk = (kept_votes.get(start) or self._vote_on(start)[1] for start in starts)
+            return np.concatenate([each.probabilities(self.context.classes) for each in by_chunk])
 
         whole = chunk if len(chunks) == 1 else _Chunk(*map(np.concatenate, zip(*chunks, strict=True)))
         kept = {

@@ -3,9 +3,11 @@
 Each of these three members has a learned weight, and a factor for each row, which is low for a strange row.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from driftknn.core.jit import compiled
 from driftknn.core.memory.window import LABEL
@@ -46,26 +48,17 @@ class Mixture:
         return np.array([views, *(familiarity * (votes.totals > 0) for votes in members[1:])])
 
     def mix(self, members: Sequence[Votes], factors: Floats, classes: int) -> Votes:
-        rows = np.arange(factors.shape[1])
-        mixed = no_votes(len(rows), classes, sum(votes.codes.shape[1] for votes in members))
-        # Each class stands in as a neighbour of that class.
-        records = np.zeros((classes, LABEL + 1), np.int64)
-        records[:, LABEL] = np.arange(classes)
-        for votes, weight, factor in zip(members, self.weights, factors, strict=True):
-            used = slice(max(votes.counts.max(), 1))
-            scales = weight * factor / np.where(votes.totals > 0, votes.totals, 1)
-            codes, shares = votes.codes[:, used].copy(), votes.weights[:, used] * scales[:, None]
-            add_votes(mixed, rows, codes, shares, records, classes)
+        mixed = no_votes(factors.shape[1], classes, sum(votes.codes.shape[1] for votes in members))
+        for votes, weight, factor in zip(members, self.weights.tolist(), factors, strict=True):
+            _mix_in(mixed, votes, weight, factor, classes)
         return mixed
 
     @staticmethod
     def lines(members: Sequence[Votes], factors: Floats, contrast: Floats, mixed: Votes) -> Bytes:
         """What each row keeps until its label comes."""
-        top_two, levels = mixed.codes[:, :2].copy(), np.zeros((len(contrast), _CONTRAST + 1), np.uint8)
-        for member, votes in enumerate(members):
-            _record(votes, factors[member], top_two, levels, 3 * member)
-        levels[:, _CONTRAST] = np.rint(_LEVELS * np.sqrt(np.minimum(contrast, 1)))
-        return np.hstack([top_two.astype(_CODE).view(np.uint8), levels])
+        top_two, levels = mixed.codes[:, :2].astype(_CODE), np.zeros((len(contrast), _CONTRAST + 1), np.uint8)
+        _record(tuple(members), factors, contrast, top_two, levels)
+        return np.concatenate([top_two.view(np.uint8), levels], axis=1)
 
     def score(self, lines: Bytes, codes: Ints) -> None:
         header = 2 * _CODE.itemsize
@@ -87,15 +80,36 @@ class Mixture:
 
 
 @compiled
-def _record(votes: Votes, factors: Floats, top_two: Ints, levels: Bytes, at: int) -> None:
-    for row, factor in enumerate(factors):
-        for slot in range(votes.counts[row]):
-            level = round(_LEVELS * votes.weights[row, slot] / votes.totals[row])
-            if votes.codes[row, slot] == top_two[row, 0]:
-                levels[row, at + _FIRST] = level
-            elif votes.codes[row, slot] == top_two[row, 1]:
-                levels[row, at + _SECOND] = level
-        levels[row, at + _FACTOR] = round(_LEVELS * factor)
+def _mix_in(mixed: Votes, votes: Votes, weight: float, factors: Floats, classes: int) -> None:
+    """Add a member's votes to `mixed`. Each class stands in as a neighbour of that class."""
+    records, rows, used = np.zeros((classes, LABEL + 1), np.int64), np.empty(len(factors), np.int64), 1
+    for code in range(classes):
+        records[code, LABEL] = code
+    for row, count in enumerate(votes.counts):
+        rows[row], used = row, max(used, count)
+    codes, shares = np.empty((len(rows), used), np.int64), np.empty((len(rows), used))
+    for row, total in enumerate(votes.totals):
+        scale = weight * factors[row] / (total if total > 0 else 1.0)
+        for slot in range(used):
+            codes[row, slot], shares[row, slot] = votes.codes[row, slot], votes.weights[row, slot] * scale
+    add_votes(mixed, rows, codes, shares, records, classes)
+
+
+@compiled
+def _record(
+    members: tuple[Votes, ...], factors: Floats, contrast: Floats, top_two: NDArray[np.uint32], levels: Bytes
+) -> None:
+    for member, votes in enumerate(members):
+        for row, factor in enumerate(factors[member]):
+            for slot in range(votes.counts[row]):
+                level = round(_LEVELS * votes.weights[row, slot] / votes.totals[row])
+                if votes.codes[row, slot] == top_two[row, 0]:
+                    levels[row, 3 * member + _FIRST] = level
+                elif votes.codes[row, slot] == top_two[row, 1]:
+                    levels[row, 3 * member + _SECOND] = level
+            levels[row, 3 * member + _FACTOR] = round(_LEVELS * factor)
+    for row in range(len(contrast)):
+        levels[row, _CONTRAST] = round(_LEVELS * math.sqrt(min(contrast[row], 1.0)))
 
 
 @compiled

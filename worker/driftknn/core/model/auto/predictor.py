@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import cache
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from driftknn.core.model.auto.mixture import Mixture
 from driftknn.core.model.auto.rules import RULE_NAMES, RULES
 from driftknn.core.model.auto.trees import forests
 from driftknn.core.model.auto.view_blend import ViewBlend
-from driftknn.core.model.auto.views import VIEWS, most_columns, prepare
+from driftknn.core.model.auto.views import VIEWS, View, most_columns, prepare
 from driftknn.core.model.context import PredictionContext
 from driftknn.core.model.predictor import Predictor
 from driftknn.core.model.vote import Prediction
@@ -31,6 +32,7 @@ _FIRST_STEPS, _FIRST_RATE = 3, 12.0
 _LEADERS = 3
 _TREE_STEPS_PER_ROW = 20_000
 """The trees take about as long for a row as a search does for so many steps."""
+_described = cache(View.describe)
 
 
 class AutoKnn(Predictor):
@@ -42,6 +44,7 @@ class AutoKnn(Predictor):
     def __init__(self, settings: ModelSettings) -> None:
         self._views, self._description = VIEWS, settings.describe()
         self._is_on = settings.auto
+        self._needs_probabilities = settings.explain or settings.positive is not None
         self._view_names = [view.name for view in VIEWS]
         self.capacity = max(view.length for view in VIEWS)
         self.batch_scalers: tuple[Scaler, ...] = tuple(
@@ -59,10 +62,10 @@ class AutoKnn(Predictor):
 
     def describe(self) -> dict[str, object]:
         leaders = []
-        for candidate in np.argsort(-self._weights, kind="stable")[:_LEADERS].tolist():
+        for candidate in (-self._weights).argsort(kind="stable")[:_LEADERS].tolist():
             view, rule = divmod(candidate, len(RULES))
-            weight = round(float(self._weights[candidate]), 4)
-            leaders.append({**self._views[view].describe(*RULES[rule]), "weight": weight})
+            weight = round(self._weights.item(candidate), 4)
+            leaders.append({**_described(self._views[view], *RULES[rule]), "weight": weight})
         return {**self._description, "leaders": leaders, "mixture": self._mixture.describe()}
 
     def work(self, rows: int, window_rows: int, columns: int) -> int:
@@ -74,7 +77,7 @@ class AutoKnn(Predictor):
     def predict(self, context: PredictionContext) -> Prediction:
         weights = self._weights.reshape(len(self._views), len(RULES))
         views = ViewBlend(context, self._views, weights, self._columns_for(context))
-        return Answer(context, views, self._forests, self._mixture).predict()
+        return Answer(context, views, self._forests, self._mixture, self._needs_probabilities).predict()
 
     def score_trials(self, name: str, lines: Bytes, codes: Ints) -> None:
         if name == TRIALS:

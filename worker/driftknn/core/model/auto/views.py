@@ -1,5 +1,6 @@
 """The views: the ways of measuring distance that a stream tries. One search of a view serves many votes."""
 
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -107,7 +108,7 @@ def prepare(view: View, context: PredictionContext, held_out: int = 0) -> ViewSe
     window, categorical = context.history.window, context.categorical
     # Under Manhattan, one scaler for both sides is a weight for each column, which needs no scaled copy.
     policy: Normalization = "current" if view.normalization == "current" else "none"
-    scaled = context.scaled(policy, view.scaler, view.length + held_out)
+    scaled = context.shared(policy, view.scaler, view.length + held_out)
     stop = len(scaled.window) - held_out
     queries, rows = scaled.window[stop:] if held_out else scaled.queries, scaled.window[:stop]
     if view.normalization == "rolling":
@@ -115,12 +116,20 @@ def prepare(view: View, context: PredictionContext, held_out: int = 0) -> ViewSe
     units = _units(view, window, categorical)
     if view.learning:
         labels = window.records[-len(scaled.window) :, LABEL][:stop]
-        # A target encoding is near 0, where Canberra would turn a tiny difference into a large one.
-        categories = np.flatnonzero(categorical & (view.distance == "manhattan"))
+        categories, categorical, added = _added_columns(categorical.tobytes(), view.distance)
         queries, rows = add_columns(queries, rows, view.length, labels, categories)
-        added = np.ones(1 + len(categories))
-        categorical, units = np.concatenate([categorical, added == 0]), np.concatenate([units, added])
+        units = np.concatenate([units, added])
     return ViewSearch(view, queries, rows, categorical, units)
+
+
+@lru_cache(64)
+def _added_columns(flags: bytes, distance: str) -> tuple[Ints, Flags, Floats]:
+    """Given which columns are categories: those to encode, the flags with the added ones, and their units."""
+    categorical = np.frombuffer(flags, np.bool_)
+    # A target encoding is near 0, where Canberra would turn a tiny difference into a large one.
+    categories = np.flatnonzero(categorical & (distance == "manhattan"))
+    added = np.ones(1 + len(categories))
+    return categories, np.concatenate([categorical, added == 0]), added
 
 
 def _units(view: View, window: Window, categorical: Flags) -> Floats:
