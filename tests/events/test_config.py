@@ -72,7 +72,9 @@ def test_a_source_cannot_feed_itself(table, words):
     [
         ({}, "need a registry"),
         ({"url": "http://127.0.0.1:1", "usr": "x"}, "Unrecognized properties: usr"),
-        ({"url": "ftp://me:hunter2@127.0.0.1"}, "Invalid url ftp://***@127.0.0.1"),
+        ({"url": "ftp://me:hunter2@127.0.0.1"}, "url must be like https://HOST"),
+        ({"url": "me:hunter2@127.0.0.1:1"}, "url must be like https://HOST"),
+        *(({"url": f"http://me:1{sign}hunter2@127.0.0.1:1"}, "percent-encode") for sign in "/?#,"),
     ],
 )
 def test_a_mistake_in_the_registrys_table_is_named_without_its_login(registry, words):

@@ -1,13 +1,17 @@
 """Avro, JSON Schema and Protobuf, through a real schema registry."""
 
+import base64
 import datetime
 import decimal
+import http.server
 import math
+import threading
 import tomllib
 import uuid
 
 import numpy as np
 import pytest
+from confluent_kafka.schema_registry import Schema
 
 from driftknn import InputError
 from driftknn.service.sources.decoders import Decoders
@@ -79,6 +83,52 @@ def test_an_unknown_schema_is_a_refusal_and_a_registry_that_is_not_there_is_none
         with pytest.raises(RegistryUnavailable, match=r"registry at http://\*\*\*@") as caught:
             read(source, [value], url)
         assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("status", "login", "words"),
+    [
+        (401, "", "needs a login .* DRIFTKNN_REGISTRY_BASIC_AUTH_USER_INFO"),
+        (401, "me:hunter2@", "refused the login"),
+        (403, "me:hunter2@", "does not allow this user"),
+        (404, "", "check the url's path"),
+    ],
+)
+def test_a_proxys_refusal_is_explained(status, login, words):
+    class Refusing(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(status)
+
+    with http.server.HTTPServer((HOST, 0), Refusing) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            with pytest.raises(RegistryUnavailable, match=words) as caught:
+                read(
+                    source_of(format="avro"), [b"\0\0\0\0\1abc"], f"http://{login}{HOST}:{proxy.server_port}"
+                )
+        finally:
+            proxy.shutdown()
+    assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_the_registry_tells_another_protobuf_message_that_has_the_same_types(
+    as_text, registry, prefix, tmp_path
+):
+    """Java's serializer registers text, and Python's a descriptor. The writer's file has another order."""
+    file = schemas.descriptor_set().file[0]
+    file.message_type.insert(0, type(file.message_type[0])(name="Fee"))
+    text = """syntax = "proto3"; package shop; // message Old {
+        option java_package = "message Odd {"; enum Kind { CARD = 0; }
+        message Fee { message Part { string id = 1; } string id = 1; } /* message Gone { */
+        message Payment{ string id = 1; double amount = 2; }"""
+    schema = Schema(text if as_text else base64.b64encode(file.SerializeToString()).decode(), "PROTOBUF")
+    start = b"\0" + registry.client().register_schema(prefix, schema).to_bytes(4)
+    fee, payment, unregistered = start + b"\0", start + b"\2\2", b"\0" + (999_999).to_bytes(4) + b"\0"
+    source = source_of(features=["amount"], **schemas.reading("protobuf", tmp_path))
+    records = read(source, [each + b"\n\1a" for each in (fee, payment, unregistered)], registry.url)
+
+    assert refusals(records) == {0: "the record is of the message 'Fee', not 'shop.Payment'"}
 
 
 def test_a_wrong_descriptor_set_or_message_is_named(tmp_path):

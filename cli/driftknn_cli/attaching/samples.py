@@ -113,6 +113,11 @@ class Sampler:
         if not kinds:
             raise InputError(f"the registry has none of the schemas of the latest records of {topic}")
         kind = kinds.most_common(1)[0][0]
+        if kind == "PROTOBUF" and self.descriptor_set:
+            raise InputError(
+                f"{topic} holds Protobuf: give its message's full name, such as shop.Payment, as --message "
+                "for the events or --labels-message for the labels"
+            )
         if kind == "PROTOBUF":
             raise InputError(
                 f"{topic} holds Protobuf: give --descriptor-set, a file from `protoc --include_imports "

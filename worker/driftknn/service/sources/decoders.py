@@ -9,7 +9,6 @@ from confluent_kafka import Message
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from driftknn.core.errors import InputError, Reason, Rejected
-from driftknn.core.rows import listed
 from driftknn.service.records import headers_of
 from driftknn.service.sources.config import TopicSettings
 from driftknn.service.sources.errors import RegistryUnavailable
@@ -72,7 +71,7 @@ class Decoder:
 
 
 class _SchemaDecoder(Decoder):
-    """Decodes with one of confluent-kafka's deserializers."""
+    """Decodes records that a registry's serializer wrote."""
 
     def __init__(self, name: str, deserialize: Deserializer) -> None:
         self._name, self._deserialize = name, deserialize
@@ -140,32 +139,12 @@ class Decoders:
             # The fields that are used are checked later, and a fault in any other should not cost the event.
             conf = {**_NO_SUBJECT, "validate": False}
             return JSONDeserializer(None, None, self.registry, conf)  # type: ignore[no-any-return]
-        return _protobuf_deserializer(settings)
+        from driftknn.service.sources.protobuf import ProtobufReader
 
-
-def _protobuf_deserializer(settings: TopicSettings) -> Deserializer:
-    from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
-    from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
-    from google.protobuf.message import DecodeError
-
-    assert settings.descriptor_set is not None
-    path, pool = settings.descriptor_set, descriptor_pool.DescriptorPool()
-    try:
-        files = descriptor_pb2.FileDescriptorSet.FromString(path.read_bytes()).file
-        classes = message_factory.GetMessages(files, pool)
-        descriptor = pool.FindMessageTypeByName(settings.message)
-    except OSError as error:
-        raise InputError(f"descriptor_set {path} cannot be read: {error.strerror}") from None
-    except (DecodeError, TypeError) as error:
-        raise InputError(
-            f"descriptor_set {path} is not from `protoc --include_imports --descriptor_set_out`: {error}"
-        ) from None
-    except KeyError:
-        raise InputError(f"{path} has no message {settings.message!r}; it has {listed(classes)}") from None
-    deserialize = ProtobufDeserializer(message_factory.GetMessageClass(descriptor), _NO_SUBJECT)
-    # Protobuf does not write a plain field that is 0, and that 0 must not be read as a missing cell.
-    options = {"always_print_fields_with_no_presence": True, "preserving_proto_field_name": True}
-    return lambda value, context: json_format.MessageToDict(deserialize(value, context), **options)
+        assert settings.descriptor_set is not None
+        assert settings.message is not None
+        registry = self.registry if "url" in self._properties else None
+        return ProtobufReader(settings.descriptor_set, settings.message, registry)
 
 
 def _missing_extra(error: ImportError) -> InputError:

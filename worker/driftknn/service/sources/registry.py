@@ -26,15 +26,23 @@ _DEFAULTS = {"timeout": 5, "max.retries": 0}
 _NUMBERS = re.compile(r"timeout|cache\..*|max\.retries|retries\..*")
 _SECRET = re.compile(r"password|secret|token$|user\.info")
 _LOGIN_IN_URL = re.compile(r"://([^/]*)@")
+_URL = re.compile(r"\s*https?://([^/?#]*@)?(\[[^]]+\]|[^/?#@:]+)(:\d+)?(/[^@]*)?\s*")
+"""In any other url, part of a password could be taken for the host, and so be looked up and shown."""
 _NOT_FOUND = {40401, 40402, 40403}
 """The registry's codes for an unknown subject, version and schema. A wrong URL gives a 404 without them."""
 _BAD_REQUESTS = {400, 404, 422}
+_HOW_TO_LOG_IN = "as DRIFTKNN_REGISTRY_BASIC_AUTH_USER_INFO=user:password"
 
 
 class Registry(SchemaRegistryClient):
     """Its look-ups raise `Rejected` for an unknown schema, and `RegistryUnavailable` for any other fault."""
 
     def __init__(self, properties: Mapping[str, Any]) -> None:
+        if not all(map(_URL.fullmatch, str(properties.get("url")).split(","))):
+            raise InputError(
+                "the schema registry's url must be like https://HOST:PORT/PATH. If it has a password with "
+                f"any of / ? # or a comma, percent-encode that, or give the login {_HOW_TO_LOG_IN}"
+            )
         logins = [str(value) for name, value in properties.items() if _SECRET.search(name)]
         logins += [login for value in properties.values() for login in _LOGIN_IN_URL.findall(str(value))]
         secrets = {part for login in logins for part in (login, login.partition(":")[2]) if part}
@@ -44,7 +52,7 @@ class Registry(SchemaRegistryClient):
             numbers = {name: float(value) for name, value in properties.items() if _NUMBERS.fullmatch(name)}
             super().__init__({**_DEFAULTS, **properties, **numbers})
         except (ValueError, TypeError, OSError) as error:
-            raise InputError(f"[registry] in the config file: {self._redact(error)}") from None
+            raise InputError(f"the schema registry's properties: {self._redact(error)}") from None
 
     def get_schema(self, schema_id: int, *args: Any, **options: Any) -> Any:
         return self._look_up(super().get_schema, schema_id, *args, **options)
@@ -64,8 +72,13 @@ class Registry(SchemaRegistryClient):
             dual_schema_id_deserializer(message.value() or b"", context, found)
         except (SerializationError, struct.error, ValueError):
             raise Rejected(Reason.MALFORMED, "the record has no schema's id") from None
-        schema = self.get_schema_by_guid(str(found.guid)) if found.id is None else self.get_schema(found.id)
-        return str(schema.schema_type or "AVRO")
+        return str(self.schema_of(str(found.guid) if found.id is None else found.id).schema_type or "AVRO")
+
+    def schema_of(self, schema_id: int | str) -> Any:
+        """By its number or by its GUID."""
+        return (
+            self.get_schema_by_guid(schema_id) if isinstance(schema_id, str) else self.get_schema(schema_id)
+        )
 
     def _look_up(self, request: Callable[..., T], schema: object, *args: Any, **options: Any) -> T:
         try:
@@ -75,8 +88,20 @@ class Registry(SchemaRegistryClient):
                 raise Rejected(
                     Reason.MALFORMED, f"the registry does not have the schema {schema!r}"
                 ) from None
-            cause = self._redact(f"{type(error).__name__}: {error}")[:300]
-            raise RegistryUnavailable(f"the schema registry at {self.url} gave no schema ({cause})") from None
+            raise RegistryUnavailable(f"the schema registry at {self.url} {self._explain(error)}") from None
+
+    def _explain(self, error: Exception) -> str:
+        status = error.http_status_code if isinstance(error, SchemaRegistryError) else None
+        if status == 401 and not self._secrets:
+            return f"needs a login (HTTP 401): give it {_HOW_TO_LOG_IN}"
+        if status == 401:
+            return "refused the login (HTTP 401): check the user and the password, or the token"
+        if status == 403:
+            return "does not allow this user to read schemas (HTTP 403)"
+        if status == 404:
+            return "was not found (HTTP 404): check the url's path, such as Apicurio's /apis/ccompat/v6"
+        cause = self._redact(f"{type(error).__name__}: {error}")[:300]
+        return f"gave no schema ({cause})"
 
     def _is_unknown_schema(self, error: SchemaRegistryError) -> bool:
         """Junk can spell an id that is refused with none of those codes, just as a wrong URL is."""
