@@ -1,11 +1,13 @@
 """A long window's index and sums change no result. The twin reads the whole window at every step."""
 
+import copy
 import tracemalloc
 
 import numpy as np
 import pytest
 
 from driftknn import StreamClassifier
+from driftknn.core.clock import Arrival
 from driftknn.core.events import Configure, NewBatch, NewLabels
 from driftknn.core.memory.sliding_summary import SlidingSummary
 from driftknn.core.memory.window import LABEL, LONG_WINDOW, Window
@@ -13,7 +15,7 @@ from driftknn.core.model import indexed
 from driftknn.core.rows import NUMBER, TEXT, Rows
 from driftknn.core.scaling.statistics import summarize
 from driftknn.core.search import index, set_threads
-from tests.core.driving import DISTANCES, POLICIES, SCALERS, published, stream_with
+from tests.core.driving import DISTANCES, POLICIES, SCALERS, published, saved, stream_with
 from tests.core.test_causality import restored
 from tests.search import cases
 
@@ -229,3 +231,41 @@ def test_a_large_batch_is_cut_down_as_soon_as_if_it_were_counted_at_every_step(s
         histories[1]._spare_rows = -1
         assert histories[0].save() == histories[1].save()
     assert len(histories[0].table.slots_of(0)) < 150
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"k": 4},
+        {"distance": "cosine"},
+        {"distance": "chebyshev", "training": "frozen", "window": 4500},
+    ],
+    ids=str,
+)
+def test_a_run_of_one_row_messages_gives_what_they_give_one_by_one(monkeypatch, options):
+    random, served, candidates = np.random.default_rng(len(str(options))), [], indexed.lasting_candidates
+    rows = (random.normal(size=(5200, 2)) + np.arange(5200)[:, None] * [0, 0.002]).round(1)
+    rows[5000, 0] = np.nan
+    events = [
+        NewBatch(at, Rows(row[None], NUMBER * 2), labels=[at % 3 if at < 9 else int(random.integers(3))])
+        for at, row in enumerate(rows)
+    ]
+    monkeypatch.setattr(
+        indexed, "lasting_candidates", lambda *given: served.append(candidates(*given)) or served[-1]
+    )
+
+    def handle_some(stream, at, most):
+        offered = events[at : at + most]
+        results = stream.handle_run(offered, [Arrival(0.0, np.inf)] * len(offered), 1 << 30)
+        return results or [stream.handle(events[at])]
+
+    quick, at = stream_with(**{"window": WINDOW, **options}), 0
+    while at < LONG_WINDOW - 50:
+        at += len(handle_some(quick, at, min(256, LONG_WINDOW - at)))
+    plain = copy.deepcopy(quick)
+    while at < len(events):
+        for results in handle_some(quick, at, random.choice([1, 9, 20, 90])):
+            assert published(results) == published(plain.handle(events[at]))
+            at += 1
+    assert saved(quick) == saved(plain)
+    assert {found is None for found in served} == {True, False}

@@ -18,6 +18,15 @@ class SlidingRows(Generic[Cell]):
         self._stop = len(rows)
         self.rows: NDArray[Cell] = rows
 
+    def followed_by(self, new: NDArray[Cell]) -> NDArray[Cell]:
+        """`rows` and then `new`, which is not added. This holds only until the next push."""
+        if not len(new):
+            return self.rows
+        if (end := self._stop + len(new)) > len(self._data):
+            return np.concatenate([self.rows, new])
+        self._data[self._stop : end] = new
+        return self._data[self._stop - len(self.rows) : end]
+
     def push(self, new: NDArray[Cell], keep: int) -> None:
         """Add `new`, which the caller must not change afterwards, and keep only the latest `keep` rows."""
         added = len(new)

@@ -97,6 +97,23 @@ class Window(WindowRows):
         self._drop_caches()
         self.push(self.values[:0], self.records[:0], capacity)
 
+    def followed_by(self, values: Floats, codes: Ints) -> tuple[Floats, Ints]:
+        """The values and records with those of rows that are about to be pushed, until they are."""
+        records = np.zeros((len(codes), LABEL + 1), np.int64)
+        records[:, LABEL] = codes
+        return self._values.followed_by(values), self._records.followed_by(records)
+
+    def summaries_ahead(self, values: Floats, starts: Ints, ends: Ints) -> Floats:
+        """The summaries that the window will have as it slides over `values`, from `followed_by`."""
+        if len(self) < LONG_WINDOW:
+            return statistics.summarize_each(values, starts, ends)
+        summaries, latest = np.empty((len(ends), 5, values.shape[1])), None
+        for step, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):
+            if end != latest:
+                summary, latest = self._sums.of(values[start:end], self.start + end), end
+            summaries[step] = summary
+        return summaries
+
     def relabel(self, positions: Ints, codes: Ints) -> None:
         """Give rows other class codes. Those that have left the window are skipped."""
         is_held = positions >= self.start

@@ -63,7 +63,10 @@ def nearest(context: PredictionContext, settings: ModelSettings) -> tuple[Ints, 
         columns[CENTRE], columns[SCALE], columns[NOISE] = scalers.steps(by, categorical)
 
     if distance == "cosine":
-        return _cosine(queries, rows, settings)
+        if (found := _cosine_candidates(queries, rows, settings)) is None:
+            return None
+        neighbours, lengths = search.nearest(queries, rows.values.take(found, axis=0), settings.k, "cosine")
+        return found.take(neighbours), lengths
     if distance == "mahalanobis":
         spread = context.first_spread(settings.normalization, settings.scaler, by)
         return _mahalanobis(distances.Mahalanobis(spread, categorical), queries, rows, settings)
@@ -98,6 +101,26 @@ def nearest(context: PredictionContext, settings: ModelSettings) -> tuple[Ints, 
     return found.take(neighbours), lengths
 
 
+def lasting_candidates(
+    queries: Floats, window: WindowRows, categorical: Flags, settings: ModelSettings, leaving: int
+) -> Ints | None:
+    """The queries' candidates among the rows that stay once the first are `leaving`, if the index can tell.
+
+    This is for rows that are compared as they were sent, and have no missing cell.
+    """
+    distance, k = settings.distance, settings.k
+    assert distance != "seuclidean"
+    assert distance != "mahalanobis"
+    if not window.index.pays(len(queries), k, len(window), window.end):
+        return None
+    if distance == "cosine":
+        return None if categorical.any() else _cosine_candidates(queries, window, settings, leaving)
+    if (formula := formulas.formula_of(distance, settings.p)) >= formulas.FIRST_SCAN_ONLY:
+        return None
+    measure = Measure(formula, float(settings.p), _plain_columns(categorical))
+    return window.index.candidates(measure, queries, k, window.values, window.end, settings.window, leaving)
+
+
 def _plain_columns(categorical: Flags) -> Floats:
     return _columns_for(categorical.tobytes()).copy()
 
@@ -109,7 +132,9 @@ def _columns_for(categorical: bytes) -> Floats:
     return columns
 
 
-def _cosine(queries: Floats, rows: WindowRows, settings: ModelSettings) -> tuple[Ints, Floats] | None:
+def _cosine_candidates(
+    queries: Floats, rows: WindowRows, settings: ModelSettings, leaving: int = 0
+) -> Ints | None:
     """Between rows of length 1, the squared Euclidean distance is twice the cosine distance."""
     directions = _directions(queries)
     if directions[:, -1].any():  # a query of zeros is equally far from every row
@@ -118,11 +143,9 @@ def _cosine(queries: Floats, rows: WindowRows, settings: ModelSettings) -> tuple
     columns = _plain_columns(np.zeros(directions.shape[1], np.bool_))
     # The cosine and the directions are both rounded, by amounts that do not shrink with the distance.
     measure = Measure(formulas.EUCLIDEAN, 2.0, columns, slack=(queries.shape[1] + 8) * 2.0**-46)
-    found = rows.index.candidates(measure, directions, settings.k, copy.values, copy.end, settings.window)
-    if found is None:
-        return None
-    neighbours, lengths = search.nearest(queries, rows.values.take(found, axis=0), settings.k, "cosine")
-    return found.take(neighbours), lengths
+    return rows.index.candidates(
+        measure, directions, settings.k, copy.values, copy.end, settings.window, leaving
+    )
 
 
 @compiled

@@ -2,15 +2,23 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from driftknn.core.jit import compiled
-from driftknn.core.memory.window import LABEL, Window
+from driftknn.core.memory.window import LABEL
 from driftknn.core.types import Bytes, Floats, Ints
 
 _UNCOUNTED = np.zeros(0, np.int64)
+
+
+class Voters(Protocol):
+    """A window, or what it will be after more rows."""
+
+    @property
+    def records(self) -> Ints: ...
+    def class_counts(self, classes: int) -> Ints: ...
 
 
 class Trials(NamedTuple):
@@ -95,7 +103,7 @@ def add_votes(
             sums[row, rank], sums[row, best] = sums[row, best], sums[row, rank]
 
 
-def equal_vote(neighbours: Ints, distances: Floats, window: Window, classes: int) -> Prediction:
+def equal_vote(neighbours: Ints, distances: Floats, window: Voters, classes: int) -> Prediction:
     """One neighbour, one vote. A tie goes to the class with more rows in the window, then to the nearer."""
     (rows, k), records = neighbours.shape, window.records
 

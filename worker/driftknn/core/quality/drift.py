@@ -8,7 +8,7 @@ import numpy as np
 from driftknn.core.jit import compiled
 from driftknn.core.rows import Schema
 from driftknn.core.scaling.statistics import DEVIATION, HIGH, KNOWN, LOW, MEAN, ROUNDING, summarize
-from driftknn.core.types import Flags, Floats, Ints, State
+from driftknn.core.types import Flags, Floats, State
 
 SMOOTHING_ROWS = 200
 """The signals of a batch with fewer rows than this are averaged with those of the batches before it."""
@@ -55,19 +55,12 @@ class DriftMeter:
         return _drift(signals.tolist(), schema.names)
 
     def measure_each(
-        self,
-        values: Floats,
-        rows: Floats,
-        starts: Ints,
-        ends: Ints,
-        distances: Floats,
-        schema: Schema,
-        basis: str,
+        self, values: Floats, windows: Floats, distances: Floats, schema: Schema, basis: str
     ) -> list[Drift]:
-        """As `measure` for one row after another, whose window is the `rows` from its start to its end."""
+        """As `measure` for one row after another, each with the summary of its own window."""
         self._prepare(values.shape[1], basis)
         signals = np.zeros((len(values), 1 + SHIFTED_COLUMNS, 2))
-        _measure_each(self._state, values, rows, starts, ends, schema.categorical, distances, signals)
+        _measure_each(self._state, values, windows, schema.categorical, distances, signals)
         return [_drift(each, schema.names) for each in signals.tolist()]
 
     def _prepare(self, columns: int, basis: str) -> None:
@@ -86,17 +79,13 @@ def _drift(signals: list[list[float]], names: tuple[str, ...]) -> Drift:
 def _measure_each(
     state: Floats,
     values: Floats,
-    rows: Floats,
-    starts: Ints,
-    ends: Ints,
+    windows: Floats,
     categorical: Flags,
     distances: Floats,
     signals: Floats,
 ) -> None:
     for row in range(len(values)):
-        if not row or ends[row] > ends[row - 1]:
-            window = summarize(rows[starts[row] : ends[row]])
-        own = values[row : row + 1]
+        own, window = values[row : row + 1], windows[row]
         _measure(state, own, summarize(own), window, categorical, distances[row : row + 1], signals[row])
 
 

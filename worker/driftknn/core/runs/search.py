@@ -1,11 +1,13 @@
 """The predictions of a run. Each row is searched for in the window as it was when the row came."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from driftknn.core.learner import Learner
 from driftknn.core.memory.window import LABEL, LONG_WINDOW, Window
+from driftknn.core.model import indexed
 from driftknn.core.model.context import ScaledRows, filled
 from driftknn.core.model.distances import DISTANCES, USE_SPREAD
 from driftknn.core.model.vote import equal_vote
@@ -26,6 +28,22 @@ class Answers(NamedTuple):
     labelled_rows: list[int]
 
 
+class _Stretch(NamedTuple):
+    """What the window will be once it has slid over `records`, to reach from `start` up to `end`."""
+
+    window: Window
+    records: Ints
+    start: int
+    end: int
+
+    def class_counts(self, classes: int) -> Ints:
+        labels = self.records[:, LABEL]
+        joined = np.bincount(labels[len(self.window) : self.end], minlength=classes)
+        return (
+            self.window.class_counts(classes) + joined - np.bincount(labels[: self.start], minlength=classes)
+        )
+
+
 def predict_and_learn(learner: Learner, meter: DriftMeter, slots: Ints, codes: Ints) -> Answers:
     """Predict the rows of the steps whose code is NONE, and add those of the others to the window."""
     settings, window, is_label = learner.config.settings, learner.history.window, codes != NONE
@@ -33,7 +51,9 @@ def predict_and_learn(learner: Learner, meter: DriftMeter, slots: Ints, codes: I
     labels_before = is_label.cumsum()[~is_label]
     # Under other settings, the distance between two rows depends on the rest of the window.
     is_pairwise = settings.normalization == "none" and settings.distance not in USE_SPREAD
-    if len(row_slots) and is_pairwise and settings.k <= len(window) < LONG_WINDOW:
+    if len(window) >= LONG_WINDOW and learner.history.has_gaps:  # its index fills gaps for one row at a time
+        is_pairwise &= not (window.has_gaps(len(window)) or statistics.has_gaps(learner.table.values[slots]))
+    if len(row_slots) and is_pairwise and settings.k <= len(window):
         learned = label_slots[: learner.window_room] if settings.training == "frozen" else label_slots
         ends = len(window) + np.minimum(labels_before, len(learned))
         answers = _together(learner, meter, row_slots, learned, labels[: len(learned)], ends)
@@ -77,20 +97,36 @@ def _together(
     """Each row's window is a stretch, up to its end, of the present window and the rows to be `learned`."""
     assert learner.schema is not None
     window, table, config = learner.history.window, learner.table, learner.config
-    queries, rows = table.values[row_slots], np.concatenate([window.values, table.values[learned]])
+    queries, (rows, records) = table.values[row_slots], window.followed_by(table.values[learned], labels)
     starts, classes = np.maximum(ends - config.predictor.capacity, 0), learner.classes.count
-    neighbours, distances = _nearest(queries, rows, learner.schema.categorical, starts, ends, config.settings)
-    records = np.zeros((len(rows), LABEL + 1), np.int64)
-    records[:, LABEL] = np.concatenate([window.records[:, LABEL], labels])
-    vote = equal_vote(neighbours, distances, Window(rows, records, len(rows)), classes)
+    search = _nearest if len(window) < LONG_WINDOW else partial(_nearest_by_index, window)
+    neighbours, distances = search(queries, rows, learner.schema.categorical, starts, ends, config.settings)
+    vote = equal_vote(neighbours, distances, _Stretch(window, records, 0, len(window)), classes)
     for row in np.flatnonzero(vote.confidence <= 0.5).tolist():  # a tie depends on the classes in the window
-        one, start, end = slice(row, row + 1), starts.item(row), ends.item(row)
-        its_window = Window(rows[start:end], records[start:end], end)
-        vote.classes[one] = equal_vote(neighbours[one] - start, distances[one], its_window, classes).classes
-    drifts = meter.measure_each(
-        queries, rows, starts, ends, distances, learner.schema, config.predictor.drift_basis
-    )
+        one, its_window = slice(row, row + 1), _Stretch(window, records, starts.item(row), ends.item(row))
+        vote.classes[one] = equal_vote(neighbours[one], distances[one], its_window, classes).classes
+    windows = window.summaries_ahead(rows, starts, ends)
+    drifts = meter.measure_each(queries, windows, distances, learner.schema, config.predictor.drift_basis)
     return Answers(vote.classes, vote.confidence, drifts, (ends - starts).tolist())
+
+
+def _nearest_by_index(
+    window: Window,
+    queries: Floats,
+    rows: Floats,
+    categorical: Flags,
+    starts: Ints,
+    ends: Ints,
+    settings: ModelSettings,
+) -> tuple[Ints, Floats]:
+    """As `_nearest` with no cell missing. Of the rows that stay in the window, it reads only candidates."""
+    leaving = starts.item(-1)
+    if (lasting := indexed.lasting_candidates(queries, window, categorical, settings, leaving)) is None:
+        return _nearest_within(ScaledRows(queries, rows, categorical, rows), starts, ends, settings)
+    kept = np.concatenate([np.arange(leaving), lasting, np.arange(len(window), len(rows))])
+    scaled = ScaledRows(queries, rows.take(kept, axis=0), categorical, rows)
+    found, distances = _nearest_within(scaled, kept.searchsorted(starts), kept.searchsorted(ends), settings)
+    return kept[found], distances
 
 
 def _nearest(

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 
 from driftknn.core.jit import compiled, inlined
-from driftknn.core.types import Flags, Floats
+from driftknn.core.types import Flags, Floats, Ints
 
 LARGEST = sys.float_info.max
 ROUNDING = 8 * sys.float_info.epsilon
@@ -129,6 +129,19 @@ def summarize(values: Floats) -> Floats:
             known, total, square = known + counts[at], total + totals[at], square + squares[at]
         conclude(summary, column, known, low, high, unit, total, square)
     return summary
+
+
+@compiled
+def summarize_each(values: Floats, starts: Ints, ends: Ints) -> Floats:
+    """The summaries of these stretches of rows. A stretch that ends where the one before does is the same."""
+    summaries = np.empty((len(ends), 5, values.shape[1]))
+    for step in range(len(ends)):
+        if not step or ends[step] > ends[step - 1]:
+            summary = summarize(values[starts[step] : ends[step]])
+        for line in range(5):
+            for column in range(values.shape[1]):
+                summaries[step, line, column] = summary[line, column]
+    return summaries
 
 
 @compiled

@@ -84,11 +84,19 @@ class WindowIndex:
         return has_room and self._pace * _SCANS_TO_INDEX <= rows * _scans(queries) / 2
 
     def candidates(
-        self, measure: Measure, queries: Floats, k: int, values: Floats, end: int, capacity: int
+        self,
+        measure: Measure,
+        queries: Floats,
+        k: int,
+        values: Floats,
+        end: int,
+        capacity: int,
+        leaving: int = 0,
     ) -> Ints | None:
         """In order, rows of `values` among which are each query's k nearest, with all that tie with them.
 
-        None if the index is of no use for these queries. Every call must have the same formula.
+        The first rows, so many as are `leaving`, are left out. Returns None if the index is of no use for
+        these queries. Every call must have the same formula.
         """
         tree, rows, n = self._tree, len(values), len(queries)
         if tree is None or rows > tree.capacity or k != tree.k:
@@ -98,13 +106,17 @@ class WindowIndex:
             tree.extend(measure.columns, values, end)
         scans = _scans(n) - self._pace * _SCANS_TO_INDEX / rows
         found = tree.candidates(
-            measure, queries, values, end - rows, int(scans * rows) // (_ROWS_PER_VISIT * n)
+            measure,
+            queries,
+            values[leaving:],
+            end - rows + leaving,
+            int(scans * rows) // (_ROWS_PER_VISIT * n),
         )
         if found is None:
             self._rest, self._next_rest = self._next_rest, min(2 * self._next_rest + 1, _LONGEST_REST)
         else:
             self._next_rest //= 2
-        return found
+        return found + leaving if leaving and found is not None else found
 
 
 class _Tree:
