@@ -12,6 +12,7 @@ from driftknn.core.errors import DeliveryError, InputError
 from driftknn.core.settings import MIB
 from driftknn.kafka.connection import CONSUMER, Connection, error_of
 from driftknn.kafka.embedded import is_embedded
+from driftknn.kafka.unreadable import describe_unreadable, is_unreadable
 
 Offsets = Mapping[int, int]
 """By partition."""
@@ -108,6 +109,8 @@ class Scanner(AbstractContextManager["Scanner"]):
             for message in reader.consume(500, 0.01):
                 partition, offset, error = message.partition() or 0, message.offset() or 0, message.error()
                 if error is not None and error.code() != KafkaError._PARTITION_EOF:
+                    if is_unreadable(message):
+                        raise DeliveryError(describe_unreadable(message))
                     self._on_error(topic, error)
                 elif partition in left:
                     if error is None and offset < left[partition]:

@@ -1,6 +1,7 @@
 """Reads the streams' committed state from the state topic. It needs no worker, and disturbs none."""
 
 import difflib
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -144,15 +145,16 @@ def _read(scanner: Scanner, numbers: Collection[int], wanted: Wanted) -> list[_P
     """Compaction may remove a record for a newer one past the end, so a long pass is followed by another."""
     topic, partitions = scanner.connection.topics.state, {each: _Partition(each) for each in numbers}
     starts: dict[int, int] = {}
-    ends = _stable_ends(scanner, numbers)
+    ends, last_pass = _stable_ends(scanner, numbers), math.inf
     while True:
         began = time.monotonic()
         for message in scanner.scan(topic, starts, ends):
             if (key := message.key() or b"").startswith(_OF_PARTITION) or wanted(key):
                 partitions[message.partition() or 0].add(key, message.value(), message.timestamp()[1])
-        if time.monotonic() - began < scanner.connection.timeout(_LAST_PASS_SECONDS):
-            break
-        starts, ends = ends, scanner.ends(topic, numbers, stable=True)
+        seconds = time.monotonic() - began
+        if seconds < scanner.connection.timeout(_LAST_PASS_SECONDS) or seconds > last_pass:
+            break  # in the second case the workers write faster than this reads, and it would never end
+        starts, ends, last_pass = ends, scanner.ends(topic, numbers, stable=True), seconds
     for each in partitions.values():
         each.state = PartitionState(each.number, each.records)
     return list(partitions.values())

@@ -15,6 +15,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from driftknn.kafka.connection import CONSUMER, STUCK_SECONDS, Connection
 from driftknn.kafka.timeouts import Call, Steps
+from driftknn.kafka.unreadable import UnreadableBatches, is_unreadable
 from driftknn.service.commit import Committer
 from driftknn.service.faults import FaultTracker, MessageFailed
 from driftknn.service.monitoring.health import STALLED_SECONDS, Health
@@ -71,6 +72,8 @@ class ConsumerLoop:
         self._restoring: Steps[StreamStore] | None = None
         self._restore_began = self._checked_at = self._polled_at = 0.0
         self._faults = FaultTracker()
+        last_step = "start them once with --on-offset-mismatch group"
+        self._unreadable = UnreadableBatches(connection, connection.prefix, last_step)
         self._must_rejoin = self._closed = False
         self._connected_at = self._steady_at = time.monotonic()
         health.phase = "joining the group"
@@ -277,6 +280,9 @@ class ConsumerLoop:
         if error.code() == KafkaError._PARTITION_EOF:
             if self._scheduler:
                 self._scheduler.backlog.mark_end(message.partition() or 0, message.offset() or 0)
+            return
+        if is_unreadable(message):
+            self._unreadable.report(message)
             return
         self._connection.check_authorized(error, "read its input and join its group")
         self._connection.warn_throttled("reading the input", error.str())

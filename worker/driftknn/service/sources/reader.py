@@ -21,6 +21,7 @@ from confluent_kafka import (
 from driftknn.core.settings import MIB
 from driftknn.kafka.connection import CONSUMER, STUCK_SECONDS, Connection
 from driftknn.kafka.timeouts import Call
+from driftknn.kafka.unreadable import UnreadableBatches, is_unreadable
 from driftknn.service.consumer_loop import GROUP_PROPERTIES
 from driftknn.service.sources.config import SourceSettings
 from driftknn.service.sources.errors import SourceBlocked
@@ -62,6 +63,7 @@ class SourceReader:
     ) -> None:
         self._connection, self._group, self._source = connection, group, source
         self._extractors, self._skip_expired = extractors, skip_expired
+        self._unreadable = UnreadableBatches(connection, group, "start them again")
         self.merge: Merge | None = None
         """None until the assigned partitions have been positioned."""
         self.group_metadata: Any = None
@@ -155,7 +157,9 @@ class SourceReader:
                 notices = list(filter(Message.error, run))
                 by_place[topic, number] += filterfalse(Message.error, run) if notices else run
                 for notice in notices:
-                    if (error := notice.error()) and error.code() != KafkaError._PARTITION_EOF:
+                    if is_unreadable(notice):
+                        self._unreadable.report(notice)
+                    elif (error := notice.error()) and error.code() != KafkaError._PARTITION_EOF:
                         self._on_error(error)
                     else:
                         ends[topic, number] = notice.offset() or 0
