@@ -144,7 +144,7 @@ def test_a_wrong_descriptor_set_or_message_is_named(tmp_path):
 
 
 def test_attach_and_a_worker_serve_each_format_and_wait_for_the_registry(
-    registry, bootstrap, prefix, start_worker, tmp_path
+    registry, bootstrap, prefix, start_worker, tmp_path, cli
 ):
     names, sources = {kind: f"{prefix}-{kind}" for kind in FORMATS}, {}
     events.create(bootstrap, dict.fromkeys(names.values(), 2))
@@ -193,3 +193,15 @@ def test_attach_and_a_worker_serve_each_format_and_wait_for_the_registry(
         assert sorted(ids) == sorted(["new", *(each["id"] for each in payments)])
     assert topics.read(bootstrap, f"{prefix}.dead-letter") == []
     assert "hunter2" not in worker.log()
+
+    for kind, topic in names.items():  # as if earlier settings had refused a record of each format
+        value = schemas.writer(kind, registry, topic)(PAYMENT)
+        headers = {"reason": "invalid", "origin": f"{topic}/0/0", "source": topic}
+        events.produce(bootstrap, f"{prefix}.dead-letter", [{"value": value, "headers": headers}])
+    place = ("--bootstrap", bootstrap, "--prefix", prefix)
+    assert cli("tail", "dead-letter", "--no-follow", *place).out.count(" of a registry) ") == 3
+    without_registry = cli("redrive", *place).out  # Protobuf needs only its descriptors
+    assert without_registry.count("give the workers' config file as --config") == 2
+    assert "Sent 2 dead letters." in cli("redrive", *place, *config).out
+    for topic in names.values():
+        assert PAYMENT["id"] in [each["id"] for each in events.documents(bootstrap, f"{topic}.predictions")]

@@ -1,5 +1,7 @@
 import pytest
 
+from driftknn.kafka.embedded import EmbeddedBroker
+
 EVALUATE = ("evaluate", "sea", "--limit", 0)
 """It fails at once, after the variables have been read."""
 
@@ -34,7 +36,7 @@ def test_other_variables_get_no_warning(cli, monkeypatch):
     assert "Did you mean" not in cli(*EVALUATE).err
 
 
-def test_the_variables_of_a_kubernetes_service_set_nothing(service, cli, monkeypatch):
+def test_the_variables_of_a_kubernetes_service_set_nothing(cli, monkeypatch):
     for name in ("DRIFTKNN", "DRIFTKNN_METRICS", "DRIFTKNN_KAFKA", "DRIFTKNN_WORKER"):
         links = {"SERVICE_HOST": "127.0.0.1", "SERVICE_PORT": "9464", "SERVICE_PORT_METRICS": "9464"}
         links |= {"PORT": "tcp://127.0.0.1:9464", "PORT_9464_TCP": "tcp://127.0.0.1:9464"}
@@ -45,6 +47,7 @@ def test_the_variables_of_a_kubernetes_service_set_nothing(service, cli, monkeyp
         }
         for suffix, value in links.items():
             monkeypatch.setenv(f"{name}_{suffix}", value)
-    result = cli("streams", *service.place)
-    assert (result.code, "variable" in result.err) == (0, False)
+    broker = EmbeddedBroker()
+    result = cli("streams", "--bootstrap", broker.bootstrap)
+    assert ("keeps no state" in result.err, "variable" in result.err) == (True, False)  # it did connect
     assert "--k" in cli("worker", "--k", 0).err  # and not --metrics-port

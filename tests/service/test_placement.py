@@ -88,7 +88,7 @@ def test_a_message_is_forwarded_once_and_only_if_it_can_be(record, topic):
 
 
 def test_streams_that_the_first_release_stored_elsewhere_keep_their_models(
-    admin, bootstrap, prefix, start_worker
+    admin, bootstrap, prefix, start_worker, cli
 ):
     """The sample's streams are all on partition 4. One has a second, younger model on its own partition."""
     sample = samples.FOLDER / "messages-1-state-1.parquet"
@@ -108,6 +108,9 @@ def test_streams_that_the_first_release_stored_elsewhere_keep_their_models(
     for partition, records in states.items():
         topics.produce(bootstrap, f"{prefix}.state", [*records, checkpoint], partition)
 
+    place = ("plain", "--bootstrap", bootstrap, "--prefix", prefix)
+    assert '"partition":4' in cli("streams", *place, "--json").out
+
     after = samples.read(sample, "after")
     first = start_worker()
     assert "'plain' has a model on each of the partitions" in first.log()
@@ -122,3 +125,5 @@ def test_streams_that_the_first_release_stored_elsewhere_keep_their_models(
     for kind in ("predictions", "scores"):
         for key, stored in itertools.groupby(samples.read(sample, kind), lambda each: each[0]):
             assert list(map(essentials, found[kind, key])) == [essentials(each[1]) for each in stored]
+    assert '"partition":4' in cli("streams", *place, "--json").out
+    assert "the worker refused it" in cli("configure", *place, "--default-label", 1).err  # once forwarded

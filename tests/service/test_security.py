@@ -89,10 +89,14 @@ def operate_with_one_role_after_another(cluster, prefix, config, cli):
         grant(cluster, role, prefix)
         wait_until(lambda: cli(*command, *place).code == code, 20, f"{command} to work as {role}")
 
+    blind = cli("replay", "sea", "--limit", 10, "--stream", "other", *place)
+    assert (blind.code, "Only the refusals so far are known" in blind.err) == (0, True)
     assert "may not see it" in cli("streams", *place).err
     once_granted("inspector", "streams", "s")
+    assert cli("snapshot", "s", model := config.with_name("s.model"), *place).code == 0
     assert "docs/security.md" in cli("configure", "s", "--k", 1, *place).err
     once_granted("operator", "configure", "s", "--k", 1)
+    assert cli("restore", "copy", model, *place).code == 0
     assert "refused 2 messages" in cli("replay", "sea", "--limit", 10, "--stream", "s", *place).err
     assert cli("reset", "s", "--yes", *place).code == 0
     assert "docs/security.md" in cli("redrive", *place).err
