@@ -323,4 +323,4 @@ def test_junk_names_take_a_bounded_number_of_labels_and_none_from_a_stream():
 
     assert (counts.pop("real"), counts.pop("_other")) == (1, 100 - MAX_UNKNOWN_STREAMS)
     assert list(counts.values()) == [1] * MAX_UNKNOWN_STREAMS
-    assert rig.by("stream", "rows_received_total") == {"real": 4, "_other": 0}
+    assert rig.by("stream", "rows_received_total") == {"real": 4}

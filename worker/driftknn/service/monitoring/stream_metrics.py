@@ -123,24 +123,27 @@ class StreamMetrics(Collector):
         self._counters: dict[str, Counter[str]] = {}
         self._other: Counter[str] = Counter()
         self._gauges: dict[str, _Snapshot] = {}
-        self._refused_only: dict[str, Counter[str]] = {}
-        """The dead letters of sources, and of names that are not among `_counters`."""
+        self._refused_only: dict[str, Counter[str]] = {OTHER: Counter()}
+        """The dead letters of sources, and of names that are not among `_counters`.
+
+        `OTHER` is at 0 from the start, or its first dead letter would not show as an increase.
+        """
         self._room_for_unknown = min(max_streams, MAX_UNKNOWN_STREAMS)
 
     def add_source(self, name: str) -> None:
         """A source refuses records on every worker, whichever of them holds its stream."""
         with self._lock:
-            if name != OTHER:
-                self._refused_only.setdefault(name, Counter())
+            self._refused_only.setdefault(name, Counter())
 
     def has_label(self, name: str | None) -> bool:
         return name in self._counters or name in self._refused_only
 
     def count_dead_letters(self, name: str | None, reason: Reason, amount: int = 1) -> None:
         with self._lock:
-            if name and name != OTHER and not self.has_label(name) and self._room_for_unknown:
+            if name and not self.has_label(name) and self._room_for_unknown:
                 self._refused_only[name], self._room_for_unknown = Counter(), self._room_for_unknown - 1
-            counts = self._refused_only.get(name or "", self._counters.get(name or "", self._other))
+            label = name if name and self.has_label(name) else OTHER
+            counts = self._refused_only[label] if label in self._refused_only else self._counters[label]
             counts[f"dead_letters_{reason}"] += amount
 
     def update(self, name: str, stats: StreamStats) -> None:
@@ -171,9 +174,7 @@ class StreamMetrics(Collector):
         with self._lock:
             counters = {name: counts.copy() for name, counts in self._counters.items()}
             counters |= {OTHER: self._other.copy()} if self._other else {}
-            # `_other` is at 0 from the start, or its first dead letter would not show as an increase.
-            refusals = {OTHER: Counter[str]()} | counters
-            refusals |= {name: counts.copy() for name, counts in self._refused_only.items()}
+            refusals = counters | {name: counts.copy() for name, counts in self._refused_only.items()}
             gauges = dict(self._gauges) if self._is_ready() else {}
         families: dict[str, CounterMetricFamily | GaugeMetricFamily] = {}
         for name, metric in STREAM_METRICS.items():
