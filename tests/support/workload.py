@@ -113,7 +113,7 @@ def traffic(name, seed):
 
 
 def _restores(name, rng):
-    """Snapshots in up to three parts, between which the caller sends other messages, and batches of history."""
+    """Snapshots in up to three parts, between which other messages are sent, and batches of history."""
     for number, (rows, _, labels) in enumerate(_chunks(rng, "")):
         model = Stream(ModelSettings(auto=number % 2 == 1, k=5), Limits())
         history = encode_batch(name, f"history {number}", rows, labels=labels, learn_only=True)
