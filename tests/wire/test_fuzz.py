@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from driftknn.core.errors import Reason, Rejected
 from driftknn.core.settings import Limits, ModelSettings
-from driftknn.wire import messages
+from driftknn.wire import arrow_layouts, messages
+from driftknn.wire.encoding import encode_batch
 from driftknn.wire.schema import OUTPUT
 from tests.events.records import source_of
 from tests.support.bad_messages import PRELUDE, arrow, batch, message, raw
@@ -105,6 +106,30 @@ def test_the_shortcut_decodes_as_the_full_check_does(record, data):
     with_shortcut = decoded(record)
     with mock.patch.object(messages, "decode_common", return_value=None):
         assert with_shortcut == decoded(record)
+
+
+@settings(max_examples=500)
+@given(st.sampled_from([["a", "b"], None]), st.data())
+def test_a_known_arrow_layout_decodes_as_parsing_does(columns, data):
+    cells = st.lists(st.floats(allow_infinity=False), min_size=2, max_size=2)
+    earlier = encode_batch("s", 1, [[1, 2], [3, 4]], columns=columns, encoding="arrow")
+    record = encode_batch("s", 2, [data.draw(cells), [5, 6]], columns=columns, encoding="arrow")
+    with mock.patch.multiple(arrow_layouts, _layouts={}, _parsed={}):
+        assert decoded(earlier) == decoded(earlier)
+        assert arrow_layouts.read(record.value)
+        value = bytearray(record.value)
+        for _ in range(data.draw(st.integers(0, 2))):
+            value[data.draw(st.integers(0, len(value) - 1))] = data.draw(st.integers(0, 255))
+        with_layout = decoded(record := record._replace(value=bytes(value)))
+    with mock.patch.object(arrow_layouts, "read", return_value=None):
+        assert with_layout == decoded(record)
+
+
+@pytest.mark.parametrize("record", [*GOOD_ARROW, arrow({"a": [1, 2], "b": [3.0, 4.0]})])
+def test_only_plain_floats_have_their_layout_kept(record):
+    with mock.patch.multiple(arrow_layouts, _layouts={}, _parsed={}):
+        assert decoded(record) == decoded(record)
+        assert arrow_layouts.read(record.value) is None
 
 
 @pytest.mark.parametrize("record", COMMON)

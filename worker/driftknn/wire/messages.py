@@ -38,7 +38,7 @@ from driftknn.core.events import (
 from driftknn.core.rows import counted
 from driftknn.core.scaling.fixed_statistics import FullStatistics
 from driftknn.core.settings import LONGEST_NAME, Limits, ModelSettings, Scaler, first_fault
-from driftknn.wire import arrow, snapshot
+from driftknn.wire import arrow, arrow_layouts, snapshot
 from driftknn.wire.shortcut import LAST_SECOND, decode_common
 from driftknn.wire.tables import from_arrow, from_lists
 
@@ -350,7 +350,11 @@ def decode(
     limits.check("max_message_bytes", len(value), "bytes in a message")
     table = None
     if content_type and b"arrow" in content_type.lower():
-        value, table = arrow.decode(value, limits)
+        if (known := arrow_layouts.read(value)) and (decoded := decode_common(key, *known, limits)):
+            return decoded
+        envelope, table = arrow.decode(value, limits)
+        arrow_layouts.note(value, envelope, table)
+        value = envelope
     return decode_common(key, value, table, limits) or _decode_any(key, value, table, limits)
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 from driftknn.core.events import NewBatch, NewLabels
 from driftknn.core.settings import LONGEST_NAME, Limits
 from driftknn.wire import tables
+from driftknn.wire.arrow_layouts import Numbers
 
 LAST_SECOND = 1e11
 """In the year 5138. Any date since 1973 is larger than this if it is given in milliseconds."""
@@ -49,7 +50,7 @@ _read_envelope = msgspec.json.Decoder(_ArrowBatch).decode
 
 
 def decode_common(
-    key: bytes | None, value: bytes, table: pa.RecordBatch | None, limits: Limits
+    key: bytes | None, value: bytes, table: pa.RecordBatch | Numbers | None, limits: Limits
 ) -> tuple[str, NewBatch | NewLabels] | None:
     """`value` is the envelope if there is a `table`. Only a fault in the features raises `Rejected`."""
     try:
@@ -64,12 +65,14 @@ def decode_common(
             return None
         return message.stream, NewLabels(message.labels, message.batch, ids, message.time)
     features: Any = message.features if isinstance(message, _JsonBatch) else table
-    count = len(features)
+    count = len(table.values if isinstance(table, Numbers) else features)
     if labels is not None and len(labels) != count:
         return None
     if ids is not None and not len(set(ids)) == len(ids) == count:
         return None
-    if isinstance(message, _ArrowBatch):
+    if isinstance(table, Numbers):
+        rows = tables.from_numbers(table.values, table.columns, limits)
+    elif isinstance(message, _ArrowBatch):
         rows = tables.from_arrow(features, limits)
     elif count == 1:
         rows = tables.from_json_row(features[0], message.columns, limits)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from driftknn.core.errors import Reason, Rejected
 from driftknn.core.rows import NUMBER, TEXT, UNKNOWN, Rows, category_text, fingerprint, listed
@@ -45,6 +46,10 @@ def to_rows(features: Any, limits: Limits, columns: Sequence[str] | None = None)
         return from_arrow(table, limits)
     if isinstance(table, list):
         return from_lists(table, columns, limits)
+    return from_numbers(table, columns, limits)
+
+
+def from_numbers(table: NDArray[Any], columns: Sequence[str] | None, limits: Limits) -> Rows:
     limits.check_shape(*table.shape)
     return _checked(np.array(table, np.float64, order="C"), NUMBER * table.shape[1], columns)
 
