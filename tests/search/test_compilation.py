@@ -36,6 +36,7 @@ def searches():
         mixed = {"weights": rng.random(d), "categorical": np.arange(d) == 0}
         yield (queries, window, k, "canberra"), mixed
         yield (queries[:1], window, k, "cosine"), mixed
+    yield (*split(rng.random((600, 64)), 500), 5, "euclidean"), {}  # estimated in 16 bits
 
 
 def test_after_warm_up_no_input_makes_another_process_compile():

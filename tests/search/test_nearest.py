@@ -1,5 +1,7 @@
 """The search finds what a naive one does, by whichever path it takes."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -70,6 +72,41 @@ def test_weights_and_categories(coded_share, metric, p):
         result = nearest(queries, window, k, metric, **options)
         assert_matches(result, mixed_distances(queries, window, metric, **options), k, metric)
         assert_equals_full_scan(result, queries, window, k, metric, **options)
+
+
+def corners(rng, shape):
+    """Pairs of opposite corners of a cube, which are as far apart as packed rows can be."""
+    signs = rng.choice([-1.0, 1.0], (shape[0] // 2, shape[1])) * rng.uniform(0.999, 1, (shape[0] // 2, 1))
+    return np.stack([signs, -signs], axis=1).reshape(shape)
+
+
+def clusters(rng, shape, count, size):
+    return rng.normal(size=(count, shape[1]))[rng.integers(0, count, shape[0])] + size * rng.normal(
+        size=shape
+    )
+
+
+WIDE_SHAPES = {
+    "noise": lambda rng, shape: rng.random(shape),
+    "far from zero": SHAPES["far from zero"],
+    "nearly tied": SHAPES["nearly tied"],
+    "huge": lambda rng, shape: rng.random(shape) * 1e100,
+    "corners": corners,
+    "clusters": lambda rng, shape: clusters(rng, shape, 60, 0.1),
+    "clusters within the rounding": lambda rng, shape: clusters(rng, shape, 50, 1e-4),
+}
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cosine"])
+@pytest.mark.parametrize("shape", WIDE_SHAPES)
+def test_wide_rows_that_are_estimated_in_16_bits(shape, metric):
+    rng = np.random.default_rng(8)
+    for n, m, d, k in [(401, 129, 32, 20), (301, 1101, 67, 1), (130, 1500, 200, 40)]:
+        queries, window = split(WIDE_SHAPES[shape](rng, (m + n, d)), m)
+        for weights in (None, rng.uniform(0.5, 2, d) * (np.arange(d) != 1)):
+            search = partial(nearest, window=window, k=k, metric=metric, weights=weights)
+            scans = [search(queries[at : at + 10]) for at in range(0, n, 10)]  # too few to filter
+            assert_array_equal(search(queries), np.concatenate(scans, axis=1))
 
 
 @each_distance

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from driftknn.core.jit import inlined, subroutine
-from driftknn.core.search import column_stats, conversion_plan, kd_tree, task_counters
+from driftknn.core.search import column_stats, conversion_plan, kd_tree, packing, task_counters
 from driftknn.core.search.arena import Arena
 from driftknn.core.search.convert import convert_rows
 from driftknn.core.search.formulas import Distance
@@ -60,6 +60,10 @@ def _run_tree_task(
         kd_tree.build_node(approx, rows, tree, stage - _ROOT, task, shared.tree.keys, scratch[:width])
     else:
         kd_tree.fit_boxes(tree, task * _COLUMNS_PER_TASK, min((task + 1) * _COLUMNS_PER_TASK, width))
+        if approx.is_packed:
+            tasks = _task_count(stage, len(window), shared)
+            for leaf in range(task * len(tree.leaves) // tasks, (task + 1) * len(tree.leaves) // tasks):
+                packing.pack_leaf(tree.leaves[leaf], tree.packed[leaf])
 
 
 @inlined

@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from driftknn.core.jit import inlined, subroutine
+from driftknn.core.search import packing
 from driftknn.core.search.arena import Arena, allocate
 from driftknn.core.search.column_stats import ColumnStats, merge_parts, sort_sample
 from driftknn.core.search.convert import CANBERRA_MAX, MAX_MAGNITUDE, Conversion, encode_categories
 from driftknn.core.search.error_bound import ApproxDistance, approximate
 from driftknn.core.search.estimate import COLUMNS_PER_CHECK
-from driftknn.core.search.formulas import CANBERRA, COSINE, FIRST_SCAN_ONLY, Distance
-from driftknn.core.search.simd import Float32s, Int32s
-from driftknn.core.types import Floats, Ints
+from driftknn.core.search.formulas import CANBERRA, COSINE, EUCLIDEAN, FIRST_SCAN_ONLY, SQEUCLIDEAN, Distance
+from driftknn.core.search.simd import Float32s, Int32s, UInt32s
+from driftknn.core.types import Floats
 
 EXTRA_COLUMNS = 3
 """The most columns that conversion adds to a row. `_add_extra_columns` says what they are for."""
@@ -23,8 +24,8 @@ class ConversionPlan(NamedTuple):
     """Memory for the widest possible conversion. `make_plan` fills it, and `read_plan` slices it to size."""
 
     header: Floats
-    """The number of kept columns, of numeric ones (kept and extra), and of all; then the scale."""
-    kept: Ints
+    """How many columns are kept, numeric (kept and extra), and in all; then the scale, and 1 to pack."""
+    kept: UInt32s
     factors: Floats
     spreads: Floats
     weights: Float32s
@@ -46,8 +47,8 @@ def new_plan(arena: Arena, n: int, m: int, d: int, categories: int) -> Conversio
     while slots <= 2 * encoded_rows:
         slots *= 2
     return ConversionPlan(
-        allocate(arena, 4, np.float64),
-        allocate(arena, d, np.int64),
+        allocate(arena, 5, np.float64),
+        allocate(arena, d, np.uint32),
         allocate(arena, d, np.float64),
         allocate(arena, d, np.float64),
         allocate(arena, d + EXTRA_COLUMNS, np.float32),
@@ -64,6 +65,12 @@ def planned_width(plan: ConversionPlan) -> int:
 
 
 @inlined
+def stop_packing(plan: ConversionPlan) -> None:
+    """Other threads may see this late or never, since both kinds of leaves stay valid."""
+    plan.header[4] = 0
+
+
+@inlined
 def _weight(distance: Distance, stats: ColumnStats, c: int) -> float:
     """The column's weight, or 0 if it is constant and so cannot change which rows are nearest."""
     low, high = stats.low[0, c], stats.high[0, c]
@@ -71,7 +78,7 @@ def _weight(distance: Distance, stats: ColumnStats, c: int) -> float:
 
 
 @inlined
-def _sort_by_spread(distance: Distance, sample: Floats, kept: Ints, spreads: Floats) -> None:
+def _sort_by_spread(distance: Distance, sample: Floats, kept: UInt32s, spreads: Floats) -> None:
     """Put first the columns that add most to distances, so that a far row passes the limit soonest."""
     for at in range(len(kept)):
         c, total = kept[at], 0.0
@@ -104,6 +111,24 @@ def _add_extra_columns(formula: int, n: int, inverse_norms: Floats, kept: int, o
     for i in range(out.shape[1] if kept % 2 else 0):
         out[extra, i] = 1.0  # estimates take columns in pairs, so an odd number is padded with a constant
     return extra + kept % 2
+
+
+@inlined
+def _plan_packing(
+    formula: int, queries: Floats, window: Floats, stats: ColumnStats, plan: ConversionPlan, max_range: float
+) -> None:
+    """If packing pays, change the plan to it, with a scale at which the furthest possible rows fit."""
+    kept, diagonal = plan.kept[: int(plan.header[0])], 0.0
+    for at in range(len(kept)):
+        c = kept[at]
+        side = (stats.high[0, c] - stats.low[0, c]) * plan.factors[c] / max_range
+        diagonal += side * side
+    scale = packing.MAX_DISTANCE / math.sqrt(diagonal) / max_range
+    if formula == COSINE:
+        scale = packing.MAX_DISTANCE / 2
+    norms = stats.inverse_norms[: len(stats.inverse_norms) if formula == COSINE else 0]
+    if len(window) >= packing.MIN_ROWS and packing.pays(queries, window, kept, plan.factors, norms, scale):
+        plan.header[3], plan.header[4] = scale, 1
 
 
 @subroutine
@@ -144,6 +169,10 @@ def make_plan(
             encode_categories(queries, window, c, plan.column, plan.table, plan.appended[width - kept])
             width += 1
     plan.header[0], plan.header[1], plan.header[2], plan.header[3] = kept, numeric, width, scale
+    stop_packing(plan)
+    # Neither categories nor the axes of zero rows can be packed.
+    if formula in (EUCLIDEAN, SQEUCLIDEAN, COSINE) and packing.MIN_COLUMNS <= width == numeric <= kept + 1:
+        _plan_packing(formula, queries, window, stats, plan, max_range)
 
 
 @subroutine
@@ -157,4 +186,6 @@ def read_plan(
     conversion = Conversion(
         formula, kept, plan.factors, centre, plan.header[3], stats.inverse_norms, appended
     )
-    return approximate(formula, distance.p, len(centre), numeric, plan.weights[:width]), conversion
+    return approximate(
+        formula, distance.p, len(centre), numeric, plan.weights[:width], plan.header[3], plan.header[4] == 1
+    ), conversion

@@ -7,8 +7,8 @@ import numpy as np
 
 from driftknn.core.jit import inlined, subroutine
 from driftknn.core.search.formulas import CANBERRA, COSINE
-from driftknn.core.search.simd import Float32s, Int32s, float64_bits, lowest_bit, scalar_max
-from driftknn.core.types import Floats, Ints
+from driftknn.core.search.simd import Float32s, Int32s, UInt32s, float64_bits, lowest_bit, scalar_max
+from driftknn.core.types import Floats
 
 # Rows are scaled so that no value exceeds this, which keeps sums of squares finite in float32.
 MAX_MAGNITUDE = 2.0**50
@@ -23,7 +23,7 @@ class Conversion(NamedTuple):
     """How one search converts its rows. In arrays with an entry for each row, the queries come first."""
 
     formula: int
-    kept: Ints
+    kept: UInt32s
     """The numeric columns that are kept, in their new order."""
     factors: Floats
     centre: Floats
@@ -74,7 +74,11 @@ def convert_rows(conversion: Conversion, rows: Floats, start: int, scratch: Floa
         else:
             for c in range(d):
                 scratch[c] = (rows[i, c] - centre[c]) * factors[c] * scale
-        for c in range(len(kept)):
-            out[i, c] = scratch[np.uint64(kept[c])]
+        row, whole = out[i], len(kept) & -4
+        for c in range(whole >> 2):  # unrolled by hand, since one copy at a time takes twice as long
+            row[4 * c], row[4 * c + 1] = scratch[kept[4 * c]], scratch[kept[4 * c + 1]]
+            row[4 * c + 2], row[4 * c + 3] = scratch[kept[4 * c + 2]], scratch[kept[4 * c + 3]]
+        for c in range(whole, len(kept)):
+            row[c] = scratch[kept[c]]
         for c in range(len(appended)):
             out[i, len(kept) + c] = appended[c, start + i]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from driftknn.core.jit import inlined
 from driftknn.core.search import formulas, simd
-from driftknn.core.search.convert import CANBERRA_ACCURATE, CANBERRA_ZERO, MAX_MAGNITUDE
+from driftknn.core.search.convert import CANBERRA_ACCURATE, CANBERRA_ZERO
 from driftknn.core.search.simd import Float32s
 
 
@@ -23,10 +23,14 @@ class ApproxDistance(NamedTuple):
     error_per_magnitude: float
     """The error that is proportional to the query's largest value."""
     absolute_error: float
+    is_packed: bool
+    """Whether the leaves hold pairs of 16-bit integers, as packing.py describes."""
 
 
 @inlined
-def approximate(formula: int, p: float, d: int, numeric: int, weights: Float32s) -> ApproxDistance:
+def approximate(
+    formula: int, p: float, d: int, numeric: int, weights: Float32s, scale: float, is_packed: bool
+) -> ApproxDistance:
     width = len(weights)
     estimated = formulas.EUCLIDEAN if formula in (formulas.COSINE, formulas.SQEUCLIDEAN) else formula
     p = 2.0 if estimated == formulas.EUCLIDEAN else 1.0 if estimated == formulas.MANHATTAN else p
@@ -39,8 +43,12 @@ def approximate(formula: int, p: float, d: int, numeric: int, weights: Float32s)
         per_magnitude, absolute = 2.0**-22 * norm_of_ones, 2.0**-60 * norm_of_ones
     if formula == formulas.COSINE:
         # The float64 cosine is itself rounded, and between nearly parallel rows that is a sizeable angle.
-        absolute += MAX_MAGNITUDE * math.sqrt((d + 8) * 2.0**-50)
-    return ApproxDistance(estimated, p, numeric, weights, 1 + 3 * relative, per_magnitude, absolute)
+        absolute += scale * math.sqrt((d + 8) * 2.0**-50)
+    if is_packed:
+        absolute += math.sqrt(width)
+    return ApproxDistance(
+        estimated, p, numeric, weights, 1 + 3 * relative, per_magnitude, absolute, is_packed
+    )
 
 
 @inlined

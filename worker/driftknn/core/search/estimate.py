@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driftknn.core.jit import inlined, subroutine
-from driftknn.core.search import formulas, simd
+from driftknn.core.search import formulas, packing, simd
 from driftknn.core.search.error_bound import ApproxDistance
 from driftknn.core.search.simd import LANES, Float32s, UInt32s, Vector
 
@@ -19,6 +19,8 @@ class QueryGroup(NamedTuple):
     """Queries that walk the tree together. Each query q listed in `active` looks next at `blocks[q]`."""
 
     queries: Float32s
+    packed: Float32s
+    """If the leaves are packed, the queries in that form, one after another."""
     limits: Float32s
     active: UInt32s
     blocks: UInt32s
@@ -163,6 +165,29 @@ def estimate_rows(
     query's limit. The queries that have a row within the limit stay active, and their number is returned.
     """
     return _estimate(approx, group, count, _Targets(leaves, leaves, False), out)
+
+
+@subroutine
+def estimate_packed(group: QueryGroup, count: int, leaves: Float32s, out: Float32s) -> int:
+    """As `estimate_rows`, for packed leaves. An odd query out is paired with itself."""
+    hits, tries = 0, 2  # trying to stop early costs a tenth more, so it is given up where it keeps failing
+    for j in range(0, count, 2):
+        q, r = group.active[j], group.active[min(j + 1, count - 1)]
+        a, b = group.blocks[q], group.blocks[r]
+        packed, limits = group.packed, group.limits
+        if a == b:
+            first, second, stopped = packing.estimate_two(packed, leaves, (q, r), (a, a), limits, tries > 0)
+        else:
+            first, second, stopped = packing.estimate_two(packed, leaves, (q, r), (a, b), limits, tries > 0)
+        tries += 4 if stopped else -1
+        simd.store(out, q * LANES, first)
+        simd.store(out, r * LANES, second)
+        group.active[hits] = q
+        hits += simd.any_within(first, group.limits[q])
+        if r != q:
+            group.active[hits] = r
+            hits += simd.any_within(second, group.limits[r])
+    return hits
 
 
 @subroutine

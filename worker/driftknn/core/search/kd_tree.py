@@ -12,7 +12,17 @@ from driftknn.core.jit import inlined, subroutine
 from driftknn.core.search.arena import Arena, allocate, arena_at
 from driftknn.core.search.error_bound import ApproxDistance
 from driftknn.core.search.formulas import CANBERRA
-from driftknn.core.search.simd import LANES, Float32s, Int32s, float32_bits, load, reduce_max, reduce_min
+from driftknn.core.search.packing import packed_width
+from driftknn.core.search.simd import (
+    LANES,
+    Float32s,
+    Int32s,
+    float32_bits,
+    load,
+    reduce_max,
+    reduce_min,
+    store_four,
+)
 from driftknn.core.types import Ints
 
 _SAMPLE_PAIRS = 16
@@ -29,6 +39,8 @@ class Tree(NamedTuple):
     order: Int32s
     """The window's row numbers, leaf after leaf."""
     leaves: Float32s
+    packed: Float32s
+    """The leaves as packing.py writes them. They take the place of the rows, once the leaves are filled."""
     leaf_low: Float32s
     leaf_high: Float32s
     branch_low: Float32s
@@ -125,10 +137,11 @@ def _split(
             part[j] = keys[j] & 0x7FFFFFFF
     elif size:
         leaf = tree.leaves[start // LANES]
-        for lane in range(LANES):
-            row = rows[part[min(lane, size - 1)]]
-            for c in range(len(row)):
-                leaf[c, lane] = row[c]
+        for lane in range(0, LANES, 4):
+            a, b = rows[part[min(lane, size - 1)]], rows[part[min(lane + 1, size - 1)]]
+            x, y = rows[part[min(lane + 2, size - 1)]], rows[part[min(lane + 3, size - 1)]]
+            for c in range(len(a)):
+                store_four(leaf, c * LANES + lane, (a[c], b[c], x[c], y[c]))
     return size > LANES
 
 
@@ -199,5 +212,6 @@ def tree_in(memory: TreeMemory, d: int) -> tuple[Float32s, Tree]:
     by_leaf, by_branch = blocks[leaves : -2 * branch_blocks], blocks[-2 * branch_blocks :]
     leaf_low, leaf_high = by_leaf[:branches], by_leaf[branches:]
     branch_low, branch_high = by_branch[:branch_blocks], by_branch[branch_blocks:]
-    tree = Tree(memory.order, blocks[:leaves], leaf_low, leaf_high, branch_low, branch_high)
+    packed = allocate(arena_at(memory.rows.ctypes.data), (leaves, packed_width(d), LANES), np.float32)
+    tree = Tree(memory.order, blocks[:leaves], packed, leaf_low, leaf_high, branch_low, branch_high)
     return allocate(arena_at(memory.rows.ctypes.data), (m, d), np.float32), tree

@@ -10,12 +10,13 @@ import numpy as np
 from driftknn.core.jit import inlined, kernel
 from driftknn.core.search import build, task_counters
 from driftknn.core.search.arena import Bytes, allocate, arena_at, bytes_needed
-from driftknn.core.search.conversion_plan import EXTRA_COLUMNS, planned_width, read_plan
+from driftknn.core.search.conversion_plan import EXTRA_COLUMNS, planned_width, read_plan, stop_packing
 from driftknn.core.search.convert import convert_rows
 from driftknn.core.search.exact import Job, RankBuffers, rank
 from driftknn.core.search.extended_range import rank_out_of_range
 from driftknn.core.search.formulas import EUCLIDEAN, MINKOWSKI, POW_COST, Distance
 from driftknn.core.search.kd_tree import tree_in
+from driftknn.core.search.packing import was_too_coarse
 from driftknn.core.search.simd import TILE
 from driftknn.core.search.traversal import GROUP_SIZE, find_candidates, max_candidates, new_thread_memory
 from driftknn.core.threads import Task, ThreadPool
@@ -180,12 +181,15 @@ def _filter_kernel(
         start, stop = task_counters.take_range(progress, n, threads, _MIN_GROUP_SIZE, GROUP_SIZE)
         if start == stop:
             return _final_outcome(job, progress)
-        if width:  # otherwise the rows cannot be converted, and `rank` measures all of them
+        while width:  # otherwise the rows cannot be converted, and `rank` measures all of them
             approx, conversion = read_plan(distance, shared.stats, shared.plan)
             group = allocate(arena_at(memory.queries.ctypes.data), (stop - start, width), np.float32)
             convert_rows(conversion, queries[start:stop], start, memory.row, group)
             tree = tree_in(shared.tree, width)[1]
             find_candidates(approx, tree, group, memory, buffers.starts, buffers.candidates)
+            if not (approx.is_packed and was_too_coarse(buffers.starts, stop - start, m, k)):
+                break
+            stop_packing(shared.plan)
         if not rank(job, start, stop, buffers):
             return _OUT_OF_RANGE, start, stop
         task_counters.mark_done(progress, stop - start)

@@ -210,6 +210,14 @@ def load(builder: Any, array: Any, offset: Any) -> Any:
     return builder.load(_address(builder, array, offset, LANES), align=4)
 
 
+@_primitive(types.none, types.Array, types.int64, types.UniTuple(types.float32, 4))
+def store_four(builder: Any, array: Any, offset: Any, numbers: Any) -> None:
+    lanes = ir.VectorType(ir.FloatType(), 4)(ir.Undefined)
+    for lane, number in enumerate(cgutils.unpack_tuple(builder, numbers)):
+        lanes = builder.insert_element(lanes, number, _I32(lane))
+    builder.store(lanes, _address(builder, array, offset, 4), align=4)
+
+
 @_primitive(_FLOAT32S, types.float32)
 def splat(builder: Any, number: Any) -> Any:
     return _broadcast(builder, number, LANES)
@@ -274,6 +282,38 @@ def exp2(builder: Any, values: Any) -> Any:
     whole = ir.VectorType(_I32, LANES)
     biased = builder.add(builder.fptosi(values, whole), whole([127] * LANES))
     return builder.bitcast(builder.shl(biased, whole([23] * LANES)), values.type)
+
+
+# The same 32 lanes as bits: each holds a pair of 16-bit integers, or one of 32 bits. `splat(0.0)` is 0.
+
+_INT16S, _INT32S = ir.VectorType(ir.IntType(16), 2 * LANES), ir.VectorType(_I32, LANES)
+
+
+@_primitive(_FLOAT32S, _Vector, _Vector)
+def pack(builder: Any, first: Any, second: Any) -> Any:
+    """Round both to the nearest whole numbers, which must fit in 16 bits, and pair them."""
+    shift = first.type([1.5 * 2**23] * LANES)  # adding it leaves the rounded number in the lowest bits
+    low, high = (builder.bitcast(builder.fadd(values, shift), _INT32S) for values in (first, second))
+    pairs = builder.or_(
+        builder.and_(low, _INT32S([0xFFFF] * LANES)), builder.shl(high, _INT32S([16] * LANES))
+    )
+    return builder.bitcast(pairs, first.type)
+
+
+@_primitive(_FLOAT32S, _Vector, _Vector, _Vector)
+def add_products(builder: Any, sums: Any, a: Any, b: Any) -> Any:
+    """Add to `sums` the dot product of each pair in `a` with that in `b`, modulo 2**32."""
+    left, right = (builder.sext(builder.bitcast(x, _INT16S), ir.VectorType(_I32, 2 * LANES)) for x in (a, b))
+    products = builder.mul(left, right)
+    even, odd = (_shuffle(builder, products, products, list(range(first, 2 * LANES, 2))) for first in (0, 1))
+    return builder.bitcast(builder.add(builder.bitcast(sums, _INT32S), builder.add(even, odd)), sums.type)
+
+
+@_primitive(_FLOAT32S, _Vector, _Vector, _Vector)
+def squared_distances(builder: Any, *sums: Any) -> Any:
+    """As floats, from the dot products of two sets of rows and the squared norms of each."""
+    dots, left, right = (builder.bitcast(each, _INT32S) for each in sums)
+    return builder.sitofp(builder.sub(builder.add(left, right), builder.add(dots, dots)), sums[0].type)
 
 
 # The exact distances' tile: four columns of four rows, row after row.

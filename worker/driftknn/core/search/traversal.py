@@ -14,8 +14,9 @@ from driftknn.core.search import simd
 from driftknn.core.search.arena import Arena, allocate
 from driftknn.core.search.candidates import Candidates, add_leaf, first_lanes, prune, write_sorted
 from driftknn.core.search.error_bound import ApproxDistance, slack_of
-from driftknn.core.search.estimate import QueryGroup, estimate_boxes, estimate_rows
+from driftknn.core.search.estimate import QueryGroup, estimate_boxes, estimate_packed, estimate_rows
 from driftknn.core.search.kd_tree import Tree, block_counts
+from driftknn.core.search.packing import pack_queries, packed_width
 from driftknn.core.search.simd import LANES, Float32s, Int32s, UInt32s
 from driftknn.core.types import Ints
 
@@ -39,6 +40,7 @@ class _Walk(NamedTuple):
 
 class ThreadMemory(NamedTuple):
     queries: Float32s
+    packed: Float32s
     row: Float32s
     active: UInt32s
     blocks: UInt32s
@@ -48,18 +50,16 @@ class ThreadMemory(NamedTuple):
 
 @subroutine
 def _visit_leaves(
-    approx: ApproxDistance,
-    group: QueryGroup,
-    found: Candidates,
-    count: int,
-    leaves: Float32s,
-    order: Int32s,
-    out: Float32s,
+    approx: ApproxDistance, group: QueryGroup, found: Candidates, count: int, tree: Tree, out: Float32s
 ) -> None:
     """Each of the first `count` active queries takes candidates from the leaf that `group.blocks` names."""
-    for j in range(estimate_rows(approx, group, count, leaves, out)):
+    if approx.is_packed:
+        hits = estimate_packed(group, count, tree.packed, out)
+    else:
+        hits = estimate_rows(approx, group, count, tree.leaves, out)
+    for j in range(hits):
         q = group.active[j]
-        add_leaf(approx, found, q, out[q], order[group.blocks[q] * LANES :])
+        add_leaf(approx, found, q, out[q], tree.order[group.blocks[q] * LANES :])
 
 
 @inlined
@@ -105,7 +105,7 @@ def _visit_home(
             walk.pending[count] = group.active[count] = q
             count += least <= group.limits[q]
         pending = count
-        _visit_leaves(approx, group, found, pending, tree.leaves, tree.order, walk.to_rows)
+        _visit_leaves(approx, group, found, pending, tree, walk.to_rows)
 
 
 @inlined
@@ -135,7 +135,7 @@ def _visit_branch(
             group.active[count] = q = walk.pending[j]
             group.blocks[q] = branch * LANES + lane
             count += np.uint64(walk.to_leaves[q, np.uint64(lane)] <= group.limits[q])
-        _visit_leaves(approx, group, found, int(count), tree.leaves, tree.order, walk.to_rows)
+        _visit_leaves(approx, group, found, int(count), tree, walk.to_rows)
 
 
 @subroutine
@@ -143,8 +143,10 @@ def find_candidates(
     approx: ApproxDistance, tree: Tree, queries: Float32s, memory: ThreadMemory, starts: Ints, out: Int32s
 ) -> None:
     """Put the candidates of query q in `out[starts[q]:starts[q + 1]]`: none if the filter gave up on it."""
-    _, _, active, blocks, found, walk = memory
-    group = QueryGroup(queries, found.limits, active, blocks)
+    _, packed, _, active, blocks, found, walk = memory
+    group = QueryGroup(queries, packed, found.limits, active, blocks)
+    if approx.is_packed:
+        pack_queries(queries, packed)
     for q in range(len(queries)):
         found.counts[q], found.prune_at[q], found.limits[q] = 0, found.k, _NO_LIMIT
         found.slack[q] = slack_of(approx, queries[q])
@@ -169,10 +171,14 @@ def new_thread_memory(arena: Arena, m: int, width: int, k: int) -> ThreadMemory:
     slack, limits = allocate(arena, GROUP_SIZE, np.float64), allocate(arena, GROUP_SIZE, np.float32)
     to_blocks = allocate(arena, (3, GROUP_SIZE, LANES), np.float32)
     to_branches = allocate(arena, (GROUP_SIZE, block_counts(m)[2] * LANES), np.float32)
-    queries, row = allocate(arena, GROUP_SIZE * width, np.float32), allocate(arena, width, np.float32)
+    queries = allocate(arena, GROUP_SIZE * width, np.float32)
+    packed, row = (
+        allocate(arena, GROUP_SIZE * packed_width(width), np.float32),
+        allocate(arena, width, np.float32),
+    )
     candidates = Candidates(k, rows, estimates, counts[0], counts[1], slack, limits)
     walk = _Walk(lists[2], lists[3], to_branches, to_blocks[0], to_blocks[1], to_blocks[2])
-    return ThreadMemory(queries, row, lists[0], lists[1], candidates, walk)
+    return ThreadMemory(queries, packed, row, lists[0], lists[1], candidates, walk)
 
 
 @inlined
