@@ -9,6 +9,7 @@ from driftknn.core.jit import inlined, subroutine
 from driftknn.core.search import formulas, packing, simd
 from driftknn.core.search.error_bound import ApproxDistance
 from driftknn.core.search.simd import LANES, Float32s, UInt32s, Vector
+from driftknn.core.types import Ints
 
 COLUMNS_PER_CHECK = 16
 """After this many columns, a sum stops early if all 32 lanes are already beyond the query's limit."""
@@ -24,6 +25,8 @@ class QueryGroup(NamedTuple):
     limits: Float32s
     active: UInt32s
     blocks: UInt32s
+    whole_sums: Ints
+    """One number: for how many pairs of a query and a packed leaf every column was summed."""
 
 
 class _Targets(NamedTuple):
@@ -180,6 +183,7 @@ def estimate_packed(group: QueryGroup, count: int, leaves: Float32s, out: Float3
         else:
             first, second, stopped = packing.estimate_two(packed, leaves, (q, r), (a, b), limits, tries > 0)
         tries += 4 if stopped else -1
+        group.whole_sums[0] += 0 if stopped else 1 + (r != q)
         simd.store(out, q * LANES, first)
         simd.store(out, r * LANES, second)
         group.active[hits] = q

@@ -176,7 +176,7 @@ def _filter_kernel(
     memory = new_thread_memory(arena_at(own.ctypes.data), m, d + EXTRA_COLUMNS, k)
     if not build.build_tree(distance, queries, window, shared, counters, memory.row):
         return _STALLED, 0, 0
-    width = planned_width(shared.plan)
+    width, use_boxes = planned_width(shared.plan), True
     for _ in range(_groups_per_call(job)):
         start, stop = task_counters.take_range(progress, n, threads, _MIN_GROUP_SIZE, GROUP_SIZE)
         if start == stop:
@@ -186,7 +186,15 @@ def _filter_kernel(
             group = allocate(arena_at(memory.queries.ctypes.data), (stop - start, width), np.float32)
             convert_rows(conversion, queries[start:stop], start, memory.row, group)
             tree = tree_in(shared.tree, width)[1]
-            find_candidates(approx, tree, group, memory, buffers.starts, buffers.candidates)
+            use_boxes = find_candidates(
+                approx,
+                tree,
+                group,
+                memory,
+                use_boxes or not approx.is_packed,
+                buffers.starts,
+                buffers.candidates,
+            )
             if not (approx.is_packed and was_too_coarse(buffers.starts, stop - start, m, k)):
                 break
             stop_packing(shared.plan)

@@ -44,6 +44,7 @@ class ThreadMemory(NamedTuple):
     row: Float32s
     active: UInt32s
     blocks: UInt32s
+    whole_sums: Ints
     candidates: Candidates
     walk: _Walk
 
@@ -138,27 +139,48 @@ def _visit_branch(
         _visit_leaves(approx, group, found, int(count), tree, walk.to_rows)
 
 
+@inlined
+def _visit_all(approx: ApproxDistance, tree: Tree, group: QueryGroup, found: Candidates, walk: _Walk) -> None:
+    for leaf in range(len(tree.leaves)):
+        for q in range(len(group.queries)):
+            group.active[q], group.blocks[q] = q, leaf
+        _visit_leaves(approx, group, found, len(group.queries), tree, walk.to_rows)
+
+
 @subroutine
 def find_candidates(
-    approx: ApproxDistance, tree: Tree, queries: Float32s, memory: ThreadMemory, starts: Ints, out: Int32s
-) -> None:
-    """Put the candidates of query q in `out[starts[q]:starts[q + 1]]`: none if the filter gave up on it."""
-    _, packed, _, active, blocks, found, walk = memory
-    group = QueryGroup(queries, packed, found.limits, active, blocks)
+    approx: ApproxDistance,
+    tree: Tree,
+    queries: Float32s,
+    memory: ThreadMemory,
+    use_boxes: bool,
+    starts: Ints,
+    out: Int32s,
+) -> bool:
+    """Put the candidates of query q in `out[starts[q]:starts[q + 1]]`: none if the filter gave up on it.
+
+    Returns whether the next group should use the boxes. It need not if this one could skip next to nothing.
+    """
+    _, packed, _, active, blocks, whole_sums, found, walk = memory
+    group, whole_sums[0] = QueryGroup(queries, packed, found.limits, active, blocks, whole_sums), 0
     if approx.is_packed:
         pack_queries(queries, packed)
     for q in range(len(queries)):
         found.counts[q], found.prune_at[q], found.limits[q] = 0, found.k, _NO_LIMIT
         found.slack[q] = slack_of(approx, queries[q])
-    _find_homes(approx, tree, group, walk)
-    _visit_home(approx, tree, group, found, walk)
-    for branch in range(len(tree.leaf_low)):
-        _visit_branch(approx, tree, group, found, walk, branch)
+    if use_boxes:
+        _find_homes(approx, tree, group, walk)
+        _visit_home(approx, tree, group, found, walk)
+        for branch in range(len(tree.leaf_low)):
+            _visit_branch(approx, tree, group, found, walk, branch)
+    else:
+        _visit_all(approx, tree, group, found, walk)
     for q in range(len(queries)):
         if found.counts[q] > found.k + 1:
             prune(approx, found, q)
         write_sorted(found, q, len(tree.order), out[starts[q] :])
         starts[q + 1] = starts[q] + found.counts[q]
+    return bool(whole_sums[0] < 0.95 * len(queries) * len(tree.leaves))
 
 
 @subroutine
@@ -178,7 +200,9 @@ def new_thread_memory(arena: Arena, m: int, width: int, k: int) -> ThreadMemory:
     )
     candidates = Candidates(k, rows, estimates, counts[0], counts[1], slack, limits)
     walk = _Walk(lists[2], lists[3], to_branches, to_blocks[0], to_blocks[1], to_blocks[2])
-    return ThreadMemory(queries, packed, row, lists[0], lists[1], candidates, walk)
+    return ThreadMemory(
+        queries, packed, row, lists[0], lists[1], allocate(arena, 1, np.int64), candidates, walk
+    )
 
 
 @inlined
