@@ -85,7 +85,8 @@ def up(image, tmp_path_factory):
         prometheus.scrape(*workers)
         wait_for_streams("count by (stream) (driftknn_rows_scored_total > 0) > 1", 1)
         replay_own_file(replays[0], tmp / "mine.csv")
-        run("kcat", "-P", "-b", kafka.bootstrap, "-t", "driftknn.input", "-K:", text="junk\nmine:junk\n")
+        junk = "with no key\nsea-f1.auto:for a stream that has long been scraped\n"
+        run("kcat", "-P", "-b", kafka.bootstrap, "-t", "driftknn.input", "-K:", text=junk)
         assert [each.terminate() for each in replays] == [0, 0, 0]
         events.wait_until_read(kafka.bootstrap, "driftknn", "readings", "readings.events", "readings.labels")
         topics.wait_until_handled(kafka.bootstrap, "driftknn")
