@@ -161,6 +161,7 @@ def test_attach_and_a_worker_serve_each_format_and_wait_for_the_registry(
             "attach", topic, "--bootstrap", bootstrap, "--registry-url", registry.url, *options
         )
         assert done.returncode == 0, done.stderr
+        assert tomllib.loads(done.stdout)["registry"] == {"url": registry.url}
         sources |= tomllib.loads(done.stdout)["sources"]
         assert (reading | {"id": "id", "categorical": ["shop.mcc"]}).items() <= sources[topic].items()
     config = events.config_file(

@@ -146,7 +146,7 @@ def _topic_lines(sample: Sample, when: When | None) -> list[str]:
     remark += f", and {sample.unreadable:,} more could not be read" * bool(sample.unreadable)
     lines = [setting("topic", sample.topic, remark), *(setting(*pair) for pair in sample.reading.items())]
     if "message" in sample.reading:
-        lines += [comment("If the topic has other messages too, set a [registry] url to tell them apart.")]
+        lines += [comment("If the topic has other messages too, only a [registry] url tells them apart.")]
     if when is not None:
         quoted_path = setting("", when.path).removeprefix(" = ")
         lines += [f"when = {{ {setting(quoted_path, when.kinds if when.kinds[1:] else when.kinds[0])} }}"]

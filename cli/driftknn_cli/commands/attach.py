@@ -19,7 +19,7 @@ from driftknn_cli.text import note
 @option("--id", "id_path", metavar="PATH", help="The field that identifies an event (default: detected).")
 @option("--label", metavar="PATH", help="The field of a label that holds its class (default: detected).")
 @option("--value", metavar="CLASS", help="The class that every label record means, in place of --label.")
-@option("--registry-url", metavar="URL", help="The schema registry, for Avro and JSON Schema.")
+@option("--registry-url", metavar="URL", help="The schema registry, for Avro, JSON Schema and Protobuf.")
 @option(
     "--descriptor-set",
     type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path),
@@ -76,9 +76,8 @@ def attach(topic: str, labels: str | None, **values: Any) -> None:
     lines += [setting("prefix", connection.prefix)] * bool(values["prefix"])
     proposal = propose(events, outcomes, Choices(name, values["id_path"], values["label"], values["value"]))
     lines += ["", *proposal.lines]
-    if any(
-        each is not None and each.reading["format"] in ("avro", "json-schema") for each in (events, outcomes)
-    ):
+    has_schemas = any(each is not None and each.reading["format"] != "json" for each in (events, outcomes))
+    if has_schemas and "url" in registry:
         lines += ["", table("registry"), setting("url", re.sub(r"://[^/]*@", "://", registry["url"]))]
         lines += [comment("Give a login as DRIFTKNN_REGISTRY_BASIC_AUTH_USER_INFO.")]
     click.echo(document(lines), nl=False)
