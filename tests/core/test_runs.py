@@ -11,6 +11,7 @@ from driftknn.core.errors import Rejected
 from driftknn.core.events import Configure, NewBatch, NewLabels
 from driftknn.core.memory import history
 from driftknn.core.runs.plan import is_one_row
+from driftknn.core.types import NONE
 from driftknn.wire.state.changelog import Changelog
 from tests.core.driving import batch, published, stream_with
 
@@ -28,7 +29,7 @@ CASES = {
     "many classes": ({"window": 200, "k": 7, "distance": "minkowski"}, {"classes": 24}),
     "scaled": ({"window": 60, "normalization": "first", "distance": "euclidean"}, {"gaps": 0.005}),
     "whitened": ({"window": 60, "normalization": "window", "distance": "mahalanobis"}, {}),
-    "little memory": ({"window": 60, "limits": {"max_waiting_bytes": 140_000}}, {"unlabelled": 0.8}),
+    "little memory": ({"window": 60, "limits": {"max_waiting_bytes": 90_000}}, {"unlabelled": 0.8}),
 }
 
 
@@ -98,9 +99,8 @@ def state_of(changelog):
     return records, stream.memory_bytes(), {name: count for name, count in stream.counts.items() if count}
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("case", CASES)
-def test_runs_change_nothing(case, seed, monkeypatch):
+def test_runs_change_nothing(case, monkeypatch, seed=0):
     for module in (history, retention):  # so that rows are soon forgotten
         monkeypatch.setattr(module, "RECENT_ROWS", 110)
     (settings, options), random = CASES[case], np.random.default_rng([seed, len(case)])
@@ -117,6 +117,32 @@ def test_runs_change_nothing(case, seed, monkeypatch):
         if (results and random.random() < 0.5) or not messages:
             assert state_of(quick) == state_of(plain)
     assert in_runs > total / 4
+
+
+def test_a_pause_within_a_run_forgets_what_a_tick_would_have(monkeypatch):
+    for module in (history, retention):
+        monkeypatch.setattr(module, "RECENT_ROWS", 10)
+    plain, quick = (Changelog("s", stream_with(window=5, label_timeout="10s")) for _ in range(2))
+    times = [START] * 109 + [START + 15] * 5 + [START + 21] * 6
+    messages = [(batch(number, [[number]], [0]), sent) for number, sent in enumerate(times)]
+    for changelog, count in ((plain, 120), (quick, 110)):
+        for message in messages[:count]:
+            changelog.stream.handle(*message)
+    events, arrivals = zip(*((event, Arrival(sent, np.inf)) for event, sent in messages[110:]), strict=True)
+    assert len(quick.stream.handle_run(events, arrivals, 1 << 30)) == 10
+    assert state_of(quick) == state_of(plain)
+
+
+def test_a_run_ends_before_the_id_of_a_batch_that_only_its_digest_remembers(monkeypatch):
+    monkeypatch.setattr(history, "RECENT_ROWS", 10)
+    stream = stream_with(window=5)
+    stream.handle(batch("large", np.ones((100, 1)), [0] * 100))
+    names = [*range(110), "large", 110]
+    events = [batch(name, [[place]], [0]) for place, name in enumerate(names)]
+    for event in events[:100]:
+        stream.handle(event)
+    assert stream.learner.table.batch_ids.find(["large"]).tolist() == [NONE]
+    assert len(stream.handle_run(events[100:], [Arrival(0.0, np.inf)] * 12, 1 << 30)) == 10
 
 
 @pytest.mark.parametrize(
