@@ -111,6 +111,21 @@ def test_compiling_leaves_numba_and_the_garbage_collector_as_they_were_even_if_i
     assert numba.njit(lambda values: max(values[0], 0) + ours(values))(np.array([1, 2])) == 4
 
 
+def test_indexing_agrees_with_numpy(tmp_path, monkeypatch):
+    def shuffle(table, small, out):
+        for i in range(-2, 2):
+            for j in range(len(small)):
+                out[i, np.uint8(j), -1] = table[i, small[j]] + small[-1 - j]
+                table[np.int32(i), j] += out.T[1, j, i]
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    given = np.arange(20.0).reshape(4, 5) / 3, np.array([4, -5, 1], np.int8), np.zeros((4, 3, 2), np.int16)
+    expected = [each.copy() for each in given]
+    shuffle(*expected)
+    jit.kernel(shuffle)(*given)
+    assert [each.tolist() for each in given] == [each.tolist() for each in expected]
+
+
 def test_the_checksum_follows_every_import_in_the_core():
     """It finds imports with a regular expression, which is checked here against Python's parser."""
     for path in (PACKAGE / "core").rglob("*.py"):

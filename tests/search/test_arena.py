@@ -17,12 +17,13 @@ MARGIN = 4096
         ("canberra", 1025, 9, 40, 4),
         ("cosine", 999, 33, 1, 0),
         ("euclidean", 33_000, 1, 5, 0),
+        ("euclidean", 129, 33, 2, 0),  # packed
         ("manhattan", 2048, 6, 3, 6),
     ],
 )
 def test_a_search_writes_nothing_outside_its_memory(monkeypatch, filling, metric, m, d, k, categories):
     rows = np.random.default_rng(m).integers(0, 9, (m + 300, d)).astype(float)
-    rows[::50] = 0
+    rows[::50] = 0 if m > 129 else 4
     search = (rows[m:], rows[:m], k, metric), {"categorical": np.arange(d) < categories}
     real, calls = run._filter_kernel, []
 

@@ -34,7 +34,7 @@ def rehearse(settings: Iterable[ModelSettings]) -> None:
 
 def warm_up() -> None:
     """Ready every kernel."""
-    _share(partial(_rehearse_varied_batches, ModelSettings(auto=True)), _ready_all_but_auto)
+    _share(_rehearse_models, _ready_searches_and_labels)
 
 
 def _share(rehearsal: Callable[[], None], rest: Callable[[], None]) -> None:
@@ -44,12 +44,16 @@ def _share(rehearsal: Callable[[], None], rest: Callable[[], None]) -> None:
     rest()
 
 
-def _ready_all_but_auto() -> None:
+def _rehearse_models() -> None:
+    _rehearse_varied_batches(ModelSettings(auto=True))
+    _rehearse_varied_batches(ModelSettings(distance="mahalanobis", normalization="previous"))
+
+
+def _ready_searches_and_labels() -> None:
     search.warm_up()
     _rehearse_labels()
     _rehearse_backlog()
     _rehearse_long_window()
-    _rehearse_varied_batches(ModelSettings(distance="mahalanobis", normalization="previous"))
 
 
 def _new_stream(settings: ModelSettings) -> Stream:

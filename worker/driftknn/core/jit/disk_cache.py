@@ -16,6 +16,8 @@ _IMPORT = re.compile(rb"\n *(?:import|from) (driftknn[\w.]*)(?: import (\([^)]*|
 
 class _Cache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, kinds: Any, context: Any) -> Any:
+        if not Path(self._cache_file._index_path).exists():
+            return None  # numba would first set itself up, which would delay the second process
         # Two processes that save a function at once, for different types, can give both entries one file.
         found = super().load_overload(kinds, context)
         return found if found is not None and found.signature.args == tuple(kinds) else None

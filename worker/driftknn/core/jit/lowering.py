@@ -1,9 +1,9 @@
-"""Translation to LLVM IR that keeps fewer variables in memory, so that there is less IR to compile."""
+"""Translation to less LLVM IR: fewer variables are kept in memory, and plain indexing is done directly."""
 
 from collections import Counter
 from typing import Any
 
-from numba.core import ir
+from numba.core import ir, types
 from numba.core.analysis import must_use_alloca
 from numba.core.compiler_machinery import register_pass
 from numba.core.lowering import Lower
@@ -19,6 +19,50 @@ class _Lower(Lower):  # type: ignore[misc]
         if self.func_ir.func_id.func in never_inlined:
             self.function.attributes.add("noinline")
             self.library.unrolls = False
+
+    def lower_getitem(self, result: Any, expression: Any, array: Any, index: Any, signature: Any) -> Any:
+        address = self._address(array, index)
+        if address is None:
+            return super().lower_getitem(result, expression, array, index, signature)
+        return self.context.cast(self.builder, self.builder.load(address), signature.return_type, result)
+
+    def lower_setitem(self, array: Any, index: Any, value: Any, signature: Any) -> None:
+        address = self._address(array, index)
+        if address is None:
+            super().lower_setitem(array, index, value, signature)
+            return
+        number = self._cast_var(value, signature.args[2])
+        number = self.context.cast(self.builder, number, signature.args[2], signature.args[0].dtype)
+        self.builder.store(number, address)
+
+    def _address(self, array: Any, index: Any) -> Any:
+        """The address of `array[index]` if that is a number in a contiguous array, or else None.
+
+        numba's general code for indexing takes several times as many instructions.
+        """
+        kind, index_kind, builder = self.typeof(array.name), self.typeof(index.name), self.builder
+        is_tuple = isinstance(index_kind, types.containers.BaseTuple)
+        kinds = list(index_kind) if is_tuple else [index_kind]
+        if not (
+            isinstance(kind, types.Array)
+            and isinstance(kind.dtype, types.Number)
+            and (kind.layout, kind.aligned, kind.ndim) == ("C", True, len(kinds))
+            and all(isinstance(each, types.Integer) for each in kinds)
+            and not self.context.enable_boundscheck
+        ):
+            return None
+        model, fields = self.context.data_model_manager[kind], self.loadvar(array.name)
+        places = self.loadvar(index.name)
+        offset = None
+        for axis, place_kind in enumerate(kinds):
+            place = builder.extract_value(places, axis) if is_tuple else places
+            place = self.context.cast(builder, place, place_kind, types.intp)
+            size = builder.extract_value(fields, [model.get_field_position("shape"), axis])
+            if place_kind.signed:
+                is_negative = builder.icmp_signed("<", place, place.type(0))
+                place = builder.select(is_negative, builder.add(place, size), place)
+            offset = place if offset is None else builder.add(builder.mul(offset, size), place)
+        return builder.gep(model.get(builder, fields, "data"), [offset])
 
     def init(self) -> None:
         """numba ends each variable's life with a `del`. Only one that counts references needs that."""

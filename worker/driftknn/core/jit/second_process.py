@@ -9,9 +9,10 @@ from typing import Any
 from numba.core.event import Listener, install_listener
 
 # It imports only the function's module. multiprocessing would import the program's main module as well.
+# It collects garbage seldom, and not at all on exit, since each collection takes about half a second.
 _PROGRAM = """
 import gc, os, sys
-gc.disable()
+gc.set_threshold(3_000_000)
 sys.path[:] = {path!r}
 from {module} import {name}
 {name}()
