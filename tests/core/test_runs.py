@@ -100,10 +100,10 @@ def state_of(changelog):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_runs_change_nothing(case, monkeypatch, seed=0):
+def test_runs_change_nothing(case, monkeypatch):
     for module in (history, retention):  # so that rows are soon forgotten
         monkeypatch.setattr(module, "RECENT_ROWS", 110)
-    (settings, options), random = CASES[case], np.random.default_rng([seed, len(case)])
+    (settings, options), random = CASES[case], np.random.default_rng([0, len(case)])
     plain, quick = (Changelog("s", stream_with(**settings)) for _ in range(2))
     messages = list(traffic(random, **options))
     total, in_runs = len(messages), 0
@@ -126,6 +126,7 @@ def test_a_pause_within_a_run_forgets_what_a_tick_would_have(monkeypatch):
     times = [START] * 109 + [START + 15] * 5 + [START + 21] * 6
     messages = [(batch(number, [[number]], [0]), sent) for number, sent in enumerate(times)]
     for changelog, count in ((plain, 120), (quick, 110)):
+        changelog.stream.handle(batch("first", [[0], [1]], [0, 0]), START)
         for message in messages[:count]:
             changelog.stream.handle(*message)
     events, arrivals = zip(*((event, Arrival(sent, np.inf)) for event, sent in messages[110:]), strict=True)
