@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from driftknn.core.settings import Limits
-from driftknn.wire import messages
+from driftknn.wire import arrow_layouts, messages, shortcut
 from driftknn.wire.encoding import encode_batch
 from tests.support import topics
 from tests.support.workload import WIDTH, traffic, undisturbed
@@ -104,6 +104,7 @@ def test_a_fault_in_a_streams_metrics_stops_no_worker(poisoned, outputs):
     ("library", "function", "error"),
     [
         (pa.ipc, "open_stream", pa.ArrowMemoryError("malloc failed")),
+        (shortcut, "_read_envelope", MemoryError()),
         (orjson, "loads", orjson.JSONDecodeError("Not enough memory to allocate buffer for parsing", "", 0)),
     ],
 )
@@ -112,6 +113,9 @@ def test_a_decoder_that_runs_out_of_memory_does_not_blame_the_message(monkeypatc
         raise error
 
     key, value, content_type = encode_batch("s", 0, [[1]], encoding="arrow")
+    monkeypatch.setattr(arrow_layouts, "read", lambda value: None)
+    if library is orjson:  # it reads only what the shortcut does not
+        monkeypatch.setattr(messages, "decode_common", lambda *_: None)
     monkeypatch.setattr(library, function, fail)
     with pytest.raises(MemoryError):
         messages.decode(key, value, content_type.encode(), Limits())
