@@ -69,3 +69,9 @@ def main() -> None:
     except (InputError, DeliveryError, OSError) as error:
         click.echo("Error: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
         sys.exit(1 if isinstance(error, DeliveryError) else 2)
+    except UnicodeEncodeError as error:
+        if error.encoding != "utf-8":
+            raise
+        # Python keeps such bytes as surrogates, which UTF-8 cannot encode. They may be part of a secret.
+        click.echo("Error: an argument or a variable has bytes that are not UTF-8 text", err=True)
+        sys.exit(2)

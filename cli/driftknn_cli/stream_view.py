@@ -22,6 +22,8 @@ _SET_BY = {
     "unknown": "the workers' options, which state of version 1 does not record",
 }
 _MOST_CLASSES = 50
+_WIDEST_COLUMN = 48
+"""A longer cell shifts the rest of its own line, and no other."""
 
 
 def row_of(summary: Summary, lag: int) -> list[str]:
@@ -29,7 +31,7 @@ def row_of(summary: Summary, lag: int) -> list[str]:
     model = "auto" if settings["auto"] else f"{settings['distance'] or '?'} k={settings['k'] or '?'}"
     counts = (len(summary.columns), summary.labelled_rows, summary.waiting_rows)
     return [
-        *(summary.stream, model, *(f"{count:,}" for count in counts)),
+        *(_name(summary.stream), model, *(f"{count:,}" for count in counts)),
         *(format_age(summary.oldest_waiting_seconds), f"{summary.rows:,}"),
         *(_figure(summary.accuracy), _figure(recent), str(summary.partition), f"{lag:,}"),
         format_age(time.time() - summary.updated),
@@ -48,7 +50,7 @@ def print_stream(summary: Summary, lag: int) -> None:
     if (more := len(summary.classes) - len(classes)) > 0:
         classes.append(f"and {more:,} more, which --json lists")
     facts = {
-        "stream": summary.stream,
+        "stream": _name(summary.stream),
         "last change": f"{format_time(summary.updated)}, {format_age(time.time() - summary.updated)} ago",
         "partition": str(summary.partition),
         "lag": f"{lag:,} (messages on that partition, of all its streams)",
@@ -60,7 +62,7 @@ def print_stream(summary: Summary, lag: int) -> None:
     }
     _print_table(list(facts.items()), text_columns=2)
     if summary.columns:
-        _print_section(("column", "kind"), zip(summary.columns, summary.kinds, strict=True), 2)
+        _print_section(("column", "kind"), zip(map(_name, summary.columns), summary.kinds, strict=True), 2)
     _print_section(("setting", "value", "from"), _settings(summary), 3)
     if summary.rows:
         _print_section(("quality", "recent", "lifetime"), _quality(summary), 1)
@@ -86,6 +88,11 @@ def _quality(summary: Summary) -> Iterable[Sequence[str]]:
             yield f"{name} of {label}", *(_figure(span.get(label)) for span in by_class)
 
 
+def _name(name: str) -> str:
+    """In quotes if it starts or ends with a space, which a table would hide."""
+    return name if name == name.strip(" ") else f'"{name}"'
+
+
 def _figure(value: object) -> str:
     return format_metric(value if isinstance(value, float) else None)
 
@@ -98,6 +105,9 @@ def _print_section(titles: Sequence[str], rows: Iterable[Sequence[str]], text_co
 def _print_table(rows: Sequence[Sequence[str]], text_columns: int) -> None:
     """The columns after the first `text_columns` hold numbers, and are aligned to the right."""
     cells = [list(map(printable, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    widths = [
+        max(len(cell) for cell in column if len(cell) <= _WIDEST_COLUMN)
+        for column in zip(*cells, strict=True)
+    ]
     line = "  ".join(f"{{:{'<' if at < text_columns else '>'}{width}}}" for at, width in enumerate(widths))
     click.echo("\n".join(line.format(*row).rstrip() for row in cells))

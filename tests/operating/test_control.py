@@ -42,6 +42,15 @@ def test_configure_returns_once_it_is_applied_and_shows_a_refusal(service, scann
     assert read_stream(scanner, "orders").entry("profile")["config"]["pinned"] == {"explain": False}
 
 
+def test_configure_catches_slips(service, scanner, cli):
+    feed(service, "slips")
+    misspelt = cli("configure", "slips", "--columns", "x,shpo", *service.place)
+    assert (misspelt.code, "would drop 'shop'" in misspelt.err) == (2, True)
+    done = cli("configure", "slips", "--positive", "yes", "--unpin", "label_timeout", *service.place)
+    assert (done.code, "No label has been 'yes' yet" in done.err) == (0, True)
+    assert summarize(read_stream(scanner, "slips")).columns == ["x", "shop"]
+
+
 def test_a_stream_that_does_not_exist_is_named_with_the_nearest(service, scanner, cli):
     feed(service, "payments")
     for command in (("configure", "Paymnts", "--k", 1), ("reset", "Paymnts", "--yes")):

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from driftknn import StreamClassifier
 from driftknn.core.errors import DeliveryError
 from driftknn.kafka.connection import Connection
 from driftknn.kafka.embedded import EmbeddedBroker
@@ -82,6 +83,8 @@ def test_it_says_what_it_cannot_send_and_what_is_refused_again(service, cli):
     shown = cli("tail", "dead-letter", "--stream", "mixed", "--no-follow", *service.place).out
     for part in (time.strftime("%Y-%m-", time.gmtime()), "\\x1b[2J\\xff junk", "(Arrow, 1 x 1)", "not kept"):
         assert part in shown
+    assert "the key is 'customer 7'" in shown
+    assert "not JSON: byte 4 (0xff) is not UTF-8" in shown
     assert service.worker.metric("driftknn_dead_letters_total", stream="mixed", reason="columns") == 2
     assert "dead letter of the stream 'mixed' (columns)" in service.worker.log()
 
@@ -160,6 +163,20 @@ def test_a_sources_record_is_read_as_the_workers_now_would(bootstrap, prefix, st
     ]
     assert [len(topics.read(bootstrap, topic)) for topic in (orders, labels)] == [4, 1]
     assert json.loads(cli("streams", "--json", *place).out)["labelled_rows"] == 1
+
+    def restore(rows):
+        (model := StreamClassifier()).learn(rows, ["a"])
+        model.save(tmp_path / "model")
+        return cli("restore", "s", tmp_path / "model", *place)
+
+    for of_no_use in ({"y": ["web"]}, {"x": [1]}, [[1]], [["web", "web"]]):
+        refused = restore(of_no_use)
+        assert (refused.code, "do not match the features of the stream's source" in refused.err) == (2, True)
+    wider = restore({"x": ["web"], "y": [1]})
+    assert (wider.code, wider.err) == (
+        0,
+        "The source's next event drops the snapshot's 'y' from the model.\n",
+    )
 
 
 def test_replay_fails_on_its_own_refusals_alone(service, cli):

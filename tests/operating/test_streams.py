@@ -71,6 +71,18 @@ def test_a_name_stays_text_and_a_wrong_one_gets_the_nearest(service, cli):
     tail = cli("tail", "scores", "--stream", "or/der\x1b[2J{0}", "--no-follow", *service.place)
     assert (tail.code, "There is no stream named" in tail.err, "nearest is" in tail.err) == (0, True, True)
     assert cli("tail", "dead-letter", "--stream", name, "--no-follow", *service.place).err == ""
+    not_text = cli("tail", "scores", "--stream", "caf\udce9", *service.place)
+    assert (not_text.code, "not UTF-8" in not_text.err) == (2, True)
+
+
+def test_the_list_shows_outer_spaces_and_a_long_name_widens_only_its_own_line(service, cli):
+    with service.client() as client:
+        for name in ("spaced ", "n" * 256):
+            client.configure(name, k=1)
+    service.settle()
+    lines = cli("streams", *service.place).out.splitlines()
+    assert any(line.startswith('"spaced "') for line in lines)
+    assert [line[:256] for line in lines if len(line) > 256] == ["n" * 256]
 
 
 @pytest.fixture

@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -6,6 +7,7 @@ from click.core import ParameterSource
 from driftknn.core.errors import InputError
 from driftknn.core.settings import ModelSettings, pinned_after
 from driftknn.core.unused_options import without_effect
+from driftknn_cli.column_list import parse_columns, refuse_slips
 from driftknn_cli.connecting import connect, kafka_options, start_log, timeout_option
 from driftknn_cli.options import CommaList, config_option, flag, given, options_of
 from driftknn_cli.text import note, printable
@@ -14,6 +16,14 @@ if TYPE_CHECKING:
     from driftknn.operating.state import StoredStream
 
 _NAMES = [name.replace("_", "-") for name in ModelSettings.model_fields]
+_MOST_CLASSES = 10
+
+
+class _OptionName(click.Choice[str]):
+    """Takes the spelling of the flag, and that of the config file and of `driftknn streams`."""
+
+    def normalize_choice(self, choice: object, ctx: click.Context | None) -> str:
+        return super().normalize_choice(choice, ctx).replace("_", "-")
 
 
 @click.command()
@@ -22,13 +32,13 @@ _NAMES = [name.replace("_", "-") for name in ModelSettings.model_fields]
 @options_of(ModelSettings, pinning=True)
 @flag(
     "--unpin",
-    type=CommaList(click.Choice(_NAMES, case_sensitive=False)),
+    type=CommaList(_OptionName(_NAMES, case_sensitive=False)),
     metavar="OPTION,...",
     help="Let these options follow the worker's again, or `all`.",
 )
 @flag(
     "--columns",
-    type=CommaList(click.STRING),
+    "column_list",
     metavar="COLUMN,...",
     help="Every column that the stream is to have. It drops the others, and keeps its model.",
 )
@@ -36,7 +46,7 @@ _NAMES = [name.replace("_", "-") for name in ModelSettings.model_fields]
 @timeout_option
 @config_option
 def configure(
-    name: str, unpin: tuple[str, ...] | None, columns: tuple[str, ...] | None, create: bool, **values: Any
+    name: str, unpin: tuple[str, ...] | None, column_list: str | None, create: bool, **values: Any
 ) -> None:
     """Pin model options for the stream NAME, or change its columns, and wait until its worker has done so.
 
@@ -44,12 +54,11 @@ def configure(
     command line are pinned, not those from variables or the config file, which are the workers' defaults.
     """
     changes = _changes(values, unpin or ())
+    columns = None if column_list is None else parse_columns(column_list)
     if not (changes or columns):
         raise InputError(
             "give an option to pin, such as --k 5, --unpin or --columns; `driftknn streams NAME` shows them"
         )
-    if columns and "" in columns:
-        raise InputError("--columns: a name is empty")
     connection = connect(values)
 
     from driftknn.kafka.scanning import Scanner
@@ -58,7 +67,7 @@ def configure(
     from driftknn.wire.encoding import encode_message
 
     start_log()
-    message = encode_message("configure", name, settings=changes, columns=columns or None)
+    message = encode_message("configure", name, settings=changes, columns=columns)
     with Scanner(connection, values["timeout"]) as scanner:
         try:
             stored = None if scanner.is_embedded else read_stream(scanner, name)
@@ -66,20 +75,38 @@ def configure(
             if not create:
                 raise InputError(f"{error}. To configure it before its first message, add --create") from None
             stored = None
+        if columns:
+            refuse_slips(_columns_of(stored), columns)
         apply(scanner, name, [message], stored.partition if stored else None)
     said = [f"{key} is unpinned" if value is None else f"{key} = {value}" for key, value in changes.items()]
-    said += _column_changes(stored, columns) if columns else []
+    said += _column_changes(_columns_of(stored) or columns, columns) if columns else []
     click.echo(printable(f"A worker has configured {name}: {', '.join(said)}."))
     if stored:
         pinned = pinned_after(stored.entry("profile")["config"]["pinned"], changes)
         note(*without_effect(changes.keys() & pinned.keys(), [stored.defaults.updated(pinned)]))
+        note(*_unknown_positive(stored, changes.get("positive")))
 
 
-def _column_changes(before: "StoredStream | None", columns: tuple[str, ...]) -> list[str]:
-    from driftknn.core.rows import Schema, counted, listed
+def _unknown_positive(stored: "StoredStream", positive: object) -> Iterator[str]:
+    from driftknn.core.quality.positive import find_class
+    from driftknn.core.types import NONE
 
-    saved = before and before.entry("profile")["schema"]
-    old = Schema.restore(saved).names if saved else columns
+    names = stored.entry("profile")["classes"]
+    if names and isinstance(positive, int | str) and find_class(positive, names) == NONE:
+        shown = ", ".join(map(repr, names[:_MOST_CLASSES])) + ", ..." * (len(names) > _MOST_CLASSES)
+        yield f"No label has been {positive!r} yet, so every probability is 0. The classes are {shown}."
+
+
+def _columns_of(stored: "StoredStream | None") -> tuple[str, ...]:
+    from driftknn.core.rows import Schema
+
+    saved = stored and stored.entry("profile")["schema"]
+    return Schema.restore(saved).names if saved else ()
+
+
+def _column_changes(old: tuple[str, ...], columns: tuple[str, ...]) -> list[str]:
+    from driftknn.core.rows import counted, listed
+
     changes = {
         "added": [each for each in columns if each not in old],
         "dropped": [each for each in old if each not in columns],

@@ -1,11 +1,17 @@
 """A record of the dead-letter topic, as its readers see it."""
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
+import orjson
 from confluent_kafka import Message
 
+from driftknn.core.errors import Reason, Rejected
+from driftknn.core.settings import Limits
+
 _ORIGIN = re.compile(r"(.+)/(\d{1,9})/(\d{1,19})", re.A)
+_ANY_SIZE = Limits(max_rows=1 << 31, max_columns=1 << 31)
 
 
 def _text(value: str | bytes | None) -> str | None:
@@ -32,7 +38,16 @@ class DeadLetter(NamedTuple):
 
     @property
     def stream(self) -> str | None:
-        """A source's dead letter keeps the event's own key, and names its stream in a header."""
+        """The stream that it is for.
+
+        A source's dead letter keeps the event's own key, and names its stream in a header. A message that was
+        refused for its key names its stream in its value.
+        """
+        if self.reason == Reason.KEY and self.value and not self.is_from_source:
+            from driftknn.wire.messages import parse  # slow to import, and seldom needed
+
+            with suppress(Rejected, orjson.JSONDecodeError):
+                return parse(self.value, _ANY_SIZE).stream
         return self.headers.get("source") or _text(self.key)
 
     @property

@@ -12,7 +12,7 @@ from driftknn.kafka.letters import DeadLetter
 from driftknn.kafka.scanning import Scanner
 from driftknn.operating.ledger import LedgerWriter, entry_of, read_ledger
 from driftknn.operating.receipts import Receipts
-from driftknn.operating.resending import Resender, Unsendable, stream_named_in
+from driftknn.operating.resending import Resender, Unsendable
 from driftknn.wire.encoding import Encoded
 
 LETTERS_PER_COMMIT, _BYTES_PER_COMMIT = 2000, 4 * MIB
@@ -65,7 +65,7 @@ class Redrive(AbstractContextManager["Redrive"]):
         for message in scanner.scan(self._topic, {}, scanner.ends(self._topic, self._partitions)):
             letter = DeadLetter.from_message(message)
             gone.discard(entry := entry_of(letter))
-            stream = stream_named_in(letter)
+            stream = letter.stream
             if stream is not None and (len(self.streams) < _MOST_NAMES or stream == selection.stream):
                 self.streams.add(stream)
             if selection.stream not in (None, stream) or letter.time < selection.since:

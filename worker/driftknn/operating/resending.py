@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import orjson
 from confluent_kafka import Message
 
 from driftknn.core.errors import InputError, Rejected
@@ -19,9 +18,9 @@ from driftknn.service.sources.config import SourceSettings
 from driftknn.service.sources.decoders import Decoders
 from driftknn.service.sources.errors import RegistryUnavailable
 from driftknn.service.sources.extraction import Extractor
-from driftknn.wire import arrow, messages
+from driftknn.wire import arrow
 from driftknn.wire.encoding import Encoded
-from driftknn.wire.messages import BatchMessage, LabelsMessage, decode, validate
+from driftknn.wire.messages import BatchMessage, LabelsMessage, decode, parse
 
 _MAX_BATCH_BYTES = 900_000
 """A source's batch of this size fits a topic with Kafka's default limit."""
@@ -37,24 +36,6 @@ class _Source(NamedTuple):
     batcher: Batcher
     max_bytes: int
     extractors: dict[str, Extractor]
-
-
-def stream_named_in(letter: DeadLetter) -> str | None:
-    """The stream that a letter is for. A message that was refused for its key names it in its value."""
-    if letter.reason == "key" and letter.value and not letter.is_from_source:
-        try:
-            return _parse(letter.value, _UNKNOWN_LIMITS).stream
-        except (Rejected, orjson.JSONDecodeError):
-            return letter.stream
-    return letter.stream
-
-
-def _parse(value: bytes, limits: Limits) -> messages.Message:
-    if not value.startswith(arrow.MARKER):
-        return validate(orjson.loads(value))
-    envelope, table = arrow.decode(value, limits)
-    document = orjson.loads(envelope)
-    return validate(document | {"features": table} if isinstance(document, dict) else document)
 
 
 class Resender:
@@ -74,10 +55,10 @@ class Resender:
             raise Unsendable(_no_payload(letter))
         limits = self._limits
         content_type = arrow.CONTENT_TYPE if letter.value.startswith(arrow.MARKER) else None
-        key = (stream_named_in(letter) or "").encode()
+        key = (letter.stream or "").encode()
         try:
             decode(key, letter.value, (content_type or "").encode(), limits)
-            message = _parse(letter.value, limits)
+            message = parse(letter.value, limits)
         except Rejected as rejection:
             raise Unsendable(f"it would be refused again ({rejection.reason}): {rejection}") from None
         if not isinstance(message, BatchMessage | LabelsMessage):

@@ -358,6 +358,24 @@ def decode(
     return decode_common(key, value, table, limits) or _decode_any(key, value, table, limits)
 
 
+def parse(value: bytes, limits: Limits) -> Message:
+    """A message in JSON or Arrow, whatever its key and its content type. Raises JSONDecodeError too."""
+    if not value.startswith(arrow.MARKER):
+        return validate(orjson.loads(value))
+    envelope, table = arrow.decode(value, limits)
+    document = orjson.loads(envelope)
+    return validate(document | {"features": table} if isinstance(document, dict) else document)
+
+
+def json_fault(value: bytes, error: orjson.JSONDecodeError) -> str:
+    """For text in another encoding, orjson itself speaks of surrogates at character 0."""
+    try:
+        value.decode()
+    except UnicodeDecodeError as undecodable:
+        return f"byte {undecodable.start} (0x{value[undecodable.start]:02x}) is not UTF-8"
+    return f"{error.msg} at character {error.pos}"
+
+
 def _decode_any(
     key: bytes | None, value: bytes, table: pa.RecordBatch | None, limits: Limits
 ) -> tuple[str, Event]:
@@ -368,7 +386,7 @@ def _decode_any(
             raise MemoryError(error.msg) from None
         looks_like_arrow = value[:4] == arrow.MARKER
         hint = f"; Arrow needs the header content-type: {arrow.CONTENT_TYPE}" if looks_like_arrow else ""
-        raise Rejected(Reason.MALFORMED, f"not JSON: {error.msg} at character {error.pos}{hint}") from None
+        raise Rejected(Reason.MALFORMED, f"not JSON: {json_fault(value, error)}{hint}") from None
     if table is not None and isinstance(document, dict):
         if document.get("type") != "batch" or "features" in document or "columns" in document:
             raise Rejected(

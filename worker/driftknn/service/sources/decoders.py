@@ -13,6 +13,7 @@ from driftknn.service.records import headers_of
 from driftknn.service.sources.config import TopicSettings
 from driftknn.service.sources.errors import RegistryUnavailable
 from driftknn.service.sources.projection import Columns, Document, Projection
+from driftknn.wire.messages import json_fault
 
 if TYPE_CHECKING:
     from driftknn.service.sources.registry import Registry
@@ -66,7 +67,7 @@ class Decoder:
             if has_schema_id(message):
                 detail = "it starts with a schema's id, so the format may be avro, json-schema or protobuf"
             else:
-                detail = f"{error.msg} at character {error.pos}"
+                detail = json_fault(value, error)
             raise Rejected(Reason.MALFORMED, f'not of the format "json": {detail}') from None
 
 
