@@ -1,4 +1,5 @@
 import threading
+import time
 
 import pytest
 
@@ -40,6 +41,14 @@ def test_configure_returns_once_it_is_applied_and_shows_a_refusal(service, scann
 
     assert cli("configure", "orders", "--unpin", "k,p", "--no-explain", *service.place).code == 0
     assert read_stream(scanner, "orders").entry("profile")["config"]["pinned"] == {"explain": False}
+
+
+def test_configure_does_not_make_waiting_rows_younger(service, scanner, cli):
+    feed(service, "aged")
+    fed = time.time()
+    assert cli("configure", "aged", "--k", 1, *service.place).code == 0
+    stored = read_stream(scanner, "aged")
+    assert time.time() - fed - 0.001 <= summarize(stored).oldest_waiting_seconds
 
 
 def test_configure_catches_slips(service, scanner, cli):

@@ -58,7 +58,7 @@ class Clock:
     follows_own_times: bool = False
     """Whether the latest batch had a `time`. If so, labels that have none do not move the clock."""
     idle_at: float | None = None
-    """By the wall clock, when the stream became idle. Only the writing of ticks depends on this."""
+    """By the wall clock, when the stream became idle. It times ticks, and the age that `streams` shows."""
     is_ahead: bool = False
     """Whether `now` rests on messages from the future. A sound one then sets it back."""
     second_time: float = 0.0

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from driftknn.core.clock import Clock
 from driftknn.core.quality.forecast import Forecast
 from driftknn.core.quality.scoring import Scoreboard
 from driftknn.core.rows import NUMBER, TEXT, Schema
@@ -88,10 +89,11 @@ def _settings(stored: StoredStream, pinned: dict[str, Any]) -> tuple[dict[str, A
 
 
 def _oldest_waiting_seconds(stored: StoredStream, head: State) -> float | None:
-    """The row's age by the stream's clock at the last commit, and the time that has passed since."""
+    """The row's age by the stream's clock, which moves on with the wall clock while the stream is idle."""
     if "clock" not in head and len(stored.records) > 2:  # version 1, read whole
         head = stored.load().save_head()
     if (came := head.get("oldest_waiting")) is None:
         return None
-    idle = max(time.time() - stored.committed_at, 0.0)
-    return round(max(float(head["clock"]["now"] - came), 0.0) + idle, 3)
+    clock = Clock(**head["clock"])
+    idle = max(time.time() - (clock.idle_at or stored.committed_at), 0.0)
+    return round(max(float(clock.idle_since - came), 0.0) + idle, 3)

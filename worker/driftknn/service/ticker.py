@@ -35,11 +35,12 @@ class Ticker:
     def watch(self, place: Place, stream: Stream) -> None:
         """Call this for a stream that was restored, or that has changed and is about to be saved."""
         clock, now = stream.clock, self._clock()
-        if (deadline := stream.next_deadline()) is None:
+        deadline = stream.next_deadline()
+        if clock.idle_at is None and (deadline is not None or stream.learner.waiting.rows):
+            clock.idle_at = now - (clock.now - clock.idle_since)
+        if deadline is None or clock.idle_at is None:
             self.forget(place)
             return
-        if clock.idle_at is None:
-            clock.idle_at = now - (clock.now - clock.idle_since)
         due = max(clock.idle_at + deadline - clock.idle_since, now + IDLE_SECONDS)
         self._waits[place] = _Wait(
             stream, clock.messages, clock.idle_at, now if deadline <= clock.now else due
