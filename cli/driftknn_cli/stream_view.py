@@ -13,7 +13,7 @@ from driftknn.operating.summary import Summary
 from driftknn_cli.text import format_age, format_metric, format_time, printable
 
 _TITLES = ["stream", "model", "columns", "labelled", "waiting", "oldest", "scored", "accuracy", "recent"]
-_TITLES += ["partition", "lag", "idle"]
+_TITLES += ["partition", "lag", "changed"]
 _SET_BY = {
     "pinned": "pinned",
     "table": "the workers' table for this stream",

@@ -124,7 +124,9 @@ def test_a_refusal_is_shown(service, cli, tmp_path):
     model.learn(np.ones((1, 9)), ["x"])
     model.save(path := tmp_path / "model")
     (tmp_path / "short").write_bytes(file_of(model)[:-9])
+    (tmp_path / "rows.csv").write_text("a,b\n")
     for words, message in [
+        (("snapshot", "refused", tmp_path / "rows.csv"), "rows.csv exists and is not a snapshot"),
         (("restore", "refused", path), "the worker refused it (limit)"),
         (("restore", "refused", tmp_path / "short"), "short: the snapshot is cut short"),
         (("snapshot", "refused", path), "there is no stream named 'refused'"),

@@ -26,9 +26,11 @@ def snapshot(name: str, file: Path, **values: Any) -> None:
     from driftknn.core.snapshots.saving import take
     from driftknn.kafka.scanning import Scanner
     from driftknn.operating.state import read_stream
-    from driftknn.wire.snapshot import pack, write
+    from driftknn.wire.snapshot import is_other_file, pack, write
     from driftknn_cli.outputs import interrupt_on_sigterm
 
+    if is_other_file(file := file.expanduser()):
+        raise InputError(f"{file} exists and is not a snapshot; choose another name, or delete it first")
     start_log()
     interrupt_on_sigterm()
     with Scanner(connection, values["timeout"]) as scanner:
@@ -41,6 +43,6 @@ def snapshot(name: str, file: Path, **values: Any) -> None:
     learner = stored.load().learner
     if not learner.can_predict:
         raise InputError(f"the stream {name!r} has learned nothing yet, so it has no model to save")
-    write(file.expanduser(), data := pack(take(learner, with_waiting=False)))
+    write(file, data := pack(take(learner, with_waiting=False)))
     rows = counted(learner.history.labelled_rows, "labelled row")
     click.echo(printable(f"Saved the model of {name}, with {rows}, in {file} ({len(data):,} bytes)."))

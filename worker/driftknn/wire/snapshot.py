@@ -111,6 +111,14 @@ def read(path: Path) -> bytes:
         return start + file.read(_header(start, size).stored_bytes)
 
 
+def is_other_file(path: Path) -> bool:
+    """Whether the path holds something that is not a snapshot, whole or cut short."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return not _MAGIC.startswith(file.read(len(_MAGIC)))
+
+
 def write(path: Path, data: bytes) -> None:
     """Even after a crash, the path has either what it had or all of `data`."""
     if path.exists() and not path.is_file():
