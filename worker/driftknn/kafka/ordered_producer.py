@@ -4,11 +4,12 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from confluent_kafka import KafkaError, KafkaException, Message, Producer
+from confluent_kafka import KafkaError, KafkaException, Message
 
 from driftknn.core.errors import DeliveryError, InputError
 from driftknn.kafka.connection import PRODUCER, STUCK_SECONDS, Connection, error_of
 from driftknn.kafka.first_writes import FirstWrites
+from driftknn.kafka.producer import Producer
 
 
 class OrderedProducer:

@@ -7,12 +7,13 @@ from functools import partial
 from itertools import repeat
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, Producer
+from confluent_kafka import KafkaError, KafkaException
 
 from driftknn.core.settings import MIB
 from driftknn.kafka import disposal
 from driftknn.kafka.connection import PRODUCER, STUCK_SECONDS, Connection, error_of
 from driftknn.kafka.first_writes import FirstWrites
+from driftknn.kafka.producer import Producer
 from driftknn.kafka.timeouts import Call, no_answer
 from driftknn.kafka.topics import TopicLayout
 from driftknn.service.monitoring.health import Health

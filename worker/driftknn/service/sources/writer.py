@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from driftknn.core.settings import MIB
 from driftknn.kafka.connection import Connection
+from driftknn.kafka.producer import Producer
 from driftknn.kafka.timeouts import Call
 from driftknn.service.monitoring.health import Health
 from driftknn.service.records import OutputRecord
