@@ -167,7 +167,7 @@ def test_only_the_junk_raises_an_alert(up):
         return [each for each in up.prometheus.api("alerts")["alerts"] if each["state"] == "firing"]
 
     wait_until(lambda: any(each["labels"]["alertname"] == "DriftknnDeadLetters" for each in firing()))
-    assert len(firing()) == 1
+    assert {each["labels"]["alertname"] for each in firing()} == {"DriftknnDeadLetters"}
     rules = [rule for group in up.prometheus.api("rules")["groups"] for rule in group["rules"]]
     assert {rule["health"] for rule in rules} == {"ok"}
 

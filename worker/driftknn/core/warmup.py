@@ -46,7 +46,7 @@ def _share(rehearsal: Callable[[], None], rest: Callable[[], None]) -> None:
 
 def _rehearse_models() -> None:
     _rehearse_varied_batches(ModelSettings(auto=True))
-    _rehearse_varied_batches(ModelSettings(distance="mahalanobis", normalization="previous"))
+    _rehearse_varied_batches(ModelSettings(distance="mahalanobis", normalization="previous", positive=1))
 
 
 def _ready_searches_and_labels() -> None:
