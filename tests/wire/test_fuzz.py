@@ -54,6 +54,7 @@ COMMON = [
     batch([[1.5, None, "x", True]], columns=list("abcd"), ids=["r"], labels=[1], time=5),
     message("labels", batch="b", ids=[1], labels=[None], time=5.5),
 ]
+SOURCE_LABELS = message("labels", source=True, ids=[1, "2"], labels=["a", 0], times=[1.5, 2])
 FIELDS = ["type", "version", "stream", "batch", "ids", "labels", "time", "source", "columns", "features"]
 EDGES = st.sampled_from(
     [
@@ -92,7 +93,7 @@ def test_any_value_in_any_place(record, data):
 
 
 @settings(max_examples=800)
-@given(st.sampled_from(COMMON), st.data())
+@given(st.sampled_from([*COMMON, SOURCE_LABELS]), st.data())
 def test_the_shortcut_decodes_as_the_full_check_does(record, data):
     if record.content_type is None:
         document = orjson.loads(record.value)
@@ -101,8 +102,10 @@ def test_the_shortcut_decodes_as_the_full_check_does(record, data):
         record = raw(orjson.dumps(document))
     else:
         changes = data.draw(st.dictionaries(st.sampled_from(FIELDS), VALUES, max_size=1))
-        envelope = orjson.dumps({"type": "batch", "stream": "s", "batch": 9} | changes)
-        record = arrow({"a": [1.0, None], "b": [2.0, 3.0]}, {"driftknn": envelope})
+        source = data.draw(st.sampled_from([{}, {"source": True, "ids": [1, "2"]}]))
+        envelope = orjson.dumps({"type": "batch", "stream": "s", "batch": 9} | source | changes)
+        last = [b"key", None] if source else [2.0, 3.0]
+        record = arrow({"a": [1.0, None], "b": last}, {"driftknn": envelope})
     with_shortcut = decoded(record)
     with mock.patch.object(messages, "decode_common", return_value=None):
         assert with_shortcut == decoded(record)

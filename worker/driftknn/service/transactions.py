@@ -116,7 +116,7 @@ class TransactionalProducer:
             "message.max.bytes": largest,
             "batch.size": min(900_000, largest),
             "queue.buffering.max.kbytes": max(_QUEUE_BYTES, 2 * largest) // 1024,
-            "linger.ms": 0,
+            "linger.ms": 5,  # spares the brokers many small requests. A commit sends at once what lingers.
         }
         statistics = self._health.statistics_of("producer")
         return self._connection.open(Producer, {**PRODUCER, **sizes, **statistics, **properties})

@@ -5,7 +5,6 @@ is generated from these classes.
 """
 
 import base64
-from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
@@ -38,7 +37,7 @@ from driftknn.core.events import (
 from driftknn.core.rows import counted
 from driftknn.core.scaling.fixed_statistics import FullStatistics
 from driftknn.core.settings import LONGEST_NAME, Limits, ModelSettings, Scaler, first_fault
-from driftknn.wire import arrow, arrow_layouts, snapshot
+from driftknn.wire import arrow, arrow_layouts, event_keys, snapshot
 from driftknn.wire.shortcut import LAST_SECOND, decode_common
 from driftknn.wire.tables import from_arrow, from_lists
 
@@ -53,10 +52,7 @@ Labels = Annotated[
 ]
 Columns = Annotated[list[Text], Field(fail_fast=True, description="Named columns match in any order.")]
 LEAST_PART_BYTES = 1024
-MAX_KEY_BYTES = 4096
-KEYS_COLUMN = "keys"
-"""In Arrow, a source's batch has its events' keys as a last column of binary values, after the features."""
-Key = Annotated[str, StringConstraints(max_length=MAX_KEY_BYTES)]
+Key = Annotated[str, StringConstraints(max_length=event_keys.MAX_KEY_BYTES)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 Time = Annotated[
     Finite, Field(description="When it happened, in seconds since the epoch (default: its Kafka timestamp).")
@@ -137,34 +133,16 @@ class BatchMessage(_Timed):
         table = self.features
         if not isinstance(table, pa.RecordBatch):
             rows = from_lists(table, self.columns, limits)
-            keys = _keys_from_text(self.keys) if self.keys else ()
+            keys = event_keys.from_text(self.keys) if self.keys else ()
         elif self.source:
-            keys = _keys_from_arrow(table)
-            rows = from_arrow(table.remove_column(table.num_columns - 1), limits)
+            table, keys = event_keys.split_off(table)
+            rows = from_arrow(table, limits)
         else:
             rows, keys = from_arrow(table, limits), ()
         self.check_lengths(len(rows.values))
         if self.learn_only and self.labels is not None:
             return LearnOnly(self.batch, rows, self.ids, self.labels)
         return NewBatch(self.batch, rows, self.ids, self.labels, self.time, self.source, keys)
-
-
-def _keys_from_text(keys: list[str | None]) -> Sequence[bytes | None]:
-    try:
-        return tuple(None if key is None else key.encode("latin-1") for key in keys)
-    except UnicodeEncodeError:
-        raise Rejected(Reason.INVALID, "keys: each character must stand for a byte") from None
-
-
-def _keys_from_arrow(table: pa.RecordBatch) -> Sequence[bytes | None]:
-    if not table.num_rows or table.schema.types[-1:] != [pa.binary()]:
-        raise Rejected(Reason.INVALID, "keys: the last column of a source's batch must be binary")
-    column = table.column(table.num_columns - 1)
-    ends = np.frombuffer(column.buffers()[1], np.int32, len(column) + 1)
-    if (ends[1:] - ends[:-1]).max() > MAX_KEY_BYTES:
-        raise Rejected(Reason.INVALID, f"keys: one is longer than {MAX_KEY_BYTES:,} bytes")
-    keys: list[bytes | None] = column.to_numpy(zero_copy_only=False).tolist()
-    return keys
 
 
 class LabelsMessage(_Timed):

@@ -17,7 +17,8 @@ from driftknn.service.sources.extraction import Records
 from driftknn.service.sources.progress import FAR_SECONDS
 from driftknn.wire import arrow
 from driftknn.wire.encoding import ARROW_FROM_ROWS, Encoded
-from driftknn.wire.messages import KEYS_COLUMN, VERSION
+from driftknn.wire.event_keys import KEYS_COLUMN
+from driftknn.wire.messages import VERSION
 
 BATCH_ROWS = 1000
 _PAUSE_SECONDS = 3600

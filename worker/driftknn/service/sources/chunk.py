@@ -17,7 +17,7 @@ from driftknn.core.types import Flags, Floats, Ints
 from driftknn.service.sources import fields
 from driftknn.service.sources.config import KEY, TopicSettings
 from driftknn.service.sources.projection import Columns
-from driftknn.wire.messages import MAX_KEY_BYTES
+from driftknn.wire.event_keys import MAX_KEY_BYTES
 
 Objects = NDArray[np.object_]
 
