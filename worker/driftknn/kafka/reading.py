@@ -7,12 +7,13 @@ from functools import partial
 from typing import Any, Literal
 
 import orjson
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from driftknn.core.errors import DeliveryError, InputError
-from driftknn.kafka.connection import CONSUMER, STUCK_SECONDS, Connection, error_of
+from driftknn.kafka.connection import CONSUMER, STUCK_SECONDS, Connection
 from driftknn.kafka.embedded import ClientBackend, client_backend
+from driftknn.kafka.end_offsets import end_offsets
 from driftknn.kafka.letters import DeadLetter
 
 OutputKind = Literal["predictions", "scores", "dead-letter"]
@@ -139,17 +140,7 @@ class Reader(Iterator[Record], AbstractContextManager["Reader"]):
 
     def _find_ends(self, partitions: list[int]) -> dict[int, int]:
         assert self._consumer is not None
-        ends, deadline = dict[int, int](), time.monotonic() + self._timeout
-        while len(ends) < len(partitions):
-            place = TopicPartition(self._topic, partitions[len(ends)])
-            try:
-                ends[place.partition] = self._consumer.get_watermark_offsets(place, self._timeout)[1]
-            except KafkaException as exception:  # a new partition has no leader at first
-                self._connection.check_authorized(error := error_of(exception), f"read {self._topic}")
-                if time.monotonic() > deadline:
-                    raise DeliveryError(f"{self._topic} cannot be read: {error.str()}") from None
-                time.sleep(0.1)
-        return ends
+        return end_offsets(self._connection, self._consumer, self._topic, partitions, self._timeout)
 
     def _on_error(self, error: KafkaError) -> None:
         if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:

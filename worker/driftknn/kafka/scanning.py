@@ -5,13 +5,14 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing
 from functools import cached_property
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from driftknn.core.errors import DeliveryError, InputError
 from driftknn.core.settings import MIB
-from driftknn.kafka.connection import CONSUMER, Connection, error_of
+from driftknn.kafka.connection import CONSUMER, Connection
 from driftknn.kafka.embedded import is_embedded
+from driftknn.kafka.end_offsets import end_offsets
 from driftknn.kafka.unreadable import describe_unreadable, is_unreadable
 
 Offsets = Mapping[int, int]
@@ -82,20 +83,8 @@ class Scanner(AbstractContextManager["Scanner"]):
 
     def ends(self, topic: str, partitions: Collection[int], *, stable: bool = False) -> dict[int, int]:
         """Where the partitions end. With `stable`, they end before the first transaction that is open."""
-        consumer, deadline = self._reader if stable else self._asker, time.monotonic() + self.timeout
-        ends: dict[int, int] = {}
-        for partition in partitions:
-            while partition not in ends:
-                try:
-                    _, ends[partition] = consumer.get_watermark_offsets(
-                        TopicPartition(topic, partition), self.timeout
-                    )
-                except KafkaException as exception:  # a new partition has no leader at first
-                    self.connection.check_authorized(error := error_of(exception), f"read {topic}")
-                    if time.monotonic() > deadline:
-                        raise DeliveryError(f"{topic} cannot be read: {error.str()}") from None
-                    time.sleep(0.1)
-        return ends
+        consumer = self._reader if stable else self._asker
+        return end_offsets(self.connection, consumer, topic, partitions, self.timeout)
 
     def scan(self, topic: str, starts: Offsets, ends: Offsets) -> Iterator[Message]:
         """The committed records from each start up to each end. It waits for open transactions among them."""
