@@ -45,6 +45,11 @@ def pytest_make_collect_report():
     return _fail_skip_in_ci((yield))
 
 
+def pytest_collection_modifyitems(items):
+    """Folders of short tests go last, so that the other processes have work while the long ones end."""
+    items.sort(key=lambda item: item.path.parent.name in ("estimators", "labels", "search"))
+
+
 @pytest.fixture(scope="session")
 def bootstrap():
     """The address of a real broker that tests share. A test that stops one makes its own `Cluster`."""
