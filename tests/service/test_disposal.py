@@ -27,7 +27,7 @@ def test_fenced_producers_are_freed_once(admin, bootstrap, prefix):
 def test_being_fenced_is_a_kafka_error_even_while_deliveries_are_reported(admin, bootstrap, prefix):
     done(admin.create_topics([NewTopic(prefix, 3)]))
     properties = {"bootstrap.servers": bootstrap, "transactional.id": prefix, "retry.backoff.ms": 20}
-    callbacks = {"error_cb": lambda _: None, "on_delivery": lambda _, message: len(message)}
+    callbacks = {"log_level": 0, "error_cb": lambda _: None, "on_delivery": lambda _, message: len(message)}
 
     def send_until_it_fails(producer):
         for partition in range(3):

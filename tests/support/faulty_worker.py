@@ -20,6 +20,8 @@ from driftknn.service.sources.writer import SourceWriter
 from driftknn_cli.main import main
 
 STEPS = ("begin", "outputs", "state", "offsets", "commit", "committed")
+STATE_AFTER_OUTPUTS = "state-after-outputs"
+"""As "state", but only in a commit that has outputs. Many have none."""
 SOURCE_STEPS = ("offsets", "commit", "committed")
 """A source's commit has these, which the file names as "source-offsets" and so on."""
 
@@ -52,8 +54,11 @@ class TrappedProducer:
     def produce(self, topic, *args, **options):
         if topic.endswith(".state"):
             self._trigger("state")
+            if self.__dict__.pop("_has_outputs", False):
+                self._trigger(STATE_AFTER_OUTPUTS)
         self._producer.produce(topic, *args, **options)
         if topic.endswith((".predictions", ".scores")):
+            self._has_outputs = True
             self._trigger("outputs")
 
     def send_offsets_to_transaction(self, *args):
