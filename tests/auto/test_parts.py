@@ -9,7 +9,7 @@ from driftknn.core.memory.window import LABEL
 from driftknn.core.model.auto import column_weights, rolling, rules, trials
 from driftknn.core.model.auto.added_columns import add_columns
 from driftknn.core.model.auto.approx_exp import approx_exp
-from driftknn.core.model.vote import add_votes, no_votes
+from driftknn.core.model.vote import no_votes
 from driftknn.core.types import NONE
 
 
@@ -43,28 +43,35 @@ def test_votes_and_records_equal_the_plain_rules(depth, levels):
             for row in zip(ages, distances, strict=True)
         ]
     )
-    tally = no_votes(rows, classes, 2 * depth)
-    blended, *_ = rules.blended_weights(ages, distances, length, weights)
-    for _ in range(2):
-        add_votes(tally, np.arange(rows), length - 1 - ages, blended, records, classes)
+    tally, contrasts, marks = (
+        no_votes(rows, classes, 2 * depth),
+        np.zeros(rows),
+        np.zeros((rows, 20), np.uint8),
+    )
+    twice = rules.Neighbours(np.stack([ages] * 2, 1), np.stack([distances] * 2, 1)), np.full(2, length)
+    window = records, np.full(rows, length)
+    rules.vote(*twice, np.array([weights] * 2), *window, np.arange(rows), tally, contrasts, classes, marks)
     votes, lines = np.zeros((rows, classes)), np.arange(rows)[:, None]
     np.add.at(votes, (lines, tally.codes), tally.weights)
     contrast = (1.001 - distances[:, :1] / np.maximum(distances[:, -1:], 1)) ** 2
     np.testing.assert_allclose(votes, 2 * contrast * (weights @ shares), atol=1e-12)
     np.testing.assert_array_equal(tally.weights[:, :2], np.sort(votes)[:, :-3:-1])
+    np.testing.assert_allclose(contrasts, contrast[:, 0])
 
-    marks = rules.shares(ages, distances, length, records, np.tile([3, 1], (rows, 1)))
-    for half, code in ((marks >> 4, 3), (marks & 15, 1)):
-        np.testing.assert_allclose(half / 15, shares[:, :, code], atol=1 / 30 + 1e-9)
+    np.testing.assert_array_equal(marks[:, :8].copy().view("<u4"), tally.codes[:, :2])
+    expected = np.tile(np.take_along_axis(shares, tally.codes[:, None, :2], axis=2), (1, 2, 1))
+    expected[tally.codes[:, 0] == tally.codes[:, 1], :, 1] = 0
+    found = np.stack([marks[:, 8:] >> 4, marks[:, 8:] & 15], axis=2)
+    np.testing.assert_allclose(found / 15, expected, atol=1 / 30 + 1e-9)
 
 
 def test_weight_goes_to_the_candidate_that_is_right_however_the_labels_are_split():
     random, candidates = np.random.default_rng(0), 42
-    tried, _ = trials.choose(5, 7000)
+    tried = np.flatnonzero(trials.choose(5, np.arange(7000)))
     truth = random.integers(2, size=7000)
     first = random.integers(16, size=(len(tried), candidates))
     first[:, 9] = 15 * (truth[tried] == 0)
-    lines = trials.pack(np.tile([0, 1], (len(tried), 1)), [(first << 4 | 15 - first).astype(np.uint8)])
+    lines = np.hstack([[[0, 0, 0, 0, 1, 0, 0, 0]] * len(tried), first << 4 | 15 - first]).astype(np.uint8)
 
     def weights_after(messages, codes):
         weights, losses = np.full(candidates, 1 / candidates), (np.zeros(2), np.zeros(candidates))
@@ -79,10 +86,9 @@ def test_weight_goes_to_the_candidate_that_is_right_however_the_labels_are_split
 
 @pytest.mark.parametrize("period", [1, 2, 7, 10, 24])
 def test_a_seventh_of_the_rows_are_trials_at_every_phase_of_a_period(period):
-    tried, rest = trials.choose(0, 20_000)
-    assert sorted([*tried, *rest]) == list(range(20_000))
+    tried = np.flatnonzero(trials.choose(0, np.arange(20_000)))
     np.testing.assert_allclose(np.bincount(tried % period) / (20_000 / period), 1 / 7, atol=0.01)
-    assert tried[tried < 500].tolist() == [batch for batch in range(500) if len(trials.choose(batch, 1)[0])]
+    assert tried[tried < 500].tolist() == np.flatnonzero(trials.choose(np.arange(500), 0)).tolist()
 
 
 def test_added_columns_hold_the_age_and_the_target_encoding():

@@ -71,36 +71,31 @@ def no_votes(rows: int, classes: int, most_neighbours: int) -> Votes:
 
 
 @compiled
-def add_votes(
-    votes: Votes, rows: Ints, neighbours: Ints, weights: Floats, records: Ints, classes: int
-) -> None:
-    """Add the votes of `neighbours`, which index the window's `records`, to these `rows` of `votes`.
+def add_vote(votes: Votes, row: int, choices: Ints, weights: Floats, slots: Ints) -> None:
+    """Add to a row of `votes` the `weights` of the classes in `choices`, which may recur.
 
-    `weights` has a line for each row, or one line for all. A tie goes to the class that is ahead already, or
-    whose neighbour is nearer.
+    `slots` has -1 for each class, and is left so. A tie goes to the class that is ahead already, or was
+    chosen first.
     """
     codes, sums, counts, totals = votes
-    slots = np.full(classes, -1)
-    for index, row in enumerate(rows):
-        count, total, line = counts[row], 0.0, index if len(weights) > 1 else 0
-        for slot in range(count):
-            slots[codes[row, slot]] = slot
-        for place in range(neighbours.shape[1]):
-            code = records[neighbours[index, place], LABEL]
-            if slots[code] < 0:
-                slots[code], codes[row, count] = count, code
-                count += 1
-            sums[row, slots[code]] += weights[line, place]
-        for slot in range(count):
-            slots[codes[row, slot]] = -1
-            total += sums[row, slot]
-        counts[row], totals[row] = count, total
-        for rank in range(2):
-            best = rank
-            for slot in range(rank + 1, count):
-                best = slot if sums[row, slot] > sums[row, best] else best
-            codes[row, rank], codes[row, best] = codes[row, best], codes[row, rank]
-            sums[row, rank], sums[row, best] = sums[row, best], sums[row, rank]
+    count, total = counts[row], 0.0
+    for slot in range(count):
+        slots[codes[row, slot]] = slot
+    for place, code in enumerate(choices):
+        if slots[code] < 0:
+            slots[code], codes[row, count] = count, code
+            count += 1
+        sums[row, slots[code]] += weights[place]
+    for slot in range(count):
+        slots[codes[row, slot]] = -1
+        total += sums[row, slot]
+    counts[row], totals[row] = count, total
+    for rank in range(2):
+        best = rank
+        for slot in range(rank + 1, count):
+            best = slot if sums[row, slot] > sums[row, best] else best
+        codes[row, rank], codes[row, best] = codes[row, best], codes[row, rank]
+        sums[row, rank], sums[row, best] = sums[row, best], sums[row, rank]
 
 
 def equal_vote(neighbours: Ints, distances: Floats, window: Voters, classes: int) -> Prediction:
@@ -108,9 +103,8 @@ def equal_vote(neighbours: Ints, distances: Floats, window: Voters, classes: int
     (rows, k), records = neighbours.shape, window.records
 
     def probabilities() -> Floats:
-        votes = no_votes(rows, classes, k)
-        add_votes(votes, np.arange(rows), neighbours, np.ones((1, k)), records, classes)
-        return votes.probabilities(classes)
+        cells = records[neighbours, LABEL] + classes * np.arange(rows)[:, None]
+        return np.bincount(cells.ravel(), minlength=rows * classes).reshape(rows, classes) / k
 
     winners, confidence = np.empty(rows, np.int64), np.empty(rows)
     if not _equal_winners(neighbours, records, classes, _UNCOUNTED, winners, confidence):

@@ -17,6 +17,7 @@ from driftknn.core.memory import pages
 from driftknn.core.memory.column_change import ColumnChange
 from driftknn.core.memory.correction_times import CORRECTED_AT, NEVER
 from driftknn.core.memory.records import LABELLED, WAITING
+from driftknn.core.model.auto.trials import BATCH_PERIOD
 from driftknn.core.quality.drift import DriftMeter
 from driftknn.core.quality.positive import PositiveClass
 from driftknn.core.rows import Schema, counted, listed
@@ -27,8 +28,6 @@ from driftknn.core.types import NONE, Ints, Name, State
 
 _KEPT_OPTIONS = LABEL_OPTIONS | {"explain"}
 """These shape no prediction, so they stay as the stream has them."""
-_BATCH_PERIOD = 2**24
-"""Auto picks its trial rows by the batch's number modulo this."""
 _CODE_FIELDS = ("label", "predicted", "majority", "no_change")
 _SCORE_FIELDS = ("predicted", "majority", "no_change", "scored", "confidence", "probability_level")
 """What a correction needs of a row in order to put the totals right."""
@@ -64,7 +63,7 @@ class Adoption:
         oldest, end = self._closed_up(batches)[[0, -1]].tolist()
         own_batches = end - oldest
         shortfall = own_batches + len(self._numbers) - model.history.received
-        received = model.history.received + max(-(-shortfall // _BATCH_PERIOD), 0) * _BATCH_PERIOD
+        received = model.history.received + max(-(-shortfall // BATCH_PERIOD), 0) * BATCH_PERIOD
         self._adopted = range(received - len(self._numbers), received)
         self._first_batch = self._adopted.start - own_batches
         self._own_shift = self._first_batch - oldest

@@ -18,9 +18,9 @@ from driftknn.core.memory.history import History
 from driftknn.core.memory.long_term import LongTermMemory, most_rows
 from driftknn.core.memory.pages import KINDS_OF_TRIALS, MEMBER_VOTES, TRIALS
 from driftknn.core.memory.records import FORGOTTEN, LABELLED, RECORD, Records
+from driftknn.core.model.auto import top_two
 from driftknn.core.model.auto.mixture import LINE_BYTES
 from driftknn.core.model.auto.trees.growth import MOST_NODES, NODE
-from driftknn.core.model.auto.trials import HEADER_BYTES
 from driftknn.core.model.predictor import Predictor
 from driftknn.core.quality.forecast import Forecast
 from driftknn.core.quality.levels import LEVELS
@@ -127,7 +127,7 @@ def _check_page(page: State, width: int, candidates: int) -> None:
     _require(_are_names(ids) and len(ids) == len(records), "row ids")
     _require(all(ids[row] is not None for row in np.flatnonzero(records["is_copy"]).tolist()), "row ids")
     _require(_are_names(batch_ids) and None not in batch_ids, "batch ids")
-    line_bytes = {TRIALS: HEADER_BYTES + candidates, MEMBER_VOTES: LINE_BYTES}
+    line_bytes = {TRIALS: top_two.BYTES + candidates, MEMBER_VOTES: LINE_BYTES}
     for name, each in page.get("attachments", {}).items():
         rows, places, arrays = each["rows"], each["places"], each["arrays"]
         if name in KINDS_OF_TRIALS:

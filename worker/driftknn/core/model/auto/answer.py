@@ -1,16 +1,19 @@
 """One batch's prediction, from the votes of the views and of the forests."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from driftknn.core.memory.pages import MEMBER_VOTES, TRIALS
-from driftknn.core.model.auto.mixture import LINE_BYTES, Mixture
+from driftknn.core.model.auto import trials
+from driftknn.core.model.auto.mixture import LINE_BYTES, Members, Mixture
+from driftknn.core.model.auto.rules import Neighbours
 from driftknn.core.model.auto.trees.forests import Forests, familiarity
-from driftknn.core.model.auto.view_blend import ViewBlend
+from driftknn.core.model.auto.view_blend import ViewBlend, drift_distances, search_all
+from driftknn.core.model.auto.views import View, ViewSearch, prepare
 from driftknn.core.model.context import PredictionContext
 from driftknn.core.model.vote import Prediction, Trials, Votes
 from driftknn.core.types import Bytes, Floats, Ints
@@ -18,6 +21,8 @@ from driftknn.core.types import Bytes, Floats, Ints
 _ROWS_AT_ONCE = 2048
 """Bounds the memory for neighbours and votes."""
 _FEW_CLASSES = 8
+_SHOWN = 3
+"""How many neighbours explain a prediction."""
 
 
 class _Chunk(NamedTuple):
@@ -33,11 +38,15 @@ class _Chunk(NamedTuple):
 @dataclass(slots=True)
 class Answer:
     context: PredictionContext
-    views: ViewBlend
+    views: Sequence[View]
+    weights: Floats
+    """By candidate."""
+    column_weights: Floats
     forests: Forests
     mixture: Mixture
     needs_probabilities: bool
     """Whether they are sure to be asked for."""
+    _searches: dict[int, ViewSearch] = field(default_factory=dict, init=False)
 
     def predict(self) -> Prediction:
         starts, chunks, kept_votes = range(0, len(self.context.values), _ROWS_AT_ONCE), [], {}
@@ -63,7 +72,7 @@ class Answer:
             probabilities,
             whole.neighbours,
             whole.distances,
-            self.views.drift_distances(),
+            drift_distances(self._search, self.views, len(whole.winners)),
             {name: each for name, each in kept.items() if len(each.rows)},
             self._tree_neighbours if self.forests.can_vote else None,
         )
@@ -72,18 +81,52 @@ class Answer:
         """The answer for the chunk of rows from `start`, and the votes behind it."""
         context, memory = self.context, self.context.long_term
         queries = np.ascontiguousarray(context.values[start : start + _ROWS_AT_ONCE])
-        blended = self.views.vote(start, len(queries))
-        votes, neighbours, distances = blended.votes, memory.count - 1 - blended.ages, blended.distances
-        lines = np.empty((0, LINE_BYTES), np.uint8)
+        window, count = context.history.window, len(queries)
+        blend = ViewBlend(
+            self.views, self.weights, window.records, np.full(count, len(window)), context.classes
+        )
+        shown, trial_rows, trial_lines = self._ask_views(blend, start, count)
+        votes, lines = blend.votes, np.empty((0, LINE_BYTES), np.uint8)
         if self.forests.can_vote:
-            members = [votes, *self.forests.vote(queries, memory, context.categorical, context.classes)]
+            trees = self.forests.vote(queries, memory, context.categorical, context.classes)
             familiar = familiarity(queries, memory.extremes, context.categorical, context.rows_apart)
-            factors = self.mixture.factors(members, blended.contrast, familiar)
-            votes = self.mixture.mix(members, factors, context.classes)
-            lines = self.mixture.lines(members, factors, blended.contrast, votes)
+            votes, lines = self.mixture.mix(
+                Members((votes, *trees), blend.contrast, familiar), context.classes
+            )
         winners, confidence = votes.codes[:, 0].copy(), votes.weights[:, 0] / votes.totals
-        trial_rows = start + blended.trial_rows
-        return _Chunk(winners, confidence, neighbours, distances, trial_rows, blended.trials, lines), votes
+        neighbours = memory.count - 1 - shown.ages
+        chunk = _Chunk(
+            winners, confidence, neighbours, shown.distances, start + trial_rows, trial_lines, lines
+        )
+        return chunk, votes
+
+    def _ask_views(self, blend: ViewBlend, start: int, count: int) -> tuple[Neighbours, Ints, Bytes]:
+        """Returns each row's nearest neighbours in the leading view, the trial rows and their trials."""
+
+        def search(view: int, rows: Ints, k: int) -> Neighbours:
+            return self._search(view, start + rows, k)
+
+        def show(rows: Ints, found: Neighbours, view: int) -> None:
+            for into, each in zip(shown, found, strict=True):
+                into[rows] = each[:, view, :_SHOWN]
+
+        shape = count, min(_SHOWN, len(self.context.history.window))
+        shown, view_weights = Neighbours(np.empty(shape, np.int64), np.empty(shape)), blend.view_weights()
+        # Unless the rows are kept apart, the trial rows choose the views for the rest.
+        is_trial = trials.choose(self.context.batch + start, np.arange(count)) | self.context.rows_apart
+        lines = np.empty((0, trials.line_bytes(self.weights)), np.uint8)
+        if len(trial_rows := is_trial.nonzero()[0]):
+            lines, means = blend.add_trials(trial_rows, found := search_all(search, self.views, trial_rows))
+            view_weights = view_weights * means
+            show(trial_rows, found, int(view_weights.argmax()))
+        if len(rows := (~is_trial).nonzero()[0]):
+            show(rows, blend.add_active(rows, search, view_weights), 0)
+        return shown, trial_rows, lines
+
+    def _search(self, view: int, rows: Ints, k: int) -> Neighbours:
+        if (search := self._searches.get(view)) is None:
+            search = self._searches[view] = prepare(self.views[view], self.context)
+        return search.neighbours(search.queries[rows], k, self.column_weights[view])
 
     def _tree_neighbours(self, rows: Ints, codes: Ints, count: int) -> Iterator[tuple[Ints, Floats]]:
         context, memory = self.context, self.context.long_term

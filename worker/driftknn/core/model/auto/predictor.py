@@ -9,12 +9,11 @@ import numpy as np
 from driftknn.core.memory import long_term
 from driftknn.core.memory.pages import TRIALS
 from driftknn.core.memory.window import LABEL
-from driftknn.core.model.auto import column_weights, trials
+from driftknn.core.model.auto import column_weights, mixture, trials
 from driftknn.core.model.auto.answer import Answer
 from driftknn.core.model.auto.mixture import Mixture
 from driftknn.core.model.auto.rules import RULE_NAMES, RULES
 from driftknn.core.model.auto.trees import forests
-from driftknn.core.model.auto.view_blend import ViewBlend
 from driftknn.core.model.auto.views import VIEWS, View, most_columns, prepare
 from driftknn.core.model.context import PredictionContext
 from driftknn.core.model.predictor import Predictor
@@ -66,7 +65,11 @@ class AutoKnn(Predictor):
             view, rule = divmod(candidate, len(RULES))
             weight = round(self._weights.item(candidate), 4)
             leaders.append({**_described(self._views[view], *RULES[rule]), "weight": weight})
-        return {**self._description, "leaders": leaders, "mixture": self._mixture.describe()}
+        return {
+            **self._description,
+            "leaders": leaders,
+            "mixture": mixture.describe(self._mixture.weights.tolist()),
+        }
 
     def work(self, rows: int, window_rows: int, columns: int) -> int:
         return rows * (SEARCHES * window_rows * columns + _TREE_STEPS_PER_ROW)
@@ -75,9 +78,8 @@ class AutoKnn(Predictor):
         return forests.most_bytes(long_term.most_rows(columns, self.capacity))
 
     def predict(self, context: PredictionContext) -> Prediction:
-        weights = self._weights.reshape(len(self._views), len(RULES))
-        views = ViewBlend(context, self._views, weights, self._columns_for(context))
-        return Answer(context, views, self._forests, self._mixture, self._needs_probabilities).predict()
+        learned = self._weights, self._columns_for(context), self._forests, self._mixture
+        return Answer(context, self._views, *learned, self._needs_probabilities).predict()
 
     def score_trials(self, name: str, lines: Bytes, codes: Ints) -> None:
         if name == TRIALS:

@@ -7,6 +7,8 @@ import numpy as np
 
 from driftknn.core.jit import compiled
 from driftknn.core.memory.window import LABEL
+from driftknn.core.model.auto import top_two
+from driftknn.core.model.vote import Votes, add_vote
 from driftknn.core.types import Bytes, Floats, Ints
 
 DEPTH = 48
@@ -24,40 +26,39 @@ _LEAST_WEIGHT = 0.02
 
 
 class Neighbours(NamedTuple):
-    """(rows, neighbours), nearest first. The row learned last has age 0, and `length` is the view's."""
+    """What some views found: (rows, views, neighbours), nearest first. The row learned last has age 0."""
 
     ages: Ints
     distances: Floats
-    length: int
 
 
 @compiled
-def _weigh(ages: Ints, distances: Floats, length: int, row: int, weights: Floats, spans: Ints) -> None:
+def _weigh(ages: Ints, distances: Floats, length: int, weights: Floats, spans: Ints) -> None:
     """Each rule's weights for a row's neighbours, summing to 1. Only the first `spans[rule]` are set."""
-    depth = ages.shape[1]
+    depth = len(ages)
     for rule in range(len(RULES)):
         k, part = RULES[rule]
         first, stop, age_limit = 0, min(k, depth), length // part
         if part > 1:
-            while first < depth and ages[row, first] >= age_limit:
+            while first < depth and ages[first] >= age_limit:
                 first += 1
             stop, count = first, 0
-            while stop < depth and count + (ages[row, stop] < age_limit) <= k:
-                count += ages[row, stop] < age_limit
+            while stop < depth and count + (ages[stop] < age_limit) <= k:
+                count += ages[stop] < age_limit
                 stop += 1
             if not count:  # no neighbour is recent enough, so the nearest votes alone
                 first, stop, age_limit = 0, 1, length
-        least, edge = distances[row, first], distances[row, min(stop, depth - 1)]
+        least, edge = distances[first], distances[min(stop, depth - 1)]
         if rule == _SHARP:
             for place in range(stop):
-                weight = least / distances[row, place] if distances[row, place] > least else 1.0
+                weight = least / distances[place] if distances[place] > least else 1.0
                 weight *= weight
                 weight *= weight
                 weights[rule, place] = weight * weight
         else:
             for place in range(stop):
-                weight = math.sqrt((edge - distances[row, place]) / (edge - least)) if edge > least else 1.0
-                weights[rule, place] = weight + _LEAST_WEIGHT if ages[row, place] < age_limit else 0.0
+                weight = math.sqrt((edge - distances[place]) / (edge - least)) if edge > least else 1.0
+                weights[rule, place] = weight + _LEAST_WEIGHT if ages[place] < age_limit else 0.0
         total = 0.0
         for place in range(stop):
             total += weights[rule, place]
@@ -67,40 +68,63 @@ def _weigh(ages: Ints, distances: Floats, length: int, row: int, weights: Floats
 
 
 @compiled
-def blended_weights(
-    ages: Ints, distances: Floats, length: int, rule_weights: Floats
-) -> tuple[Floats, Floats, float]:
-    """Each neighbour's weight under all the rules together, each row's contrast, and their mean.
+def vote(
+    found: Neighbours,
+    lengths: Ints,
+    rule_weights: Floats,
+    records: Ints,
+    ends: Ints,
+    rows: Ints,
+    votes: Votes,
+    contrasts: Floats,
+    classes: int,
+    lines: Bytes,
+) -> Floats:
+    """Add the views' votes to these `rows` of `votes`. Returns each view's mean contrast on them.
 
-    A row's weights are scaled by its contrast, which is near 0 if its nearest neighbour is hardly nearer than
-    its furthest. That happens far outside the window, so it reveals a view spoilt by drift without labels.
+    `lengths` and `rule_weights` are by view. A row's neighbours count back from its entry of `ends` in the
+    window's `records`. Its entry of `contrasts` is raised to the highest of these views. If there are
+    `lines`, each gets its row's trial.
+
+    A view's vote is scaled by its contrast, which is near 0 if the nearest neighbour is hardly nearer than
+    the furthest. That happens far outside the window, so it reveals a view spoilt by drift without labels.
     """
-    blended, contrasts, mean = np.zeros(ages.shape), np.empty(len(ages)), 0.0
-    weights, spans = np.empty((len(RULES), ages.shape[1])), np.empty(len(RULES), np.int64)
-    for row in range(len(ages)):
-        contrast = 1.001 - (distances[row, 0] / distances[row, -1] if distances[row, -1] else 0.0)
-        contrast *= contrast
-        contrasts[row], mean = contrast, mean + contrast / len(ages)
-        _weigh(ages, distances, length, row, weights, spans)
-        for rule in range(len(RULES)):
-            factor = rule_weights[rule] * contrast
-            for place in range(spans[rule]):
-                blended[row, place] += factor * weights[rule, place]
-    return blended, contrasts, mean
+    (ages, distances), (_, views, depth) = found, found.ages.shape
+    weights, spans = np.empty((views, len(RULES), depth)), np.empty((views, len(RULES)), np.int64)
+    codes, blended = np.empty((views, depth), np.int64), np.empty(depth)
+    means, slots = np.zeros(views), np.full(classes, -1)
+    for index, row in enumerate(rows):
+        for view in range(views):
+            least, most = distances[index, view, 0], distances[index, view, depth - 1]
+            contrast = 1.001 - (least / most if most else 0.0)
+            contrast *= contrast
+            contrasts[row] = max(contrasts[row], contrast)
+            means[view] += contrast / len(rows)
+            _weigh(ages[index, view], distances[index, view], lengths[view], weights[view], spans[view])
+            for place in range(depth):
+                codes[view, place] = records[ends[row] - 1 - ages[index, view, place], LABEL]
+                blended[place] = 0.0
+            for rule in range(len(RULES)):
+                factor = rule_weights[view, rule] * contrast
+                for place in range(spans[view, rule]):
+                    blended[place] += factor * weights[view, rule, place]
+            add_vote(votes, row, codes[view], blended, slots)
+        if len(lines):
+            _record(codes, weights, spans, votes.codes[row, 0], votes.codes[row, 1], lines[index])
+    return means
 
 
 @compiled
-def shares(ages: Ints, distances: Floats, length: int, records: Ints, top_two: Ints) -> Bytes:
-    """(rows, rules): each rule's shares for a row's `top_two` classes, the first in the byte's high half."""
-    packed = np.empty((len(ages), len(RULES)), np.uint8)
-    weights, spans = np.empty((len(RULES), ages.shape[1])), np.empty(len(RULES), np.int64)
-    for row in range(len(ages)):
-        _weigh(ages, distances, length, row, weights, spans)
+def _record(codes: Ints, weights: Floats, spans: Ints, winner: int, rival: int, line: Bytes) -> None:
+    """Each candidate's shares for the two classes, the winner's in the byte's high half."""
+    top_two.write(line, winner, rival)
+    for view in range(len(codes)):
         for rule in range(len(RULES)):
             first, second = 0.0, 0.0
-            for place in range(spans[rule]):
-                code = records[len(records) - 1 - ages[row, place], LABEL]
-                first += weights[rule, place] * (code == top_two[row, 0])
-                second += weights[rule, place] * ((code == top_two[row, 1]) & (code != top_two[row, 0]))
-            packed[row, rule] = round(first * LEVELS) << 4 | round(second * LEVELS)
-    return packed
+            for place in range(spans[view, rule]):
+                code, weight = codes[view, place], weights[view, rule, place]
+                first += weight * (code == winner)
+                second += weight * ((code == rival) & (code != winner))
+            line[top_two.BYTES + view * len(RULES) + rule] = round(first * LEVELS) << 4 | round(
+                second * LEVELS
+            )

@@ -8,6 +8,7 @@ import numpy as np
 from driftknn.core.memory.window import LABEL, Window
 from driftknn.core.model.auto import rolling
 from driftknn.core.model.auto.added_columns import add_columns
+from driftknn.core.model.auto.rules import Neighbours
 from driftknn.core.model.context import PredictionContext
 from driftknn.core.scaling.statistics import DEVIATION
 from driftknn.core.search import nearest
@@ -96,6 +97,11 @@ class ViewSearch(NamedTuple):
             categorical=self.categorical,
         )
         return neighbours, np.minimum(distances, _FURTHEST, out=distances)
+
+    def neighbours(self, queries: Floats, k: int, weights: Floats) -> Neighbours:
+        """As `nearest`, in the form that the voting rules take."""
+        found, distances = self.nearest(queries, k, weights)
+        return Neighbours(len(self.rows) - 1 - found[:, None], distances[:, None])
 
 
 def most_columns(categorical: Flags) -> int:
