@@ -100,16 +100,16 @@ def test_each_tree_shares_one_vote_among_the_newest_rows_of_the_leaf(random):
     examples, queries = untidy(600), untidy(50, seed=1).values
     forest = forest_of(examples, Shape(6, 70, False))  # so large a leaf is never narrowed
     weights, relevance = random.uniform(0.1, 1, (2, 600))
-    expected = np.zeros((50, 3))
+    expected, held = np.zeros((50, 3)), random.integers(500, 601, 50)
     for tree in range(TREES):
         rows_by_leaf = chains(forest, tree)
         for query, leaf in enumerate(plain_leaves(forest.save_tree(tree)["nodes"], examples, queries)):
-            rows = rows_by_leaf[leaf]
+            rows = [row for row in rows_by_leaf[leaf] if row < held[query]]
             rows = rows[: 8 if len(set(examples.labels[rows[:8]])) == 1 else 40]
             np.add.at(
                 expected[query], examples.labels[rows], (weights * relevance)[rows] / weights[rows].sum()
             )
-    votes = forest.vote(queries, examples, weights, relevance, examples.labels, 3)
+    votes = forest.vote(queries, held, examples, weights, relevance, examples.labels, 3)
     np.testing.assert_allclose(votes.probabilities(3) * votes.totals[:, None], expected)
 
 
@@ -118,8 +118,8 @@ def test_rows_that_came_after_the_trees_were_grown_are_told_apart_within_their_l
     examples = examples_of(values, np.append(values[:500, 0] > 0.5, 2 + (values[500:, 1] > 10.5)))
     forest = forest_of(examples_of(values[:500], examples.labels[:500]), Shape(12, 4, False))
     forest.follow(examples, None, 500, CAPACITY)
-    ones = np.ones(560)
-    votes = forest.vote(np.array([[10.5, 10.1], [10.5, 10.9]]), examples, ones, ones, examples.labels, 4)
+    ones, queries = np.ones(560), np.array([[10.5, 10.1], [10.5, 10.9]])
+    votes = forest.vote(queries, np.full(2, 560), examples, ones, ones, examples.labels, 4)
     assert votes.probabilities(4).argmax(axis=1).tolist() == [2, 3]
 
 
@@ -157,7 +157,7 @@ def test_a_row_is_strange_outside_the_range_of_a_column_that_varies():
     extremes, categorical = np.array([[0.0, 5, 1, np.nan], [10, 5, 2, np.nan]]), np.arange(4) == 2
 
     def of(*rows):
-        return familiarity(np.array(rows, float), extremes, categorical, False).tolist()
+        return familiarity(np.array(rows, float), extremes[None], categorical, False).tolist()
 
     assert of([3, 9, 7, 1], [np.nan, 5, 1, 1]) == [1, 1]
     assert of([15, 5, 1, 1]) == of([-5, 5, 1, 1]) == [0.5**3]

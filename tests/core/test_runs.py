@@ -9,7 +9,8 @@ from driftknn.core import retention
 from driftknn.core.clock import Arrival
 from driftknn.core.errors import Rejected
 from driftknn.core.events import Configure, NewBatch, NewLabels
-from driftknn.core.memory import history
+from driftknn.core.memory import history, long_term
+from driftknn.core.model.auto import predictor, view_blend
 from driftknn.core.runs.plan import is_one_row
 from driftknn.core.types import NONE
 from driftknn.wire.state.changelog import Changelog
@@ -30,17 +31,42 @@ CASES = {
     "scaled": ({"window": 60, "normalization": "first", "distance": "euclidean"}, {"gaps": 0.005}),
     "whitened": ({"window": 60, "normalization": "window", "distance": "mahalanobis"}, {}),
     "little memory": ({"window": 60, "limits": {"max_waiting_bytes": 90_000}}, {"unlabelled": 0.8}),
+    "auto": ({"auto": True}, {"text": False}),
+    "auto with ties and late labels": ({"auto": True}, {"text": False, "steps": True, "delay": 60}),
+    "auto with gaps and text": ({"auto": True, "label_timeout": "30s"}, {"gaps": 0.005, "unlabelled": 0.01}),
+    "auto, frozen, with huge numbers": ({"auto": True, "training": "frozen"}, {"classes": 12, "wild": 0.004}),
+    "auto switched on": ({"window": 120}, {"text": False, "delay": 150, "auto_from": 250}),
 }
 
 
-def traffic(random, classes=3, delay=1, unlabelled=0.0, gaps=0.0, steps=False, own_times=False):
+@pytest.fixture
+def short_auto(monkeypatch):
+    """Its window soon slides, and its long-term memory is soon thinned."""
+    views = [view._replace(length=view.length // 16) for view in predictor.VIEWS]
+    monkeypatch.setattr(view_blend, "PLAIN", views[predictor.VIEWS.index(view_blend.PLAIN)])
+    monkeypatch.setattr(predictor, "VIEWS", views)
+    monkeypatch.setattr(long_term, "_MOST_ROWS", 500)
+
+
+def traffic(
+    random,
+    classes=3,
+    delay=1,
+    unlabelled=0.0,
+    gaps=0.0,
+    steps=False,
+    own_times=False,
+    text=True,
+    wild=0.0,
+    auto_from=None,
+):
     """Events with their Kafka timestamps: mostly one-row batches and their labels, and now and then else."""
     now, due, sent = START, [], []
 
     def row(number):
-        cells = random.normal(number / 100, size=3)
+        cells = random.normal(number / 100, size=3) * (1e305 if wild and random.random() < wild else 1)
         cells = np.where(random.random(3) < gaps, None, cells.round() if steps else cells).tolist()
-        return [*cells, None if number < 300 else 1.0, "abc"[random.integers(3)]]
+        return [*cells, None if number < 300 else 1.0, "abc"[random.integers(3)] if text else number]
 
     def label():
         return int(random.integers(classes))
@@ -75,6 +101,8 @@ def traffic(random, classes=3, delay=1, unlabelled=0.0, gaps=0.0, steps=False, o
         sent += events
         if random.random() < 0.02:
             events.append(unusual(number))
+        if number == auto_from:
+            events.append(Configure({"auto": True}))
         for event in events:
             is_doubted = str(getattr(event, "batch", "")).startswith("doubted")
             yield event, now + 1e6 * is_doubted + random.normal(0, 0.1)
@@ -100,7 +128,7 @@ def state_of(changelog):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_runs_change_nothing(case, monkeypatch):
+def test_runs_change_nothing(case, monkeypatch, short_auto):
     for module in (history, retention):  # so that rows are soon forgotten
         monkeypatch.setattr(module, "RECENT_ROWS", 110)
     (settings, options), random = CASES[case], np.random.default_rng([0, len(case)])

@@ -36,7 +36,7 @@ for model in [*models, {"normalization": "window"}]:
         stream.handle(batch(number, rows, labels[number]))
 rows, labels = drifting([1] * 400)
 events = [batch(number, rows[number], labels[number], [number]) for number in range(400)]
-for model in {"window": 50}, {"normalization": "window"}:
+for model in {"window": 50}, {"normalization": "window"}, {"auto": True}:
     stream = stream_with(**model)
     for event in events[:200]:
         stream.handle(event)

@@ -237,9 +237,12 @@ class Learner:
         self.add_to_window(slots, codes)
         self.waiting.release_copies(slots)
         if config.predictor.adaptive and self.can_predict:
-            config.predictor.adapt(
-                self._context(table.count - 1, table.values[table.count - 1 : table.count])
-            )
+            config.predictor.adapt(self.latest_context())
+
+    def latest_context(self) -> PredictionContext:
+        """With the latest row in the place of a batch."""
+        count = self.table.count
+        return self._context(count - 1, self.table.values[count - 1 : count])
 
     @property
     def window_room(self) -> int:

@@ -13,8 +13,10 @@ from driftknn.core.jit.second_process import second_process
 from driftknn.core.labels.digests import LEAST_ROWS
 from driftknn.core.memory import pages
 from driftknn.core.memory.window import LONG_WINDOW
+from driftknn.core.model.auto.views import PLAIN
 from driftknn.core.quality.positive import average_precision
 from driftknn.core.rows import NUMBER, TEXT, Rows
+from driftknn.core.runs.scan import Scan, table_of
 from driftknn.core.scaling.fixed_statistics import SMALL_BATCH
 from driftknn.core.search.run import ready_filter, skip_searches
 from driftknn.core.settings import IN_PROCESS, ModelSettings
@@ -46,6 +48,7 @@ def _share(rehearsal: Callable[[], None], rest: Callable[[], None]) -> None:
 
 def _rehearse_models() -> None:
     _rehearse_varied_batches(ModelSettings(auto=True))
+    _rehearse_scan()
     _rehearse_varied_batches(ModelSettings(distance="mahalanobis", normalization="previous", positive=1))
 
 
@@ -101,6 +104,14 @@ def _rehearse_backlog() -> None:
     for batch in batches[:SMALL_BATCH]:
         stream.handle(batch)
     stream.handle_run(batches[SMALL_BATCH:], [Arrival(0.0, 0.0)] * SMALL_BATCH, IN_PROCESS.max_waiting_bytes)
+
+
+def _rehearse_scan() -> None:
+    """Of a run under auto, only the search has a kernel of its own."""
+    values, numbers, categorical = np.ones((1, 1)), np.zeros(1, np.int64), np.zeros(1, np.bool_)
+    table = table_of(values, values, numbers, categorical, numbers, numbers + 1)
+    assert table is not None
+    Scan(PLAIN, table, categorical, values, values[0]).search(numbers, 1)
 
 
 def _rehearse_labels() -> None:

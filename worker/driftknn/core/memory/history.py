@@ -77,9 +77,14 @@ class History:
 
     def latest_rows(self) -> Floats:
         """A view, which holds only until the next batch."""
-        table = self.table
-        floor = first_slot(table.records, table.count, self.recent_floor) if self.recent_floor else 0
-        return table.values[max(table.count - RECENT_ROWS, floor) : table.count]
+        return self.table.values[max(self.table.count - RECENT_ROWS, self._floor_slot()) : self.table.count]
+
+    def latest_from(self, slots: Ints) -> Ints:
+        """Where `latest_rows` began when each of these rows was the latest."""
+        return np.maximum(slots + 1 - RECENT_ROWS, self._floor_slot())
+
+    def _floor_slot(self) -> int:
+        return first_slot(self.table.records, self.table.count, self.recent_floor) if self.recent_floor else 0
 
     def batches_since(self, batch: int) -> int:
         """How many batches the stream has been sent from the one with this number on."""

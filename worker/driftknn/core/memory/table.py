@@ -176,6 +176,12 @@ class RowTable:
         _attach(self.records, self.counts, slots, attachment.handles, handles, size, is_shared)
         self.mark_unsaved(slots, only_labels=saved_with_labels)
 
+    @property
+    def most_attached_bytes(self) -> int:
+        """What a row is charged if it has an array of its own in every attachment."""
+        pools = (each.pool for each in self.attachments.values())
+        return sum(with_spare(_HANDLE_BYTES + pool.itemsize * math.prod(pool.shape[1:])) for pool in pools)
+
     def slots_of(self, batch: int) -> Ints:
         """The rows that are remembered of the batch with this number."""
         return batch_slots(self.records, self.count, batch)

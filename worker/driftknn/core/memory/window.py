@@ -7,6 +7,7 @@ import numpy as np
 from driftknn.core.memory.sliding import SlidingRows
 from driftknn.core.memory.sliding_summary import SlidingSummary
 from driftknn.core.scaling import statistics
+from driftknn.core.scaling.stretches import summarize_each
 from driftknn.core.search.index import WindowIndex
 from driftknn.core.types import Floats, Ints
 
@@ -106,7 +107,7 @@ class Window(WindowRows):
     def summaries_ahead(self, values: Floats, starts: Ints, ends: Ints) -> Floats:
         """The summaries that the window will have as it slides over `values`, from `followed_by`."""
         if len(self) < LONG_WINDOW:
-            return statistics.summarize_each(values, starts, ends)
+            return summarize_each(values, starts, ends)
         summaries, latest = np.empty((len(ends), 5, values.shape[1])), None
         for step, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):
             if end != latest:

@@ -104,7 +104,8 @@ def equal_vote(neighbours: Ints, distances: Floats, window: Voters, classes: int
 
     def probabilities() -> Floats:
         cells = records[neighbours, LABEL] + classes * np.arange(rows)[:, None]
-        return np.bincount(cells.ravel(), minlength=rows * classes).reshape(rows, classes) / k
+        shares: Floats = np.bincount(cells.ravel(), minlength=rows * classes) / k
+        return shares.reshape(rows, classes)
 
     winners, confidence = np.empty(rows, np.int64), np.empty(rows)
     if not _equal_winners(neighbours, records, classes, _UNCOUNTED, winners, confidence):

@@ -7,8 +7,10 @@ import numpy as np
 from driftknn.core.clock import Clock
 from driftknn.core.events import Predicted, Result, Scored
 from driftknn.core.learner import Learner
+from driftknn.core.model.auto.predictor import AutoKnn
 from driftknn.core.quality.drift import DriftMeter
 from driftknn.core.retention import Retention
+from driftknn.core.runs.auto import AutoRun
 from driftknn.core.runs.plan import Run
 from driftknn.core.runs.search import Answers, predict_and_learn
 from driftknn.core.types import NONE, Floats
@@ -23,7 +25,10 @@ def apply_run(
     count_before, now_before = table.count, clock.now
     clock.become(run.clock)
     _receive(run, learner, run.stamps[run.messages[is_row]])
-    answers = predict_and_learn(learner, meter, run.slots, run.codes)
+    if isinstance(predictor := learner.config.predictor, AutoKnn):
+        answers = AutoRun(learner, predictor, run.slots, run.codes).predict_and_learn(meter)
+    else:
+        answers = predict_and_learn(learner, meter, run.slots, run.codes)
     if run.batches:  # `Scoreboard.follow` fills in what the baselines said
         table.answer(run.slots[is_row], answers.classes, answers.confidence, NONE, NONE)
     predictions, scores = _predictions(run, learner, answers), _scores(run, learner)
@@ -43,7 +48,7 @@ def _receive(run: Run, learner: Learner, stamps: Floats) -> None:
 
 
 def _predictions(run: Run, learner: Learner, answers: Answers) -> Iterator[Predicted]:
-    forecast, model = learner.forecast, learner.config.predictor.describe()
+    forecast = learner.forecast
     forecast.predicted.count_each(answers.classes, learner.classes.count)
     expected = forecast.expectation.follow(learner.table.records, run.slots, run.codes)
     labels, confidence = learner.classes.decode(answers.classes), answers.confidence[:, None]
@@ -52,12 +57,13 @@ def _predictions(run: Run, learner: Learner, answers: Answers) -> Iterator[Predi
             Predicted(
                 batch.batch, batch.ids, [label], share, None, accuracy, labelled_rows, model, drift, None
             )
-            for batch, label, share, accuracy, labelled_rows, drift in zip(
+            for batch, label, share, accuracy, labelled_rows, model, drift in zip(
                 run.batches,
                 labels,
                 confidence,
                 expected.tolist(),
                 answers.labelled_rows,
+                answers.models,
                 answers.drifts,
                 strict=True,
             )

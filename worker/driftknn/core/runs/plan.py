@@ -17,6 +17,8 @@ from driftknn.core.labels import join
 from driftknn.core.learner import Learner
 from driftknn.core.memory.pages import KINDS_OF_TRIALS
 from driftknn.core.memory.records import BYTES, WAITING, WAITING_COPIES
+from driftknn.core.model.auto.predictor import AutoKnn
+from driftknn.core.runs import auto
 from driftknn.core.settings import LONGEST_NAME
 from driftknn.core.timeouts import Timeouts
 from driftknn.core.types import NONE, Floats, Ints, Name
@@ -85,27 +87,35 @@ class Planner:
         return Run(batches, values, messages, slots, codes, clock, np.array(nows), np.array(stamps))
 
     def _is_steady(self) -> bool:
-        """Whether each row is predicted as it comes, from the window alone, and learned with its label."""
+        """Whether each row is predicted as it comes, and learned with its label."""
         learner, table = self._learner, self._table
-        waiting, settings, attachments = learner.waiting, learner.config.settings, table.attachments
+        waiting, settings = learner.waiting, learner.config.settings
         return (
             learner.can_predict
-            and not (learner.learns_from_predictions or learner.config.predictor.batch_scalers)
-            and not any(attachments[name].used for name in KINDS_OF_TRIALS if name in attachments)
+            and learner.forecast.positive is None
             and not settings.explain
             and settings.default_label is None
             and not (waiting.unpredicted or waiting.labelled or table.counts.item(WAITING_COPIES))
             and table.records["size"].item(table.count - 1) == 1
             and (learner.scoreboard.leaks_future or not settings.leaks_future)
             and learner.classes.count <= learner.limits.max_classes
+            and self._is_predictor_steady()
         )
+
+    def _is_predictor_steady(self) -> bool:
+        predictor, attachments = self._learner.config.predictor, self._table.attachments
+        if isinstance(predictor, AutoKnn):
+            return auto.is_steady(self._learner, predictor)
+        has_trials = any(attachments[name].used for name in KINDS_OF_TRIALS if name in attachments)
+        return not (predictor.adaptive or predictor.batch_scalers or has_trials)
 
     def _most_messages(self, free_bytes: int) -> int:
         """So many are sure to stay within the limits on memory and on work."""
         learner, table = self._learner, self._table
         config, limits = learner.config, learner.limits
         limited = table.counts.item(BYTES) + self._early.bytes if config.timeout else learner.waiting.bytes
-        room = min(free_bytes, limits.max_waiting_bytes - limited) // (table.row_bytes + _MOST_NAME_BYTES)
+        row_bytes = table.row_bytes + _MOST_NAME_BYTES + table.most_attached_bytes
+        room = min(free_bytes, limits.max_waiting_bytes - limited) // row_bytes
         window_rows = min(len(learner.history.window) + MOST_MESSAGES, config.predictor.capacity)
         work = config.work(1, table.values.shape[1], window_rows, learner.classes.count)
         return max(min(MOST_MESSAGES, room, min(_MOST_WORK, limits.max_work) // work), 0)
@@ -154,6 +164,8 @@ class Planner:
         slots = np.concatenate([batch_slots, id_slots])
         records = table.records[slots := slots[slots >= 0]]
         waits = (records["status"] == WAITING) & (records["size"] == 1) & ~records["is_superseded"]
+        for scaler in self._learner.config.predictor.batch_scalers:  # else it came under other settings
+            waits &= table.attachments[scaler].handles[slots] > 0
         return (
             {name: slot for name, slot in zip(batch_ids, batch_slots.tolist(), strict=True) if slot != NONE},
             {name: slot for name, slot in zip(ids, id_slots.tolist(), strict=True) if slot != NONE},
@@ -176,11 +188,13 @@ class Planner:
         )
 
     def _most_labels(self, labels: int) -> int:
-        """Of so many labels, those that push no row of a larger batch out of the window.
+        """Of so many labels, those that thin no memory, and push no row of a larger batch out of the window.
 
         Such a batch is cut down in stages, and what is left of it depends on when it was looked at.
         """
         history, room = self._learner.history, self._learner.window_room
+        if memory := history.long_term:  # it holds the rows that leave the window
+            return min(labels, len(memory.values) - memory.count)
         if self._learner.config.settings.training == "frozen" or labels <= room:
             return labels
         leaving = history.slots_of_records(history.window.records[: labels - room])[0]

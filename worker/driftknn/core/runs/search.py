@@ -26,6 +26,7 @@ class Answers(NamedTuple):
     confidence: Floats
     drifts: list[Drift]
     labelled_rows: list[int]
+    models: list[dict[str, object]]
 
 
 class _Stretch(NamedTuple):
@@ -77,7 +78,8 @@ def _one_by_one(
 ) -> Answers:
     assert learner.schema is not None
     window, basis, learned = learner.history.window, learner.config.predictor.drift_basis, 0
-    answers = Answers(np.empty(len(row_slots), np.int64), np.empty(len(row_slots)), [], [])
+    models = [learner.config.predictor.describe()] * len(row_slots)
+    answers = Answers(np.empty(len(row_slots), np.int64), np.empty(len(row_slots)), [], [], models)
     for row, before in enumerate(labels_before):
         _learn(learner, label_slots[learned:before], labels[learned:before])
         learned, slot = before, row_slots[row : row + 1]
@@ -107,7 +109,8 @@ def _together(
         vote.classes[one] = equal_vote(neighbours[one], distances[one], its_window, classes).classes
     windows = window.summaries_ahead(rows, starts, ends)
     drifts = meter.measure_each(queries, windows, distances, learner.schema, config.predictor.drift_basis)
-    return Answers(vote.classes, vote.confidence, drifts, (ends - starts).tolist())
+    models = [config.predictor.describe()] * len(drifts)
+    return Answers(vote.classes, vote.confidence, drifts, (ends - starts).tolist(), models)
 
 
 def _nearest_by_index(
@@ -135,19 +138,19 @@ def _nearest(
     """Each query's k nearest among the rows from its start up to its end."""
     known = statistics.summarize(rows)[statistics.KNOWN]
     if (known[known > 0] == len(rows)).all() and not np.isnan(queries[:, known > 0]).any():
-        return _nearest_within(_without_gaps(queries, rows, categorical), starts, ends, settings)
+        return _nearest_within(without_gaps(queries, rows, categorical), starts, ends, settings)
     # A column is missing in some rows only. Its mean fills those, and is another for each query.
     neighbours, distances = (
         np.empty((len(queries), settings.k), np.int64),
         np.empty((len(queries), settings.k)),
     )
     for row, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):
-        scaled = _without_gaps(queries[row : row + 1], rows[start:end], categorical)
+        scaled = without_gaps(queries[row : row + 1], rows[start:end], categorical)
         neighbours[row], distances[row] = DISTANCES[settings.distance](scaled, settings.k, settings.p)
     return neighbours + starts[:, None], distances
 
 
-def _without_gaps(queries: Floats, rows: Floats, categorical: Flags) -> ScaledRows:
+def without_gaps(queries: Floats, rows: Floats, categorical: Flags) -> ScaledRows:
     if (has_gaps := statistics.has_gaps(rows)) or statistics.has_gaps(queries):
         queries, rows, categorical = filled(queries, rows, has_gaps, statistics.summarize(rows), categorical)
     return ScaledRows(queries, rows, categorical, rows)

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 
 from driftknn.core.jit import compiled, inlined
-from driftknn.core.types import Flags, Floats, Ints
+from driftknn.core.types import Flags, Floats
 
 LARGEST = sys.float_info.max
 ROUNDING = 8 * sys.float_info.epsilon
@@ -57,6 +57,7 @@ def column_extremes(values: Floats) -> Floats:
         least, most = np.inf, -np.inf
         for at in range(column, width, columns):
             least, most = min(least, low[at]), max(most, high[at])
+        least, most = least + 0.0, most + 0.0  # else the order of reading would choose between 0.0 and -0.0
         result[0, column], result[1, column] = (least, most) if least <= most else (np.nan, np.nan)
     return result
 
@@ -96,7 +97,7 @@ def summarize(values: Floats) -> Floats:
     """Count, minimum, maximum, mean and standard deviation of each column's known values: (5, columns).
 
     A constant column has a deviation of exactly 0, and one with no known value is NaN but for its count.
-    memory/sliding_summary.py adds in the same order, and must change with it.
+    stretches.py and memory/sliding_summary.py add in the same order, and must change with it.
     """
     cells, columns, extremes = values.ravel(), values.shape[1], column_extremes(values)
     width = rows_per_line(len(values)) * columns
@@ -129,19 +130,6 @@ def summarize(values: Floats) -> Floats:
             known, total, square = known + counts[at], total + totals[at], square + squares[at]
         conclude(summary, column, known, low, high, unit, total, square)
     return summary
-
-
-@compiled
-def summarize_each(values: Floats, starts: Ints, ends: Ints) -> Floats:
-    """The summaries of these stretches of rows. A stretch that ends where the one before does is the same."""
-    summaries = np.empty((len(ends), 5, values.shape[1]))
-    for step in range(len(ends)):
-        if not step or ends[step] > ends[step - 1]:
-            summary = summarize(values[starts[step] : ends[step]])
-        for line in range(5):
-            for column in range(values.shape[1]):
-                summaries[step, line, column] = summary[line, column]
-    return summaries
 
 
 @compiled

@@ -22,32 +22,68 @@ def _slot(values: Floats, value: float) -> int:
 
 
 @compiled
+def age_of(row: int, rows: int, oldest: float) -> float:
+    """It falls evenly from 1 + `oldest` to 1."""
+    return 1 + oldest * (rows - 1 - row) / rows
+
+
+@compiled
 def _widened(narrow: Floats, added: int, oldest: float) -> Floats:
-    """A copy with room for `added` columns. The first falls evenly from 1 + `oldest` to 1."""
+    """A copy with room for `added` columns. The first is for age."""
     rows, width = narrow.shape
     wide = np.empty((rows, width + added))
     for row in range(rows):
         for column in range(width):
             wide[row, column] = narrow[row, column]
-        wide[row, width] = 1 + oldest * (rows - 1 - row) / rows
+        wide[row, width] = age_of(row, rows, oldest)
     return wide
 
 
 @compiled
-def _encode(queries: Floats, rows: Floats, hits: Floats, column: int, into: int) -> None:
-    size = 2
+def find_hits(labels: Ints, hits: Floats) -> None:
+    """By row: 1 if it has the commonest class, and else 0, less the mean of those."""
+    most = commonest = 0
+    for code in labels:
+        most = max(most, code)
+    counts = np.zeros(most + 1, np.int64)
+    for code in labels:
+        counts[np.uint64(code)] += 1
+    for code, count in enumerate(counts):
+        commonest = code if count > counts[commonest] else commonest
+    share = counts[commonest] / len(labels)
+    for row, code in enumerate(labels):
+        hits[row] = (code == commonest) - share
+
+
+@compiled
+def encodings(numbers: Ints, count: int, hits: Floats) -> Floats:
+    """The encoding of each of `count` values, given the number of each row's value."""
+    seen, excess = np.zeros(count), np.zeros(count)
+    for row, number in enumerate(numbers):
+        seen[np.uint64(number)] += 1
+        excess[np.uint64(number)] += hits[row]
+    for number in range(count):
+        excess[number] = _ENCODING_SCALE * excess[number] / (_SMOOTHING + seen[number])
+    return excess
+
+
+@compiled
+def _encode(queries: Floats, rows: Floats, labels: Ints, categories: Ints) -> None:
+    """Fill the last columns of both tables."""
+    size, hits, slots = 2, np.empty(len(rows)), np.empty(len(rows), np.int64)
     while size < 2 * len(rows):
         size *= 2
-    values, seen, excess = np.full(size, np.nan), np.full(size, _SMOOTHING), np.zeros(size)
-    for row in range(len(rows)):
-        slot = _slot(values, rows[row, column])
-        values[slot] = rows[row, column]
-        seen[slot] += 1
-        excess[slot] += hits[row]
-    for table in (queries, rows):
-        for row in range(len(table)):
-            slot = _slot(values, table[row, column])
-            table[row, into] = _ENCODING_SCALE * excess[slot] / seen[slot]
+    find_hits(labels, hits)
+    for place, column in enumerate(categories):
+        values, into = np.full(size, np.nan), rows.shape[1] - len(categories) + place
+        for row in range(len(rows)):
+            slots[row] = slot = _slot(values, rows[row, column])
+            values[slot] = rows[row, column]
+        by_slot = encodings(slots, size, hits)
+        for row in range(len(rows)):
+            rows[row, into] = by_slot[slots[row]]
+        for row in range(len(queries)):
+            queries[row, into] = by_slot[_slot(values, queries[row, column])]
 
 
 def add_columns(
@@ -58,11 +94,8 @@ def add_columns(
     Age is 1 for a query, and rises to 2 for a row learned `length` rows ago. A value's encoding is how much
     more often than usual the `rows` with it belong to the commonest class, so similar values count as close.
     """
-    width, added = rows.shape[1], 1 + len(categories)
+    added = 1 + len(categories)
     queries, rows = _widened(queries, added, 0.0), _widened(rows, added, len(rows) / length)
     if len(categories):
-        counts = np.bincount(labels)
-        hits = (labels == counts.argmax()) - counts.max() / len(labels)
-        for into, column in enumerate(categories.tolist(), width + 1):
-            _encode(queries, rows, hits, column, into)
+        _encode(queries, rows, np.ascontiguousarray(labels), categories)
     return queries, rows

@@ -88,8 +88,9 @@ class Answer:
         shown, trial_rows, trial_lines = self._ask_views(blend, start, count)
         votes, lines = blend.votes, np.empty((0, LINE_BYTES), np.uint8)
         if self.forests.can_vote:
-            trees = self.forests.vote(queries, memory, context.categorical, context.classes)
-            familiar = familiarity(queries, memory.extremes, context.categorical, context.rows_apart)
+            held = np.full(count, memory.count)
+            trees = self.forests.vote(queries, held, memory, context.categorical, context.classes)
+            familiar = familiarity(queries, memory.extremes[None], context.categorical, context.rows_apart)
             votes, lines = self.mixture.mix(
                 Members((votes, *trees), blend.contrast, familiar), context.classes
             )

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from driftknn.core.memory.window import LABEL, Window
+from driftknn.core.memory.window import LABEL
 from driftknn.core.model.auto import rolling
 from driftknn.core.model.auto.added_columns import add_columns
 from driftknn.core.model.auto.rules import Neighbours
@@ -55,6 +55,11 @@ class View(NamedTuple):
             "k": k,
             "window": self.length,
         }
+
+    @property
+    def encodes(self) -> bool:
+        """Whether it adds target encodings. They are near 0, where Canberra magnifies a tiny difference."""
+        return self.learning is not None and self.distance == "manhattan"
 
     @property
     def _settings(self) -> str:
@@ -119,31 +124,42 @@ def prepare(view: View, context: PredictionContext, held_out: int = 0) -> ViewSe
     queries, rows = scaled.window[stop:] if held_out else scaled.queries, scaled.window[:stop]
     if view.normalization == "rolling":
         queries, rows = rolling.centred(queries, rows, categorical, context.rows_apart)
-    units = _units(view, window, categorical)
+    labels = window.records[-len(scaled.window) :, LABEL][:stop]
+    return extended(view, queries, rows, labels, categorical, units_of(view, window.summary(), categorical))
+
+
+def extended(
+    view: View, queries: Floats, rows: Floats, labels: Ints, categorical: Flags, units: Floats
+) -> ViewSearch:
+    """Scaled rows that have no cell missing, with the columns that the view adds."""
     if view.learning:
-        labels = window.records[-len(scaled.window) :, LABEL][:stop]
-        categories, categorical, added = _added_columns(categorical.tobytes(), view.distance)
+        categories, categorical, added = _added_columns(categorical.tobytes(), view.encodes)
         queries, rows = add_columns(queries, rows, view.length, labels, categories)
         units = np.concatenate([units, added])
     return ViewSearch(view, queries, rows, categorical, units)
 
 
 @lru_cache(64)
-def _added_columns(flags: bytes, distance: str) -> tuple[Ints, Flags, Floats]:
+def _added_columns(flags: bytes, encodes: bool) -> tuple[Ints, Flags, Floats]:
     """Given which columns are categories: those to encode, the flags with the added ones, and their units."""
     categorical = np.frombuffer(flags, np.bool_)
-    # A target encoding is near 0, where Canberra would turn a tiny difference into a large one.
-    categories = np.flatnonzero(categorical & (distance == "manhattan"))
+    categories = np.flatnonzero(categorical & encodes)
     added = np.ones(1 + len(categories))
     return categories, np.concatenate([categorical, added == 0]), added
 
 
-def _units(view: View, window: Window, categorical: Flags) -> Floats:
-    """Factors that bring a usual Manhattan difference to about 1, the difference of unequal categories."""
+def units_of(view: View, summary: Floats, categorical: Flags) -> Floats:
+    """Factors that bring a usual Manhattan difference to about 1, the difference of unequal categories.
+
+    `summary` is the window's. Given a stack of summaries, it returns a line for each.
+    """
+    deviations = summary[..., DEVIATION, :]
     if view.distance == "canberra":
-        return np.ones(len(categorical))
+        return np.ones(deviations.shape)
     if view.normalization == "current":
-        return np.where(categorical, 1.0, _DEVIATIONS_IN_RANGE if view.scaler == "minmax" else 1.0)
-    deviations, halved = window.summary()[DEVIATION], view.normalization == "rolling"
-    # A constant column gets 0.
-    return np.where(categorical, 1.0, (2 if halved else 1) * (deviations > 0) / np.fmax(deviations, 1e-300))
+        factors = np.full(deviations.shape, _DEVIATIONS_IN_RANGE if view.scaler == "minmax" else 1.0)
+    else:  # the rolling view's values are halved, and a constant column gets 0
+        factors = (
+            (2 if view.normalization == "rolling" else 1) * (deviations > 0) / np.fmax(deviations, 1e-300)
+        )
+    return np.where(categorical, 1.0, factors)

@@ -69,6 +69,7 @@ class Forest:
     def vote(
         self,
         queries: Floats,
+        held: Ints,
         examples: Examples,
         weights: Floats,
         relevance: Floats,
@@ -84,6 +85,7 @@ class Forest:
         leaves.add_leaf_votes(
             votes,
             queries,
+            held,
             self.trees,
             examples,
             weights,

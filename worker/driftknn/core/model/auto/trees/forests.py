@@ -49,10 +49,15 @@ class Forests:
     def can_vote(self) -> bool:
         return bool(self._lasting.numbers)
 
+    @property
+    def next_growth(self) -> int:
+        """The position of the next row when trees are next grown, once they can vote."""
+        return self._grown_at + _GROW_EVERY
+
     def adapt(self, memory: LongTermMemory, categorical: Flags, classes: int) -> None:
         examples, capacity = self._follow(memory, categorical), len(memory.values)
         end = examples.positions.item(-1) + 1
-        if memory.count < _GROW_EVERY or (self.can_vote and end - self._grown_at < _GROW_EVERY):
+        if memory.count < _GROW_EVERY or (self.can_vote and end < self.next_growth):
             return
         if self.can_vote:  # before any tree has been fitted to the latest rows
             self._era_relevance = relevance_by_era(self._lasting.trees, examples.labels, classes)
@@ -64,20 +69,29 @@ class Forests:
             each.grow(examples, partial(_sample_by_class, examples.labels, classes, chances), steps, capacity)
         self._grown_at = end
 
-    def vote(self, queries: Floats, memory: LongTermMemory, categorical: Flags, classes: int) -> list[Votes]:
-        """Each forest's votes for the classes."""
-        return self._vote(queries, memory, categorical, memory.labels, classes)
+    def vote(
+        self, queries: Floats, held: Ints, memory: LongTermMemory, categorical: Flags, classes: int
+    ) -> list[Votes]:
+        """Each forest's votes for the classes. On each query, only the first `held` rows vote."""
+        return self._vote(queries, held, memory, categorical, memory.labels, classes)
 
     def nearest(self, queries: Floats, memory: LongTermMemory, categorical: Flags) -> list[Votes]:
         """Each forest's votes by the row of the memory that cast them."""
-        return self._vote(queries, memory, categorical, np.arange(memory.count), memory.count)
+        held = np.full(len(queries), memory.count)
+        return self._vote(queries, held, memory, categorical, np.arange(memory.count), memory.count)
 
     def _vote(
-        self, queries: Floats, memory: LongTermMemory, categorical: Flags, choices: Ints, most: int
+        self,
+        queries: Floats,
+        held: Ints,
+        memory: LongTermMemory,
+        categorical: Flags,
+        choices: Ints,
+        most: int,
     ) -> list[Votes]:
         examples = self._follow(memory, categorical)
         return [
-            each.vote(queries, examples, memory.weights, relevance, choices, most)
+            each.vote(queries, held, examples, memory.weights, relevance, choices, most)
             for each, relevance in zip(self._both, (self._ones, self._relevance), strict=True)
         ]
 
@@ -151,16 +165,17 @@ def familiarity(queries: Floats, extremes: Floats, categorical: Flags, rows_apar
     """By row: 1 within the memory's ranges, and near 0 far outside them, where thresholds mean nothing.
 
     When many rows are outside, the range has moved, so those that are still inside count as strange too.
+    `extremes` has the memory's for each row, or once for all.
     """
     found, mean = np.empty(len(queries)), 0.0
     for row in range(len(queries)):
-        furthest = 0.0
+        furthest, at = 0.0, row if len(extremes) > 1 else 0
         for column in range(len(categorical)):
             # Halves, so that no difference overflows.
             value, least, greatest = (
                 queries[row, column] / 2,
-                extremes[0, column] / 2,
-                extremes[1, column] / 2,
+                extremes[at, 0, column] / 2,
+                extremes[at, 1, column] / 2,
             )
             if (value < least or value > greatest) and least < greatest and not categorical[column]:
                 furthest = max(furthest, max(least - value, value - greatest) / (greatest - least))

@@ -92,6 +92,7 @@ def renumber_rows(trees: Trees, places: Ints) -> None:
 def add_leaf_votes(
     votes: Votes,
     queries: Floats,
+    held: Ints,
     trees: Trees,
     examples: Examples,
     weights: Floats,
@@ -103,15 +104,18 @@ def add_leaf_votes(
 ) -> None:
     """Each tree has one vote, which the query's leaf shares out by `weights` and then scales by `relevance`.
 
-    A row votes for its entry in `choices`. The votes are left unranked. `scratch` has three lines, each with
-    room for the queries and for `MOST_VOTERS`.
+    A row votes for its entry in `choices`, unless it came after the query's first `held` rows. The votes are
+    left unranked. `scratch` has three lines, each with room for the queries and for `MOST_VOTERS`.
     """
     leaves, todo, voters = scratch[0], scratch[1], scratch[2]
     for tree in range(len(trees.seeds)):
         _find_leaves(trees, tree, queries, examples.categorical, leaves, todo)
         newest, older = trees.newest[tree], trees.older[tree]
         for row in range(len(queries)):
-            count, is_mixed = _newest_rows(newest[leaves[row]], older, examples.labels, voters)
+            first = newest[leaves[row]]
+            while first >= held[row]:
+                first = older[np.uint64(first)]
+            count, is_mixed = _newest_rows(first, older, examples.labels, voters)
             if is_mixed and count > few_enough:
                 draw = trees.seeds[tree] << 32 ^ leaves[row] << 16
                 count = _narrow(examples, queries[row], voters[:count], few_enough, by_age, -draw)
