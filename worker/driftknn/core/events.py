@@ -1,6 +1,7 @@
 """What goes into a stream and what comes out. Inputs are validated at the edge; the core trusts them.
 
-Results are not frozen: a frozen dataclass takes several times as long to build, and one row may need two.
+Batches, labels and results are not frozen, though nothing changes an input: a frozen dataclass takes several
+times as long to build, and one row may need four.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -16,7 +17,7 @@ from driftknn.core.scaling.fixed_statistics import FullStatistics
 from driftknn.core.types import Floats, Name, State
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class NewBatch:
     batch: Name
     rows: Rows
@@ -39,7 +40,7 @@ class LearnOnly:
     labels: Sequence[Name | None]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class NewLabels:
     """For the whole of `batch`, or for the rows with these `ids`."""
 

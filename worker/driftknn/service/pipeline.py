@@ -4,6 +4,7 @@ Each stage runs on several records in a row, which keeps its code in the CPU's c
 a stream are also applied together (see runs.py). The outputs are the same as with one record at a time.
 """
 
+import gc
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -52,6 +53,16 @@ def process(store: StreamStore, records: Sequence[InputRecord], faults: FaultTra
     Returns how many, which is 0 if the first must wait for a worker that has its source.
     After `MessageFailed` or MemoryError, the store must not be used again.
     """
+    # The objects that pass between the stages are freed on return. Looking for cycles among them would take
+    # a tenth of the time of one-row messages.
+    gc.disable()
+    try:
+        return _process(store, records, faults)
+    finally:
+        gc.enable()
+
+
+def _process(store: StreamStore, records: Sequence[InputRecord], faults: FaultTracker) -> int:
     decoded, durations, applied, clock = list[_Decoded](), list[float](), list[_Applied](), time.monotonic
     try:
         now = clock()

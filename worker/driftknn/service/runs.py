@@ -59,15 +59,15 @@ class RunFinder:
 
 
 def encode_run(store: StreamStore, first: InputRecord, run: AppliedRun) -> None:
-    layout = store.layout
-    for kind, topic in ((Predicted, layout.topics.predictions), (Scored, layout.topics.scores)):
-        most = layout.max_bytes[topic] - RECORD_OVERHEAD
-        values = [
-            value
-            for result in run.results
-            if isinstance(result, kind)
-            for value in encode_result(run.stream, result, most)
-        ]
+    layout, predictions, scores = store.layout, list[bytes](), list[bytes]()
+    outputs = {layout.topics.predictions: predictions, layout.topics.scores: scores}
+    most_predicted, most_scored = (layout.max_bytes[topic] - RECORD_OVERHEAD for topic in outputs)
+    for result in run.results:
+        if isinstance(result, Predicted):
+            predictions += encode_result(run.stream, result, most_predicted)
+        elif isinstance(result, Scored):
+            scores += encode_result(run.stream, result, most_scored)
+    for topic, values in outputs.items():
         if count := len(values):
             partition = layout.output_partition(topic, first.key, first.partition)
             store.pending.add_run(
