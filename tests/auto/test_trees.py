@@ -64,7 +64,7 @@ def chains(forest, tree):
 def test_a_tree_parts_its_classes_and_depends_only_on_its_seed():
     examples = untidy(1500)
     nodes, again, other = (
-        growth.grow(examples, by_class(examples), Shape(12, 2, False), seed)[0] for seed in (1, 1, 2)
+        growth.grow(examples, by_class(examples), Shape(12, 2, False), seed).nodes for seed in (1, 1, 2)
     )
     assert nodes.tobytes() == again.tobytes() != other.tobytes()
     leaves = plain_leaves(nodes, examples, examples.values)
@@ -74,7 +74,7 @@ def test_a_tree_parts_its_classes_and_depends_only_on_its_seed():
 
 def test_a_tree_of_noise_stops_at_its_limit(random):
     examples = examples_of(random.random((18_000, 2)), random.integers(50, size=18_000))
-    nodes, _ = growth.grow(examples, by_class(examples), Shape(2, 2, False), 1)
+    nodes = growth.grow(examples, by_class(examples), Shape(2, 2, False), 1).nodes
     assert len(nodes) == growth.MOST_NODES - 1 == 1 + 2 * np.count_nonzero(nodes["column"] >= 0)
 
 

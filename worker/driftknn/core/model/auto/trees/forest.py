@@ -50,9 +50,9 @@ class Forest:
             if debt >= 0 and not is_first:
                 break
             seed = self._seed(self._grown)
-            nodes, spent = growth.grow(examples, rows_for(seed), self._shape, seed)
+            nodes, reached, spent = growth.grow(examples, rows_for(seed), self._shape, seed)
             self._plant(self._grown, nodes, capacity)
-            leaves.add_rows(self.trees, self._grown % TREES, self._grown % TREES, examples, 0)
+            leaves.add_rows(self.trees, self._grown % TREES, self._grown % TREES, examples, reached)
             debt += spent + _STEPS_TO_PLACE_ROW * len(examples.labels)
             self._grown += 1
         self._debt = 0 if is_first else max(debt, 0)
@@ -64,7 +64,8 @@ class Forest:
         if self._trees:
             if places is not None:
                 leaves.renumber_rows(self._trees, places)
-            leaves.add_rows(self._trees, 0, TREES - 1, examples, start)
+            roots = np.zeros(len(examples.labels) - start, np.int16)
+            leaves.add_rows(self._trees, 0, TREES - 1, examples, roots)
 
     def vote(
         self,

@@ -29,16 +29,24 @@ class Shape(NamedTuple):
     """Whether a node may drop its older rows, when that parts its classes better than any column."""
 
 
-def grow(examples: Examples, rows: Rows, shape: Shape, seed: int) -> tuple[NDArray[np.void], int]:
-    """The tree for `rows`, which must be sorted by class and are reordered, and the steps that it took."""
-    columns, thresholds, steps = _grow(examples, rows, shape, seed)
+class Grown(NamedTuple):
+    nodes: NDArray[np.void]
+    reached: Rows
+    """By row of the memory: its leaf, or the root for a row that is in none yet."""
+    steps: int
+
+
+def grow(examples: Examples, rows: Rows, shape: Shape, seed: int) -> Grown:
+    """The tree for `rows`, which must be sorted by class and are reordered."""
+    reached = np.zeros(len(examples.labels), np.int16)
+    columns, thresholds, steps = _grow(examples, rows, shape, seed, reached)
     nodes = np.empty(len(columns), NODE)
     nodes["column"], nodes["threshold"] = columns, thresholds
-    return nodes, steps
+    return Grown(nodes, reached, steps)
 
 
 @compiled
-def _grow(examples: Examples, rows: Rows, shape: Shape, seed: int) -> tuple[Ints, Floats, int]:
+def _grow(examples: Examples, rows: Rows, shape: Shape, seed: int, reached: Rows) -> tuple[Ints, Floats, int]:
     columns, thresholds = np.empty(MOST_NODES, np.int64), np.empty(MOST_NODES)
     spans, spare = np.empty((MOST_NODES, 3), np.int64), np.empty_like(rows)
     sample, class_ends = np.empty(_SAMPLE, np.int64), np.empty(_SAMPLE, np.int64)
@@ -67,6 +75,10 @@ def _grow(examples: Examples, rows: Rows, shape: Shape, seed: int) -> tuple[Ints
             columns[child], thresholds[child] = NONE, thresholds[node]
         columns[node], thresholds[node] = column, threshold
         node, count = node + 1, count + 2
+    for node in range(count):
+        if columns[node] == NONE:
+            for place in range(spans[node, _START], spans[node, _STOP]):
+                reached[np.uint64(rows[place])] = node
     return columns[:count], thresholds[:count], steps
 
 

@@ -40,11 +40,15 @@ class Trees(NamedTuple):
 def _find_leaves(
     trees: Trees, tree: int, values: Floats, categorical: Flags, leaves: Ints, todo: Ints
 ) -> None:
-    """All rows go down one level at a time, so that the CPU need not wait for one row's next node."""
+    """Take each row from its node in `leaves` down to a leaf.
+
+    All rows go down one level at a time, so that the CPU need not wait for one row's next node.
+    """
     columns, thresholds, children = trees.columns[tree], trees.thresholds[tree], trees.children[tree]
+    count = 0
     for row in range(len(values)):
-        leaves[row], todo[row] = 0, row
-    count = len(values) if children[0] else 0
+        todo[np.uint64(count)] = row
+        count += children[np.uint64(leaves[row])] != 0
     while count:
         remaining = 0
         for place in range(count):
@@ -59,13 +63,16 @@ def _find_leaves(
 
 
 @compiled
-def add_rows(trees: Trees, first_tree: int, last_tree: int, examples: Examples, start: int) -> None:
-    """Put the rows from `start` on into the leaves of these trees."""
+def add_rows(trees: Trees, first_tree: int, last_tree: int, examples: Examples, reached: Rows) -> None:
+    """Put the latest rows into the leaves of these trees. `reached` has the node that each has got to."""
+    start = len(examples.values) - len(reached)
     leaves, todo = np.empty(_ROWS_AT_ONCE, np.int64), np.empty(_ROWS_AT_ONCE, np.int64)
     for tree in range(first_tree, last_tree + 1):
         newest, older, thresholds = trees.newest[tree], trees.older[tree], trees.thresholds[tree]
         for first in range(start, len(examples.values), _ROWS_AT_ONCE):
             values = examples.values[first : first + _ROWS_AT_ONCE]
+            for place in range(len(values)):
+                leaves[place] = reached[first - start + place]
             _find_leaves(trees, tree, values, examples.categorical, leaves, todo)
             for row in range(first, first + len(values)):
                 leaf = leaves[row - first]
@@ -109,6 +116,8 @@ def add_leaf_votes(
     """
     leaves, todo, voters = scratch[0], scratch[1], scratch[2]
     for tree in range(len(trees.seeds)):
+        for row in range(len(queries)):
+            leaves[row] = 0
         _find_leaves(trees, tree, queries, examples.categorical, leaves, todo)
         newest, older = trees.newest[tree], trees.older[tree]
         for row in range(len(queries)):
