@@ -318,3 +318,38 @@ def test_a_default_label_comes_with_a_word_on_null_predictions():
     text, _, _ = attach(payments(), [{"of": f"pay-{n}"} for n in range(30)])
 
     assert "Predictions are null until the first label_timeout has ended, in the events' time" in text
+
+
+def test_in_a_change_log_the_inserts_are_the_events_and_the_updates_their_labels():
+    def order(number, status):
+        rng = random.Random(number)
+        return {"order_id": number, "total": rng.random(), "land": rng.choice("ABC"), "status": status}
+
+    changes = []
+    for number in range(300):
+        changes += [{"op": "c", "before": None, "after": order(number, "new")}]
+        if (earlier := number - 10) >= 0:
+            after = order(earlier, "kept" if earlier % 4 else "returned")
+            changes += [{"op": "u", "before": order(earlier, "new"), "after": after}]
+    _, source, stream = attach(changes, same_topic=True, label="after.status")
+
+    assert (source.id, source.features) == ("after.order_id", ("after.total", "after.land"))
+    assert sorted(source.labels.when["after.status"]) == ["kept", "returned"]
+    assert stream is None
+
+
+def test_records_that_were_delivered_twice_are_sampled_once(monkeypatch):
+    records = [Message(value=b'{"order_no": %d}' % number) for number in (1, 2, 1, 3, 3)]
+    monkeypatch.setattr("driftknn_cli.attaching.samples.sample", lambda *_: records)
+
+    found = Sampler(None, Decoders({}), 10, 1.0, None, has_registry=False).read("events", None)
+    assert found.column("order_no") == [1, 2, 3]
+
+
+def test_a_time_may_come_in_several_formats():
+    events = payments()
+    for number, event in enumerate(events[::2]):
+        event["created"] = 1_700_000_000 + 120 * number
+    _, source, _ = attach(events)
+
+    assert (source.time, source.time_format) == ("created", None)

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 from driftknn.service.sources import fields
 from driftknn.service.sources.config import KEY, TimeFormat
@@ -71,9 +71,13 @@ class Field:
         return [number for number in self._converted(fields.to_number) if not math.isnan(number)]
 
     @cached_property
-    def time_format(self) -> TimeFormat | None:
+    def time_format(self) -> TimeFormat | Literal["mixed"] | None:
         if self._nearly_all(_is_moment):
             return "iso"
+        if self._more_than_a_few(_is_moment) and self._converted(
+            partial(fields.to_seconds, time_format=None)
+        ):
+            return "mixed"
         if not self.numbers or self.named(_QUANTITY_WORDS - {"seconds"}) or self.is_reference:
             return None
         middle, latest = sorted(self.numbers)[len(self.numbers) // 2], time.time() + 1e8

@@ -155,6 +155,8 @@ def _topic_lines(sample: Sample, when: When | None) -> list[str]:
 
 def _time_lines(sample: Sample, record: str) -> list[str]:
     if time := roles.time(sample):
+        if time.time_format == "mixed":
+            return [setting("time", time.path, "in several formats, so each value is judged on its own")]
         return [setting("time", time.path), setting("time_format", time.time_format)]
     lines = [comment(f"No time is set, so {record}'s time is its record's Kafka timestamp.")]
     if candidates := [field.path for field in roles.times(sample)]:

@@ -1,7 +1,7 @@
 """Samples a topic, and finds its format."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +28,8 @@ class Sample:
     documents: list[Document]
     keys: list[bytes | None]
     unreadable: int = 0
+    positions: Sequence[int] = ()
+    """For a part of a sample: where its records were in the sample that it was taken from."""
 
     def __len__(self) -> int:
         return len(self.documents)
@@ -52,7 +54,8 @@ class Sample:
 
     def only(self, positions: Collection[int]) -> "Sample":
         kept = sorted(positions)
-        return replace(self, documents=[self.documents[n] for n in kept], keys=[self.keys[n] for n in kept])
+        documents, keys = [self.documents[n] for n in kept], [self.keys[n] for n in kept]
+        return replace(self, documents=documents, keys=keys, positions=kept)
 
     def without(self, positions: Collection[int]) -> "Sample":
         return self.only(set(range(len(self))).difference(positions))
@@ -89,7 +92,11 @@ class Sampler:
             raise InputError(
                 f"none of the latest {len(records):,} records of {topic} can be read: {refusals[0]}"
             )
-        kept = [index for index in range(len(records)) if index not in refusals]
+        # A producer that delivers at least once repeats some records, which would hide the events' ids.
+        firsts = dict[object, int]()
+        for index, record in enumerate(records):
+            firsts.setdefault((record.key(), record.value()), index)
+        kept = [index for index in firsts.values() if index not in refusals]
         keys = [records[index].key() for index in kept]
         return Sample(topic, reading, [documents[index] for index in kept], keys, len(refusals))
 

@@ -188,8 +188,23 @@ def _follow_ups(sample: Sample, groups: Groups, quoting: bool) -> list[Kind]:
 
 
 def _main(parts: dict[Kind | None, Sample]) -> Sample:
-    """The kind of record that holds the most data, which is taken for events."""
-    return max(parts.values(), key=lambda records: (len(records) * len(_features(records)), len(records)))
+    """The kind of record that is taken for events: the one with the most data, unless those are updates."""
+    most = max(parts.values(), key=lambda records: (len(records) * len(_features(records)), len(records)))
+    return next((each for each in parts.values() if each is not most and _are_updates(most, each)), most)
+
+
+def _are_updates(records: Sample, events: Sample) -> bool:
+    """Whether the records repeat earlier ones of `events` and add at most one field, as in a change log."""
+    names, known = ({path.rpartition(".")[2] for path in _features(each)} for each in (records, events))
+    if len(names - known) > 1 or not names & known:
+        return False
+    for field in roles.unique_ids(events):
+        first = dict(zip(map(str, events.column(field.path)), events.positions, strict=True))
+        pairs = zip(map(str, records.column(field.path)), records.positions, strict=True)
+        later = [first[name] < position for name, position in pairs if name in first]
+        if len(later) > len(records) / 2 and is_nearly_all(sum(later), len(later)):
+            return True
+    return False
 
 
 def _are_follow_ups(records: Sample, events: Sample) -> bool:
