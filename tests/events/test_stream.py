@@ -1,6 +1,8 @@
 """A source's messages at its stream: the clock, the columns and the answers. No broker is needed."""
 
 import json
+from functools import partial
+from itertools import permutations
 
 import numpy as np
 import pyarrow as pa
@@ -119,6 +121,40 @@ def test_a_batch_ends_when_it_is_full_at_a_repeated_id_at_a_pause_and_at_the_top
     assert sizes(feed.messages(values[:3] + values[1:3], START)) == [3, 2]
     assert sizes(feed.messages(values[:50], times[:50] + (np.arange(50) >= 40) * DAY)) == [40, 10]
     assert sizes(feed.messages(values[:1000], START, max_bytes=12_000)) == [500, 500]
+
+
+@pytest.mark.parametrize(("timeout", "sizes"), [("10d", [25, 25, 10]), ("1m", [2] * 30), (None, [60])])
+def test_a_batch_of_a_backlog_spans_a_tenth_of_the_timeout_or_an_hour(timeout, sizes):
+    source = source_of()
+    hourly = [message({"id": hour, "x": 1}, hour, seconds=START + 3600 * hour) for hour in range(60)]
+    batcher = Batcher("s", source, ModelSettings(label_timeout=timeout), Limits())
+    batches = batcher.messages(extract(source, hourly), 0, 1 << 20)
+
+    assert [len(OfflineWorker(sources={"s": source}).commit(b).outputs[0][0].keys) for b in batches] == sizes
+
+
+@pytest.mark.parametrize("event_place", range(4))
+@pytest.mark.parametrize("order", list(permutations([("new", 1), ("old", 2), ("new", 3)])))
+def test_the_newest_label_stands_in_whatever_order_they_come(order, event_place):
+    feed = Feed()
+    steps = [partial(feed.labels, {1: name}, START + seconds) for name, seconds in order]
+    steps.insert(event_place, partial(feed.events, [{"id": 1, "x": 1}]))
+    for step in steps:
+        step()
+
+    assert [answer.prediction for answer in feed.events([{"id": 2, "x": 1}])] == ["new"]
+
+
+@pytest.mark.parametrize("early", [False, True])
+def test_a_class_is_the_same_as_a_number_and_as_text(early):
+    feed, events = Feed(), [{"id": number, "x": 10**number} for number in range(5)]
+    steps = [partial(feed.events, events), partial(feed.labels, {0: 0, 1: "1", 2: "0"})]
+    for step in reversed(steps) if early else steps:
+        step()
+    feed.labels({3: 1, 4: 1})
+
+    assert feed.worker.store.streams[0, "s"].stream.learner.classes.names == [0, "1"]
+    assert [answer.prediction for answer in feed.events([{"id": 9, "x": 5000}])] == ["1"]
 
 
 @pytest.mark.parametrize(("event_id", "label_id"), [(17, "17"), ("17", 17)])

@@ -1,6 +1,7 @@
 """The rules for labels: early, late, repeated and corrected. docs/labels.md has them as a table."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -14,7 +15,7 @@ from driftknn.core.labels.corrections import Label, labels_of
 from driftknn.core.labels.digests import LEAST_ROWS, Digests
 from driftknn.core.labels.early import EarlyLabels, Held
 from driftknn.core.learner import Labels, Learner
-from driftknn.core.memory import correction_times
+from driftknn.core.memory import label_times
 from driftknn.core.memory.records import WAITING
 from driftknn.core.reporting import Reporter
 from driftknn.core.types import NONE, Flags, Floats, Ints, Name
@@ -31,10 +32,14 @@ def _known(labels: Labels) -> int:
     return sum(label is not None for label in labels)
 
 
-def _with_times(event: NewLabels, arrival: Arrival) -> list[Label]:
+def _time_of(event: NewLabels, arrival: Arrival) -> float:
     """A time in the future is not believed, or a correction with it could never be corrected."""
     time = arrival.sent if event.time is None else event.time
-    return labels_of(event.labels, event.times, min(time, arrival.sent) if arrival.sent > 0 else time)
+    return min(time, arrival.sent) if arrival.sent > 0 else time
+
+
+def _with_times(event: NewLabels, arrival: Arrival) -> list[Label]:
+    return labels_of(event.labels, event.times, _time_of(event, arrival))
 
 
 class _Comparison(NamedTuple):
@@ -47,8 +52,8 @@ class _Comparison(NamedTuple):
     times: Floats
     changes: Flags
     """Which labels replace their row's."""
-    are_corrections: Flags
-    """Those, and the labels that replaced another before they reached their row."""
+    outrank_older: Flags
+    """Those, and the other labels whose time the row is to keep."""
 
 
 class Labelling:
@@ -74,6 +79,8 @@ class Labelling:
             learner.check_labels(event.labels, learner.table.records["size"].item(batch.item(0)))
 
     def on_labels(self, event: NewLabels, batch: Ints | None, arrival: Arrival) -> Results:
+        if event.from_source:
+            event = replace(event, labels=self._learner.classes.in_known_types(event.labels))
         if event.ids is not None and (event.batch is None or batch is not None):
             return self._label_by_id(event, batch, arrival)
         return self.label_batch(event, batch, arrival, at_once=False)
@@ -129,6 +136,8 @@ class Labelling:
         table, first_waiting, ids = self._learner.table, self._learner.waiting.first(), event.ids
         slots = join.by_ids(table, ids, batch, first_waiting)
         if join.all_unlabelled(table, slots) and (len(ids) == 1 or len(set(ids)) == len(ids)):
+            if event.times is not None:
+                label_times.set_label_times(table, slots, np.minimum(event.times, _time_of(event, arrival)))
             return self._use_first(slots, event.labels, at_once=False)
         labels = _with_times(event, arrival)
         if event.from_source and batch is None:
@@ -193,25 +202,25 @@ class Labelling:
         return []
 
     def _compare(self, slots: Ints, labels: list[Label], at_once: bool = False) -> _Comparison:
-        """A label that is older than its row's correction, or that comes with a resent batch, is a repeat."""
+        """A label is a repeat if it is older than its row's label time, or comes with a resent batch."""
         table = self._learner.table
         codes, old = (
             self._learner.classes.encode([label.name for label in labels]),
             table.records["label"][slots],
         )
-        times, corrected_at = (
+        times, kept_times = (
             np.array([label.time for label in labels]),
-            correction_times.corrected_at(table, slots),
+            label_times.label_times_of(table, slots),
         )
-        is_outdated = corrected_at > (correction_times.NEVER if at_once else times)
+        is_outdated = kept_times > (label_times.NEVER if at_once else times)
         codes = np.where((codes != NONE) & is_outdated, old, codes)
         changes = (codes != NONE) & (old != NONE) & (codes != old)
-        replaced_another = np.array([label.is_correction for label in labels], np.bool_)
-        return _Comparison(slots, codes, old, times, changes, changes | (replaced_another & ~is_outdated))
+        outrank_older = np.array([label.outranks_older for label in labels], np.bool_)
+        return _Comparison(slots, codes, old, times, changes, changes | (outrank_older & ~is_outdated))
 
     def _use(self, comparison: _Comparison, at_once: bool = False) -> Results:
         """Apply labels to rows that wait or are labelled."""
-        slots, codes, old, times, changes, are_corrections = comparison
+        slots, codes, old, times, changes, outrank_older = comparison
         table, known = self._learner.table, codes != NONE
         waits, first = table.records["status"][slots] == WAITING, known & (old == NONE)
         for outcome, chosen in (
@@ -220,8 +229,8 @@ class Labelling:
             ("repeated", known & (codes == old)),
         ):
             self._counts[f"labels_{outcome}"] += int(np.count_nonzero(chosen))
-        if are_corrections.any():
-            correction_times.set_corrected_at(table, slots[are_corrections], times[are_corrections])
+        if outrank_older.any():
+            label_times.set_label_times(table, slots[outrank_older], times[outrank_older])
         if self._learner.config.settings.default_label is None:
             settled = first | (waits & (known | (old == NONE)))
         elif at_once and known.all():
@@ -306,7 +315,11 @@ class Labelling:
         except Rejected as refusal:
             return [self._refuse(refusal.reason, str(refusal), _as_message(taken))]
         slots = join.for_copies(learner.table, batch[places])
-        return self._use(self._compare(slots, [each.label for each in taken]))
+        labels = [each.label for each in taken]
+        if from_source:
+            names = learner.classes.in_known_types([label.name for label in labels])
+            labels = [label._replace(name=name) for label, name in zip(labels, names, strict=True)]
+        return self._use(self._compare(slots, labels))
 
     def give_up_early(self, count: int, cause: str) -> list[Unused]:
         return self.refuse_early(self.early.take_oldest(count), cause)

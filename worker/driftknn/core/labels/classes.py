@@ -45,6 +45,13 @@ class Classes:
             return name
         return next((each for each in self.names if str(each).casefold() == str(name).casefold()), name)
 
+    def in_known_types(self, labels: Sequence[Name | None]) -> Sequence[Name | None]:
+        """For a source, to which 1 and "1" are one class. That keeps the type in which it first came."""
+        if self._codes.keys() >= set(labels):
+            return labels
+        by_text = {str(name): name for name in self.names}
+        return [name if name is None else by_text.setdefault(str(name), name) for name in labels]
+
     def twins(self, since: int) -> tuple[Name, Name] | None:
         """Two classes that differ only in type, as 1 and "1" do. The later one has a code from `since` on."""
         typed = {str(name).lower(): code for code, name in enumerate(self.names) if not isinstance(name, str)}

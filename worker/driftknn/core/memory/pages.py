@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from driftknn.core.memory.correction_times import CORRECTED_AT, NEVER, corrected_at, set_corrected_at
+from driftknn.core.memory.label_times import LABEL_TIME, NEVER, label_times_of, set_label_times
 from driftknn.core.memory.records import FORGOTTEN, RECORD, Records, find_seqs
 from driftknn.core.memory.table import LABEL_FIELDS, RowTable
 from driftknn.core.types import NONE, Ints, State
@@ -38,7 +38,7 @@ def save_page(table: RowTable, slots: Ints) -> State:
     if table.ids.sizes(slots[0], slots[-1] + 1).any():
         page["ids"] = table.ids.json_at(slots)
     for name, attachment in table.attachments.items():
-        if name != CORRECTED_AT and len(rows := np.flatnonzero(handles := attachment.handles[slots])):
+        if name != LABEL_TIME and len(rows := np.flatnonzero(handles := attachment.handles[slots])):
             used, places = np.unique(handles[rows], return_inverse=True)
             saved = {"rows": rows, "places": places, "arrays": attachment.pool[used - 1]}
             page.setdefault("attachments", {})[name] = saved
@@ -89,7 +89,7 @@ def restore_page(table: RowTable, page: State, labels: State | None) -> None:
     records, times = np.zeros(len(kept), RECORD), np.full(len(kept), NEVER)
     for source in (saved[kept], labels["records"]) if labels else (saved,):
         for name in source.dtype.names:
-            (times if name == CORRECTED_AT else records[name])[:] = source[name]
+            (times if name == LABEL_TIME else records[name])[:] = source[name]
     batches = records["batch"]
     before = table.records["batch"][table.count - 1] if table.count else -1
     is_first = batches != np.append(before, batches[:-1])
@@ -98,8 +98,8 @@ def restore_page(table: RowTable, page: State, labels: State | None) -> None:
     batch_ids[is_first] = np.array(page["batch_ids"], object)[places]
     ids = np.array(page["ids"], object)[kept].tolist() if "ids" in page else ()
     slots = table.append_saved(records, page["values"][kept], batch_ids.tolist(), ids)
-    if (is_corrected := times > NEVER).any():
-        set_corrected_at(table, slots[is_corrected], times[is_corrected])
+    if (has_time := times > NEVER).any():
+        set_label_times(table, slots[has_time], times[has_time])
     slot_of = np.full(len(saved), -1)
     slot_of[kept] = slots
     for name, each in page.get("attachments", {}).items():
@@ -112,17 +112,17 @@ def restore_page(table: RowTable, page: State, labels: State | None) -> None:
 
 
 def _saved(table: RowTable, slots: Ints, dtype: np.dtype[np.void]) -> Records:
-    """The records get a field for the time of a correction only if one of these rows has had any."""
+    """The records get a field for the time of a label only if one of these rows has such a time."""
     records = _fields(table.records, slots, dtype)
-    if CORRECTED_AT in table.attachments and ((times := corrected_at(table, slots)) > NEVER).any():
+    if LABEL_TIME in table.attachments and ((times := label_times_of(table, slots)) > NEVER).any():
         records = _with_times(records, dtype)
-        records[CORRECTED_AT] = times
+        records[LABEL_TIME] = times
     return records
 
 
 def _with_times(records: Records, dtype: np.dtype[np.void]) -> Records:
-    """A copy that has the fields of `dtype` and CORRECTED_AT, whether or not `records` has that."""
-    copy = np.empty(len(records), [*dtype.descr, (CORRECTED_AT, "<f8")])
+    """A copy that has the fields of `dtype` and LABEL_TIME, whether or not `records` has that."""
+    copy = np.empty(len(records), [*dtype.descr, (LABEL_TIME, "<f8")])
     for name in copy.dtype.names or ():
         copy[name] = records[name] if name in (records.dtype.names or ()) else NEVER
     return copy

@@ -15,7 +15,7 @@ from driftknn.core.labels.classes import Classes
 from driftknn.core.learner import Learner
 from driftknn.core.memory import pages
 from driftknn.core.memory.column_change import ColumnChange
-from driftknn.core.memory.correction_times import CORRECTED_AT, NEVER
+from driftknn.core.memory.label_times import LABEL_TIME, NEVER
 from driftknn.core.memory.records import LABELLED, WAITING
 from driftknn.core.model.auto.trials import BATCH_PERIOD
 from driftknn.core.quality.drift import DriftMeter
@@ -126,8 +126,8 @@ class Adoption:
         records["status"], records["predicted"] = LABELLED, NONE
         records["is_copy"] = ~is_same & np.array([each is not None for each in page["ids"]])
         records["is_superseded"] = ~same.has_own_batch
-        if CORRECTED_AT in records.dtype.names:
-            records[CORRECTED_AT] = NEVER
+        if LABEL_TIME in records.dtype.names:
+            records[LABEL_TIME] = NEVER
         rows, known = np.flatnonzero(is_same), own_table.records[same.own_slots[is_same]]
         for name in _CODE_FIELDS:
             known[name] = self._codes.take(known[name], mode="wrap")

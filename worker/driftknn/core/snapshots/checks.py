@@ -13,8 +13,8 @@ import numpy as np
 from driftknn.core.configuration import PREDICTORS
 from driftknn.core.labels.cold_start import ColdStart
 from driftknn.core.learner import Learner
-from driftknn.core.memory.correction_times import CORRECTED_AT
 from driftknn.core.memory.history import History
+from driftknn.core.memory.label_times import LABEL_TIME
 from driftknn.core.memory.long_term import LongTermMemory, most_rows
 from driftknn.core.memory.pages import KINDS_OF_TRIALS, MEMBER_VOTES, TRIALS
 from driftknn.core.memory.records import FORGOTTEN, LABELLED, RECORD, Records
@@ -94,7 +94,7 @@ def _check_first_batch(first: State, width: int) -> None:
 
 def _check_records(records: Records, history: State, classes: int) -> None:
     fields = [name for name in RECORD.names or () if name != "bytes"]
-    _require([name for name in records.dtype.names or () if name != CORRECTED_AT] == fields, "rows")
+    _require([name for name in records.dtype.names or () if name != LABEL_TIME] == fields, "rows")
     _require(all(records.dtype[name] == RECORD[name] for name in fields), "rows")
     ranges = {
         "seq": (0, history["rows_received"]),

@@ -1,5 +1,6 @@
 """From a source's merged records to its stream's messages: batches, labels, and watermarks."""
 
+import math
 import time
 import uuid
 from collections.abc import Iterator, Sequence
@@ -22,12 +23,14 @@ from driftknn.wire.messages import VERSION
 
 BATCH_ROWS = 1000
 _PAUSE_SECONDS = 3600
+_SPANS_IN_TIMEOUT = 10
 
 
 class Batcher:
     def __init__(self, name: str, source: SourceSettings, model: ModelSettings, limits: Limits) -> None:
         self._name, self._key = name, name.encode()
         self._rows = _rows_allowed(len(source.features), model, limits)
+        self._longest_span = max(model.timeout_seconds / _SPANS_IN_TIMEOUT or math.inf, _PAUSE_SECONDS)
         numeric = [path for path in source.features if path not in source.categorical]
         self._columns = source.features
         kinds = [pa.string() if path in source.categorical else pa.float64() for path in source.features]
@@ -50,14 +53,20 @@ class Batcher:
         return Encoded(self._key, self._dump("watermark", time=seconds))
 
     def _cuts(self, records: Records) -> list[int]:
-        """A batch's rows share the time of its latest, so a batch ends when it is full or at a long pause."""
+        """A batch ends when it is full, when it spans a part of `label_timeout`, or at a long pause.
+
+        Its rows share the time of its latest, so their timeouts begin late by as much as it spans.
+        """
         events = np.flatnonzero(records.is_event)
-        cuts = events[self._rows :: self._rows]
-        if len(events) > 1 and records.order[-1] - records.order[0] > _PAUSE_SECONDS:
-            gaps = np.diff(records.order[events])
-            if gaps.max() > _PAUSE_SECONDS:
-                cuts = np.union1d(cuts, events[1:][gaps > max(_PAUSE_SECONDS, 100 * np.median(gaps))])
-        return [0, *cuts.tolist(), records.size]
+        times, start, cuts = records.order[events], 0, set[int]()
+        while start < len(events):
+            cuts.add(start)
+            start = min(
+                start + self._rows, int(times.searchsorted(times[start] + self._longest_span, "right"))
+            )
+        if len(events) > 1 and (gaps := np.diff(times)).max() > _PAUSE_SECONDS:
+            cuts.update((1 + np.flatnonzero(gaps > max(_PAUSE_SECONDS, 100 * np.median(gaps)))).tolist())
+        return [0, *events[sorted(cuts - {0})].tolist(), records.size]
 
     def _batches(self, records: Records, events: Ints, max_bytes: int) -> Iterator[Encoded]:
         """One batch of the events at these places, or several if one is too large or has an id twice."""
