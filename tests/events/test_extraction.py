@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftknn.service.sources.extraction import sign_of_a_mistake
 from tests.events.records import LABELS, NOW, extract, message, refusals, source_of
 
 SOURCE = source_of(features=["x", "shop.mcc", "items.0.price"], categorical=["shop.mcc"], time="at")
@@ -188,14 +187,3 @@ def test_when_passes_over_the_other_records_of_a_labels_topic():
 def test_an_epoch_time_shows_its_unit_and_blank_text_is_a_missing_number(unit):
     records = extract(source_of(time="at"), [{"id": 1, "x": " ", "at": 1_700_000_000 * unit}])
     assert (records.times.tolist(), np.isnan(records.numbers).all()) == ([1_700_000_000], True)
-
-
-def test_a_mistake_in_the_file_is_told_from_some_junk():
-    def sign(values, **table):
-        return sign_of_a_mistake(extract(source := source_of(**table), values), source)
-
-    good, junk = {"id": 1, "x": 1, "user": 1}, b"\0\0\0\0\1\2avro"
-    assert sign([good] * 5 + [junk] * 60) is sign([junk] * 19) is None
-    assert "only 1 of the latest 200 records" in sign([good] + [junk] * 199)
-    labels = {"topic": "events", "id": "user", "value": "gone"}
-    assert "its own label" in sign([good] * 30 + [{"user": 1}], labels=labels)

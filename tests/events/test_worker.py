@@ -125,18 +125,22 @@ def test_a_bad_event_costs_only_itself(shop, bootstrap, prefix):
 def test_a_mistake_in_the_file_is_named_and_costs_no_event(shop):
     shop.order(range(60))
     wrong = shop.source("topic", topic=shop.orders[:-1]) | shop.source("path", id="order_id")
+    shop.label(range(1000, 1100))
+    wrong |= shop.source("kind", when={"shop.kind": "Web"})
     worker = shop.start(wrong | shop.source("feature", features=["x", "shop.knid"], categorical=[]))
     worker.wait_for_log(f"the topic {shop.orders[:-1]} does not exist; is it {shop.orders}?")
     worker.wait_for_log("check [sources.path] in the config file")
     assert "can be used: the record has no id at 'order_id'" in worker.log()
     worker.wait_for_log("that this worker has seen has 'shop.knid', so check [sources.feature]")
     worker.wait_until(lambda: worker.metric("driftknn_source_field_absent", field="shop.knid") == 1)
+    worker.wait_for_log("when picks out nothing: none of the latest 60 records has 'Web' at 'shop.kind'")
+    worker.wait_for_log("none of the latest 100 labels of the source feature has matched an event")
     assert worker.metric("driftknn_source_ready") == 1
     assert worker.terminate() == 0
 
-    shop.start(shop.source("topic") | shop.source("path"))
-    shop.settle("topic", "path")
-    assert len(shop.outputs("topic")) == len(shop.outputs("path")) == 60
+    shop.start(shop.source("topic") | shop.source("path") | shop.source("kind", when={"shop.kind": "web"}))
+    shop.settle("topic", "path", "kind")
+    assert [len(shop.outputs(name)) for name in ("topic", "path", "kind")] == [60] * 3
     assert shop.dead_letters() == []
 
 

@@ -18,6 +18,7 @@ from driftknn.kafka.timeouts import Call, Steps
 from driftknn.kafka.unreadable import UnreadableBatches, is_unreadable
 from driftknn.service.commit import Committer
 from driftknn.service.faults import FaultTracker, MessageFailed
+from driftknn.service.monitoring.commit_log import CommitLog
 from driftknn.service.monitoring.health import STALLED_SECONDS, Health
 from driftknn.service.monitoring.metrics import Metrics
 from driftknn.service.records import InputRecord
@@ -31,10 +32,6 @@ log = logging.getLogger("driftknn.worker")
 
 _CLOSE_SECONDS = 3
 _CHECK_SECONDS = 0.5
-_DROPPED = (
-    "the stream {!r} gave up {:,} rows, and keeps an even sample of the rest; raise --max-waiting-bytes "
-    "and --max-memory-bytes, or have rows wait less long (label_timeout)"
-)
 
 GROUP_PROPERTIES: Mapping[str, object] = {
     "group.protocol": "classic",
@@ -71,7 +68,7 @@ class ConsumerLoop:
         self._scheduler: Scheduler | None = None
         self._restoring: Steps[StreamStore] | None = None
         self._restore_began = self._checked_at = self._polled_at = 0.0
-        self._faults = FaultTracker()
+        self._faults, self._commit_log = FaultTracker(), CommitLog(connection, metrics)
         last_step = "start them once with --on-offset-mismatch group"
         self._unreadable = UnreadableBatches(connection, connection.prefix, last_step)
         self._must_rejoin = self._closed = False
@@ -167,27 +164,7 @@ class ConsumerLoop:
         self._metrics.committed(stats, seconds)
         if stats.durations:
             self._faults.on_commit(store.offsets)
-        for stream, reason, origin, detail in stats.dead_letters:
-            whose = f" of the stream {stream!r}" if stream else ""
-            if self._metrics.has_label(stream):  # each such stream is throttled apart, and they are not many
-                self._connection.warn_throttled(f"dead letter{whose} ({reason})", f"{origin}: {detail!r}")
-            else:
-                self._connection.warn_throttled(f"dead letter ({reason})", f"{origin}{whose}: {detail!r}")
-        for name, each in stats.streams.items():
-            if rows := each.counts.get("rows_dropped"):
-                self._connection.warn_throttled(
-                    "waiting rows expired at a limit", _DROPPED.format(name, rows)
-                )
-            if rows := each.counts.get("rows_reset"):
-                log.warning(
-                    "the stream %r was reset, and lost the %d rows that waited for labels", name, rows
-                )
-            if each.counts.get("models_restored"):
-                log.warning("the model of the stream %r was replaced by a snapshot's", name)
-            if rows := each.counts.get("rows_unlearned"):
-                log.warning(
-                    "the stream %r gave up %d labelled rows, since its new settings keep fewer", name, rows
-                )
+        self._commit_log.write(stats, store.settings.sources)
 
     def _periodic_checks(self) -> None:
         self._committer.poll()

@@ -1,6 +1,5 @@
 """From the records of a user's topic to events and labels, a field at a time for many records at once."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,9 +13,6 @@ from driftknn.service.sources.chunk import Chunk, Objects, is_present
 from driftknn.service.sources.config import LabelSettings, SourceSettings
 from driftknn.service.sources.decoders import Decoder
 from driftknn.service.sources.projection import Projection
-
-ENOUGH_TO_JUDGE, _REFUSED_FOR_EACH_USABLE = 20, 50
-"""So many records that are nearly all unusable, or that all lack a field, point to a mistake in the file."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,23 +130,3 @@ def _offsets(messages: Sequence[Message]) -> Ints:
     if last - first == len(messages) - 1:
         return np.arange(first, last + 1)
     return np.fromiter(map(Message.offset, messages), np.int64, len(messages))
-
-
-def sign_of_a_mistake(records: Records, source: SourceSettings) -> str | None:
-    """What a topic's latest records show to be wrong in the source's settings, if anything."""
-    refused, usable = (
-        int(is_present(records.refusals).sum()),
-        int((records.is_event | records.is_label).sum()),
-    )
-    if refused >= ENOUGH_TO_JUDGE and usable <= refused // _REFUSED_FOR_EACH_USABLE:
-        count = f"only {usable}" if usable else "none"
-        return f"{count} of the latest {records.size} records can be used: {commonest_refusal(records)}"
-    by_presence = source.labels and source.labels.value is not None
-    if by_presence and records.is_event.sum() >= ENOUGH_TO_JUDGE and records.is_label[records.is_event].all():
-        return "each of the latest events would be its own label; pick the labels out with labels.when"
-    return None
-
-
-def commonest_refusal(records: Records) -> str:
-    details = Counter(str(refusal.rejection) for refusal in records.refusals if refusal is not None)
-    return details.most_common(1)[0][0]

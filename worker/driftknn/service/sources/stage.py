@@ -21,14 +21,9 @@ from driftknn.service.settings import WorkerSettings
 from driftknn.service.sources.batching import Batcher
 from driftknn.service.sources.decoders import SCHEMA_ID_HEADER, Decoders
 from driftknn.service.sources.errors import RegistryUnavailable, SourceBlocked
-from driftknn.service.sources.extraction import (
-    ENOUGH_TO_JUDGE,
-    Extractor,
-    Records,
-    Refusal,
-    sign_of_a_mistake,
-)
+from driftknn.service.sources.extraction import Extractor, Records, Refusal
 from driftknn.service.sources.merge import Merge
+from driftknn.service.sources.mistakes import ENOUGH_TO_JUDGE, sign_of_a_mistake, unmatched
 from driftknn.service.sources.pacing import Pacing
 from driftknn.service.sources.reader import Rejoin, SourceReader
 from driftknn.service.sources.sampling import sample
@@ -43,7 +38,8 @@ _GATHER_SECONDS = 0.1
 """The longest that a backlog is decoded before a commit. With nothing more to read, a commit is at once."""
 _CHECK_SECONDS = 1.0
 _RETRY_SECONDS = 2.0
-_SAMPLE_RECORDS = 200
+_SAMPLE_RECORDS, _SAMPLE_FOR_WHEN = 200, 10_000
+"""The larger sample is for a `when` that picks out none of the smaller."""
 
 
 class SourceStage:
@@ -106,16 +102,28 @@ class SourceStage:
         with closing(open_observer(connection, self._group)) as observer:
             places_of(connection, observer, self._source.topics)
         for topic, extractor in self._extractors.items():
-            if topic in self._tried:
-                continue
-            messages = sample(connection, topic, _SAMPLE_RECORDS, 10)
-            if messages and (
-                sign := sign_of_a_mistake(extractor.extract(messages, time.time()), self._source)
-            ):
+            if topic not in self._tried and (sign := self._try_on(topic, extractor)):
                 raise SourceBlocked(
                     f"check [sources.{self.name}] in the config file, since on {topic} {sign}"
                 )
             self._tried.add(topic)
+
+    def _try_on(self, topic: str, extractor: Extractor) -> str | None:
+        """The sign of a mistake, if there is one. Labels may be rare, so their mere absence is none."""
+        source, now = self._source, time.time()
+        if not (messages := sample(self._connection, topic, _SAMPLE_RECORDS, 10)):
+            return None
+        if sign := sign_of_a_mistake(extractor.extract(messages, now), source, now):
+            return sign
+        for key, settings in (("when", source), ("labels.when", source.labels)):
+            if settings and settings.topic == topic and unmatched(settings.when, messages, extractor.decoder):
+                messages = sample(self._connection, topic, _SAMPLE_FOR_WHEN, 10) or messages
+                if (found := unmatched(settings.when, messages, extractor.decoder)) is None:
+                    continue
+                if settings is source or found.is_misspelt:
+                    return f"{key} picks out nothing: {found.reason}"
+                log.warning("%s of [sources.%s] picks out nothing yet: %s", key, self.name, found.reason)
+        return None
 
     def _join_and_serve(self, reader_type: type[SourceReader]) -> None:
         connection, group, source = self._connection, self._group, self._source
