@@ -46,17 +46,15 @@ def table_of(
     """None if a number is so large or so small that only `search.nearest` can measure with it."""
     first = starts.item(0)
     rows, labels, starts, ends = rows[first:], labels[first:], starts - first, ends - first
-    columns = np.ascontiguousarray(rows.T)
-    is_missing = np.isnan(columns)
-    kept = np.flatnonzero(~is_missing.all(axis=1))
-    queries, columns, categorical = queries.take(kept, axis=1), columns[kept], categorical[kept]
+    columns, kept, has_gaps, is_moderate = _transposed(rows)
+    queries, categorical = queries.take(kept, axis=1), categorical[kept]
     fills = np.zeros(queries.shape)
-    if is_missing[kept].any() or np.isnan(queries).any():  # as in `statistics.fill_gaps`
+    if has_gaps or np.isnan(queries).any():  # as in `statistics.fill_gaps`
         summaries = summarize_each(rows.take(kept, axis=1), starts, ends)
         is_known = summaries[:, KNOWN] > 0
         fills = np.where(is_known & ~categorical, summaries[:, MEAN], 0.0)
         queries = np.where(is_known & ~np.isnan(queries), queries, fills)
-    if not all(map(_is_moderate, (queries, fills, columns))):
+    if not (is_moderate and _transposed(np.concatenate([queries, fills]))[-1]):
         return None
     numbers = np.empty((np.count_nonzero(categorical), len(rows) + len(queries)), np.int64)
     for line, column in zip(numbers, np.flatnonzero(categorical), strict=True):
@@ -66,9 +64,22 @@ def table_of(
     return Table(kept, categorical, columns, labels, numbers, queries, fills, starts, ends)
 
 
-def _is_moderate(values: Floats) -> bool:
-    sizes = np.abs(values)
-    return not ((sizes > _GREATEST) | ((sizes < _LEAST) & (sizes > 0))).any()
+@compiled
+def _transposed(rows: Floats) -> tuple[Floats, Ints, bool, bool]:
+    """The columns that have a value, their places, whether they have gaps, and whether all are moderate."""
+    columns, kept = np.empty((rows.shape[1], len(rows))), np.empty(rows.shape[1], np.int64)
+    count = gaps = extremes = 0
+    for column in range(len(kept)):
+        cells, missing = columns[count], 0
+        for row in range(len(cells)):
+            cells[row] = rows[row, column]
+        for row in range(len(cells)):
+            size = abs(cells[row])
+            missing += size != size
+            extremes += (size > _GREATEST) | ((size < _LEAST) & (size > 0))
+        if missing < len(cells):
+            kept[count], count, gaps = column, count + 1, gaps + missing
+    return columns[:count], kept[:count], gaps > 0, extremes == 0
 
 
 class Scan:
