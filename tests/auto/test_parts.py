@@ -104,15 +104,19 @@ def test_added_columns_hold_the_age_and_the_target_encoding():
     np.testing.assert_allclose(wide_queries[:, 2:], [[1, encodings[0]], [1, 0]])
 
 
+@pytest.mark.filterwarnings("ignore:Mean of empty slice")
+@pytest.mark.parametrize("gaps", [0, 0.2, 0.99])
 @pytest.mark.parametrize("rows_apart", [False, True])
 @pytest.mark.parametrize("count", [1, rolling.ROWS, 300])
-def test_rolling_takes_the_mean_of_the_rows_before_from_each_number(count, rows_apart):
-    table = np.random.default_rng(count).normal(size=(count + 150, 3))
-    padded = np.vstack([table[[0] * rolling.ROWS], table])
-    ends = np.minimum(np.arange(len(table)), count if rows_apart else len(table))
-    expected = (table - [padded[end : end + rolling.ROWS].mean(axis=0) for end in ends]) / 2
-    expected[:, 1] = table[:, 1]
-    queries, rows = rolling.centred(table[count:], table[:count], np.arange(3) == 1, rows_apart)
+def test_rolling_takes_the_mean_of_the_rows_before_from_each_number(count, rows_apart, gaps):
+    random = np.random.default_rng(count)
+    table = np.where(random.random((count + 150, 3)) < gaps, np.nan, random.normal(size=(count + 150, 3)))
+    padded, ends = np.vstack([table[[0] * rolling.ROWS], table]), np.arange(len(table))
+    if rows_apart:
+        ends[count:] = random.integers(1, count + 1, 150)
+    expected = (table - [np.nanmean(padded[end : end + rolling.ROWS], axis=0) for end in ends]) / 2
+    expected[:, 1], given = table[:, 1], ends[count:] if rows_apart else None
+    queries, rows = rolling.centred(table[count:], table[:count], np.arange(3) == 1, given)
     np.testing.assert_allclose(np.vstack([rows, queries]), expected, atol=1e-12)
 
 
@@ -121,7 +125,7 @@ def test_a_wild_cell_soon_leaves_the_rolling_mean():
     wild = table.copy()
     wild[10:12, 0] = 1.7e308, -1.3e308
     (clean, _), (after, before) = (
-        rolling.centred(each[140:], each[:140], no_categories, False) for each in (table, wild)
+        rolling.centred(each[140:], each[:140], no_categories, None) for each in (table, wild)
     )
     np.testing.assert_array_equal(after, clean)
     assert np.isfinite(before).all()

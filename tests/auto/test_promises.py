@@ -120,7 +120,7 @@ def test_the_bits_are_the_same_on_every_machine_and_thread_count():
         stream, results = run(features, labels, 1000)
         arrays = [*learned(stream), *(each.confidence for each in predicted(results))]
         assert (
-            hashlib.sha256(b"".join(map(np.ndarray.tobytes, arrays))).hexdigest()[:16] == "f9af3dfbd914942c"
+            hashlib.sha256(b"".join(map(np.ndarray.tobytes, arrays))).hexdigest()[:16] == "cf3fa50fbf924a98"
         )
 
 

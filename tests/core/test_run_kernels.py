@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from driftknn.core.model.auto.views import VIEWS, extended, most_columns
+from driftknn.core.model.context import without_gaps
 from driftknn.core.runs.scan import Scan, table_of
-from driftknn.core.runs.search import without_gaps
 from driftknn.core.scaling.statistics import summarize
 from driftknn.core.scaling.stretches import summarize_each
 

@@ -37,6 +37,12 @@ def filled(
     return queries, statistics.fill_gaps(window, summary, categorical), categorical & is_known
 
 
+def without_gaps(queries: Floats, rows: Floats, categorical: Flags) -> ScaledRows:
+    if (has_gaps := statistics.has_gaps(rows)) or statistics.has_gaps(queries):
+        queries, rows, categorical = filled(queries, rows, has_gaps, statistics.summarize(rows), categorical)
+    return ScaledRows(queries, rows, categorical, rows)
+
+
 @dataclass(slots=True)
 class PredictionContext:
     batch: int

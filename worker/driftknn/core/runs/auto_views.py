@@ -10,10 +10,9 @@ from driftknn.core.memory.window import LABEL
 from driftknn.core.model.auto import rolling
 from driftknn.core.model.auto.rules import Neighbours
 from driftknn.core.model.auto.views import View, extended, units_of
+from driftknn.core.model.context import without_gaps
 from driftknn.core.runs import batch_scalings
 from driftknn.core.runs.scan import Scan, Table, table_of
-from driftknn.core.runs.search import without_gaps
-from driftknn.core.settings import Scaler
 from driftknn.core.types import Floats, Ints
 
 
@@ -43,12 +42,15 @@ class RunViews:
         self.records, self.queries = records.copy(), table.values[row_slots]
         starts = np.maximum(ends - learner.config.predictor.capacity, 0)
         self.summaries = window.summaries_ahead(rows, starts, ends)
-        self._sides: dict[Scaler | None, _Sides] = {None: _Sides(self.queries, rows.copy())}
-        for scaler in learner.config.predictor.batch_scalers:
+        self._sides: dict[str, _Sides] = {"none": _Sides(self.queries, rows.copy())}
+        """By `_form_of` a view."""
+        self._sides["rolling"] = _Sides(*rolling.centred(self.queries, rows, categorical, ends))
+        self._scalers = learner.config.predictor.batch_scalers
+        for scaler in self._scalers:
             held = context.scaled_window("current", scaler, context.current_scaling(scaler)).values
             scaled = batch_scalings.scaled(table, np.append(row_slots, learned), scaler, categorical)
             self._sides[scaler] = _Sides(scaled[: len(ends)], np.concatenate([held, scaled[len(ends) :]]))
-        self._starts = [np.maximum(ends - view.length, 0) for view in views]
+        self._starts = [np.maximum(ends - view.reach, 0) for view in views]
         self._units = [units_of(view, self.summaries, categorical) for view in views]
         self._labels = self.records[:, LABEL].copy()
         self._tables: dict[object, Table | None] = {}
@@ -60,10 +62,9 @@ class RunViews:
     def pass_on_scaled_rows(self) -> None:
         """Call this once rows are learned. The window would else scale them again, one batch at a time."""
         window = self._window
-        for scaler, (_, rows) in self._sides.items():
-            if scaler:
-                scaled = rows[window.start - self._first : window.end - self._first]
-                window.transformed(("current", scaler), None, lambda at: scaled[at:].copy())  # noqa: B023
+        for scaler in self._scalers:
+            scaled = self._sides[scaler].rows[window.start - self._first : window.end - self._first]
+            window.transformed(("current", scaler), None, lambda at: scaled[at:].copy())  # noqa: B023
 
     def search(self, view: int, rows: Ints, k: int) -> Neighbours:
         if view not in self._scans:
@@ -77,26 +78,23 @@ class RunViews:
 
     def _scan_of(self, number: int) -> Scan | None:
         view, starts, categorical = self._views[number], self._starts[number], self._categorical
-        if view.normalization == "rolling" or not len(starts):
+        if not len(starts):
             return None
-        if (key := (_scaler_of(view), view.length)) not in self._tables:
+        if (key := (_form_of(view), view.reach)) not in self._tables:
             self._tables[key] = table_of(*self._sides[key[0]], self._labels, categorical, starts, self._ends)
         table = self._tables[key]
         return table and Scan(view, table, categorical, self._units[number], self._weights[number])
 
     def _search_a_copy(self, number: int, row: int, k: int) -> Neighbours:
-        view, categorical = self._views[number], self._categorical
-        (queries, rows), its_window = (
-            self._sides[_scaler_of(view)],
-            slice(self._starts[number][row], self._ends[row]),
-        )
+        """For numbers that are too large or too small for a scan."""
+        view, its_window = self._views[number], slice(self._starts[number][row], self._ends[row])
+        (queries, rows), categorical = self._sides[_form_of(view)], self._categorical
         whole = without_gaps(queries[row : row + 1], rows[its_window], categorical)
-        query, rows = whole.queries, whole.window
-        if view.normalization == "rolling":
-            query, rows = rolling.centred(query, rows, categorical, rows_apart=True)
-        search = extended(view, query, rows, self._labels[its_window], categorical, self._units[number][row])
+        labels, units = self._labels[its_window], self._units[number][row]
+        search = extended(view, whole.queries, whole.window, labels, categorical, units)
         return search.neighbours(search.queries, k, self._weights[number])
 
 
-def _scaler_of(view: View) -> Scaler | None:
-    return view.scaler if view.normalization == "current" else None
+def _form_of(view: View) -> str:
+    """Views that differ only in their units search the same rows."""
+    return {"current": view.scaler, "rolling": "rolling"}.get(view.normalization, "none")

@@ -8,7 +8,7 @@ import numpy as np
 from driftknn.core.learner import Learner
 from driftknn.core.memory.window import LABEL, LONG_WINDOW, Window
 from driftknn.core.model import indexed
-from driftknn.core.model.context import ScaledRows, filled
+from driftknn.core.model.context import ScaledRows, without_gaps
 from driftknn.core.model.distances import DISTANCES, USE_SPREAD
 from driftknn.core.model.vote import equal_vote
 from driftknn.core.quality.drift import Drift, DriftMeter
@@ -148,12 +148,6 @@ def _nearest(
         scaled = without_gaps(queries[row : row + 1], rows[start:end], categorical)
         neighbours[row], distances[row] = DISTANCES[settings.distance](scaled, settings.k, settings.p)
     return neighbours + starts[:, None], distances
-
-
-def without_gaps(queries: Floats, rows: Floats, categorical: Flags) -> ScaledRows:
-    if (has_gaps := statistics.has_gaps(rows)) or statistics.has_gaps(queries):
-        queries, rows, categorical = filled(queries, rows, has_gaps, statistics.summarize(rows), categorical)
-    return ScaledRows(queries, rows, categorical, rows)
 
 
 def _nearest_within(

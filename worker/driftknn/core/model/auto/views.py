@@ -9,7 +9,7 @@ from driftknn.core.memory.window import LABEL
 from driftknn.core.model.auto import rolling
 from driftknn.core.model.auto.added_columns import add_columns
 from driftknn.core.model.auto.rules import Neighbours
-from driftknn.core.model.context import PredictionContext
+from driftknn.core.model.context import PredictionContext, without_gaps
 from driftknn.core.scaling.statistics import DEVIATION
 from driftknn.core.search import nearest
 from driftknn.core.settings import Normalization, Scaler
@@ -55,6 +55,11 @@ class View(NamedTuple):
             "k": k,
             "window": self.length,
         }
+
+    @property
+    def reach(self) -> int:
+        """How many rows it searches. The rolling view's oldest rows only give the later ones their means."""
+        return self.length - rolling.ROWS * (self.normalization == "rolling")
 
     @property
     def encodes(self) -> bool:
@@ -117,15 +122,29 @@ def most_columns(categorical: Flags) -> int:
 def prepare(view: View, context: PredictionContext, held_out: int = 0) -> ViewSearch:
     """The batch beside the window, or else the window's latest `held_out` rows beside the rest."""
     window, categorical = context.history.window, context.categorical
-    # Under Manhattan, one scaler for both sides is a weight for each column, which needs no scaled copy.
-    policy: Normalization = "current" if view.normalization == "current" else "none"
-    scaled = context.shared(policy, view.scaler, view.length + held_out)
-    stop = len(scaled.window) - held_out
-    queries, rows = scaled.window[stop:] if held_out else scaled.queries, scaled.window[:stop]
     if view.normalization == "rolling":
-        queries, rows = rolling.centred(queries, rows, categorical, context.rows_apart)
-    labels = window.records[-len(scaled.window) :, LABEL][:stop]
+        queries, rows = _rolling(view, context, held_out)
+    else:
+        # Under Manhattan, one scaler for both sides is a weight for each column, which needs no scaled copy.
+        policy: Normalization = "current" if view.normalization == "current" else "none"
+        scaled = context.shared(policy, view.scaler, view.length + held_out)
+        queries, rows = _split(scaled.queries, scaled.window, held_out)
+    labels = window.records[: len(window) - held_out, LABEL][-len(rows) :]
     return extended(view, queries, rows, labels, categorical, units_of(view, window.summary(), categorical))
+
+
+def _split(queries: Floats, rows: Floats, held_out: int) -> tuple[Floats, Floats]:
+    return (rows[-held_out:], rows[:-held_out]) if held_out else (queries, rows)
+
+
+def _rolling(view: View, context: PredictionContext, held_out: int) -> tuple[Floats, Floats]:
+    queries, rows = _split(context.values, context.history.window.values[-view.length - held_out :], held_out)
+    ends = np.full(len(queries), len(rows)) if context.rows_apart else None
+    queries, rows = rolling.centred(queries, rows, context.categorical, ends)
+    if not context.history.has_gaps:
+        return queries, rows[-view.reach :]
+    whole = without_gaps(queries, rows[-view.reach :], context.categorical)
+    return whole.queries, whole.window
 
 
 def extended(
