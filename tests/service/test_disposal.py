@@ -1,5 +1,6 @@
 """Clients that have failed end without a crash, and leave no threads behind."""
 
+import gc
 import sys
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import NewTopic
 
+from driftknn import Client
 from driftknn.kafka import disposal
 from driftknn.kafka.producer import Producer
 from tests.service.fenced_producers import PARTITIONS
@@ -38,7 +40,20 @@ def test_being_fenced_is_a_kafka_error_even_while_deliveries_are_reported(admin,
         producer = Producer(properties | callbacks)
         producer.init_transactions(30)
         producer.begin_transaction()
-        Producer(properties).init_transactions(30)
+        with Producer(properties) as successor:
+            successor.init_transactions(30)
         with pytest.raises(KafkaException, match="fenced"):
             send_until_it_fails(producer)
         disposal.close_producer(producer)
+
+
+def test_a_closed_client_frees_its_producer_without_the_garbage_collector(bootstrap, prefix):
+    def producers():
+        return {id(each) for each in gc.get_objects() if isinstance(each, Producer)}
+
+    gc.collect()
+    before = producers()
+    with Client(bootstrap, prefix) as client:
+        client.send_batch("s", 0, [[1]])
+        (own,) = producers() - before
+    assert own not in producers()

@@ -7,6 +7,7 @@ from functools import partial
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from driftknn.core.errors import DeliveryError, InputError
+from driftknn.kafka import disposal
 from driftknn.kafka.connection import PRODUCER, STUCK_SECONDS, Connection, error_of
 from driftknn.kafka.first_writes import FirstWrites
 from driftknn.kafka.producer import Producer
@@ -55,9 +56,12 @@ class OrderedProducer:
         self._first_writes.confirm()
 
     def close(self) -> None:
-        """Drop whatever is not confirmed yet."""
-        self._producer.purge()
-        self._producer.flush(0)
+        """Drop whatever is not confirmed yet. Call this only once.
+
+        The producer's threads must end now: one that asked for a token while Python exits would crash it.
+        """
+        disposal.close_producer(vars(self).pop("_producer"))
+        disposal.wait_for_all()
 
     def _replace_if_cut_off(self, topic: str) -> None:
         """Only a producer with nothing unconfirmed is replaced, as a new one could write a record twice."""
