@@ -35,8 +35,8 @@ def kernel(function: F) -> F:
 def subroutine(function: F) -> F:
     """A part of a kernel. It is cached within the kernels that call it, and Python cannot call it.
 
-    LLVM unrolls no loop in a kernel that has subroutines. They are written with SIMD vectors, and unrolling
-    would only make them slower to compile.
+    LLVM unrolls and vectorizes no loop in a kernel that has subroutines. They are written with SIMD vectors,
+    and that would only make them slower to compile.
     """
     never_inlined.add(function)
     return cast(F, _Callee(function, _general_type, _nrt=False, forceinline=False))

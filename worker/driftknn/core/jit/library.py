@@ -19,7 +19,7 @@ class LazyLibrary(JITCodeLibrary):  # type: ignore[misc]
         """The libraries that this one calls, directly or not, in the order of their first use."""
         self._environments: dict[str, Any] = {}
         self.unrolls = True
-        """Whether LLVM may unroll loops, here and in the callers."""
+        """Whether LLVM unrolls and vectorizes loops and runs its slower passes, here and in the callers."""
 
     def add_linking_library(self, library: Any) -> None:
         if isinstance(library, LazyLibrary) and not library._finalized:
@@ -40,9 +40,10 @@ class LazyLibrary(JITCodeLibrary):  # type: ignore[misc]
 
     def _optimize_final_module(self) -> None:
         """LLVM's usual passes, once."""
-        tuning = binding.create_pipeline_tuning_options(speed_level=3)
-        tuning.loop_vectorization, tuning.slp_vectorization = True, False
-        tuning.loop_unrolling = all(library.unrolls for library in (self, *self._callees))
+        unrolls = all(library.unrolls for library in (self, *self._callees))
+        tuning = binding.create_pipeline_tuning_options(speed_level=3 if unrolls else 1)
+        tuning.loop_vectorization = tuning.loop_unrolling = unrolls
+        tuning.slp_vectorization = False
         builder = binding.create_pass_builder(self._codegen._tm, tuning)
         passes = builder.getModulePassManager()
         passes.add_refprune_pass()

@@ -4,12 +4,13 @@ import gc
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
-from numba.core import typed_passes, types, untyped_passes
+from numba.core import base, postproc, transforms, typed_passes, types, untyped_passes
 from numba.core.compiler import Compiler, Flags
 from numba.core.targetconfig import ConfigStack
+from numba.core.typing.context import BaseContext
 
 from driftknn.core.jit.library import LazyLibrary
 from driftknn.core.jit.lowering import Lowering
@@ -17,6 +18,10 @@ from driftknn.core.jit.lowering import Lowering
 _Function: Any = types.Function
 _resolve_call = _Function.get_call_type
 _resolved_calls: dict[object, tuple[Any, Any]] = {}
+_post_process: Any = postproc.PostProcessor.run
+_resolve_attribute: Any = BaseContext.resolve_getattr
+_resolved_attributes: dict[object, Any] = {}
+_takes_location = lru_cache(maxsize=1024)(base._has_loc)
 
 
 class Pipeline(Compiler):  # type: ignore[misc]
@@ -39,15 +44,23 @@ class Pipeline(Compiler):  # type: ignore[misc]
 @contextmanager
 def _shortcuts(state: Any) -> Iterator[None]:
     """Change numba while it compiles one function. It holds its global lock, so no other code is affected."""
-    codegen = state.targetctx.codegen()
-    library, resolve, collects = codegen._library_class, _Function.get_call_type, gc.isenabled()
+    changes = [
+        (state.targetctx.codegen(), "_library_class", LazyLibrary),
+        (_Function, "get_call_type", _resolve_call_once),
+        (BaseContext, "resolve_getattr", _resolve_attribute_once),
+        (postproc.PostProcessor, "run", _post_process_lazily),
+        (base, "_has_loc", _takes_location),
+    ]
+    originals, collects = [(owner, name, getattr(owner, name)) for owner, name, _ in changes], gc.isenabled()
     try:
-        codegen._library_class, _Function.get_call_type = LazyLibrary, _resolve_call_once
+        for change in changes:
+            setattr(*change)
         gc.disable()
         with ConfigStack().enter(_shared_flags(state.flags.nrt)):
             yield
     finally:
-        codegen._library_class, _Function.get_call_type = library, resolve
+        for original in originals:
+            setattr(*original)
         if collects:
             gc.enable()
 
@@ -78,3 +91,22 @@ def _resolve_call_once(function: Any, context: Any, kinds: Any, named: Any) -> A
     signature, implementation = _resolved_calls[key]
     function._impl_keys[signature.args] = implementation  # a call with other flags may have replaced it
     return signature
+
+
+def _resolve_attribute_once(context: Any, kind: Any, name: str) -> Any:
+    """numba likewise searches its templates for each `module.name`, `array.shape` and field of a tuple."""
+    if not isinstance(kind, types.misc.Module | types.Array | types.containers.BaseNamedTuple):
+        return _resolve_attribute(context, kind, name)
+    if _resolved_attributes.get((kind, name)) is None:
+        _resolved_attributes[kind, name] = _resolve_attribute(context, kind, name)
+    return _resolved_attributes[kind, name]
+
+
+def _post_process_lazily(processor: Any, emit_dels: bool = False, extend_lifetimes: bool = False) -> None:
+    """numba works out the lifetimes of all variables after most passes, but only the last pass uses them."""
+    code = processor.func_ir
+    if emit_dels or code.is_generator:
+        _post_process(processor, emit_dels, extend_lifetimes)
+    else:
+        code.blocks, code.generator_info = transforms.canonicalize_cfg(code.blocks), None
+        code.variable_lifetime = postproc.VariableLifetime(code.blocks)
