@@ -27,13 +27,13 @@ def test_a_search_writes_nothing_outside_its_memory(monkeypatch, filling, metric
     search = (rows[m:], rows[:m], k, metric), {"categorical": np.arange(d) < categories}
     real, calls = run._filter_kernel, []
 
-    def fenced(job, categories, counters, threads, shared, own, buffers):
+    def fenced(job, categories, coarse, counters, threads, shared, own, buffers):
         padded = [np.full(len(memory) + 2 * MARGIN + 64, filling, np.uint8) for memory in (shared, own)]
         # Start one byte past a cache line, so that alignment wastes the most memory.
         starts = [MARGIN + (1 - each.ctypes.data) % 64 for each in padded]
         places = [slice(at, at + len(memory)) for at, memory in zip(starts, (shared, own), strict=True)]
         outcome = real(
-            job, categories, counters, threads, padded[0][places[0]], padded[1][places[1]], buffers
+            job, categories, coarse, counters, threads, padded[0][places[0]], padded[1][places[1]], buffers
         )
         calls.extend(
             (np.delete(each, place) == filling).all() for each, place in zip(padded, places, strict=True)
@@ -43,6 +43,7 @@ def test_a_search_writes_nothing_outside_its_memory(monkeypatch, filling, metric
     monkeypatch.setattr(run, "_filter_kernel", fenced)
     set_threads(1)
     found = nearest(*search[0], **search[1])
-    assert calls == [True, True]
+    assert len(calls) >= 2
+    assert all(calls)
     monkeypatch.setattr("driftknn.core.search.filtered_search", run.full_scan)
     assert_array_equal(found, nearest(*search[0], **search[1]))

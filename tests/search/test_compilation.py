@@ -36,6 +36,8 @@ def searches():
         mixed = {"weights": rng.random(d), "categorical": np.arange(d) == 0}
         yield (queries, window, k, "canberra"), mixed
         yield (queries[:1], window, k, "cosine"), mixed
+    rows = rng.random((600, 40)) * np.where(np.arange(40) < 3, 1e4, 1)
+    yield (*split(rows, 500), 3, "manhattan"), {"return_distances": False}  # with minor columns
     yield (*split(rng.random((600, 64)), 500), 5, "euclidean"), {}  # estimated in 16 bits
 
 
@@ -52,4 +54,5 @@ def test_a_cpu_without_wide_vectors_or_fused_arithmetic_gives_the_same_bits():
     calls = list(searches())
     printed = python(SEARCH, pickle.dumps(calls), NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")
     for (arguments, options), result in zip(calls, pickle.loads(printed)[0], strict=True):
-        assert_array_equal(result, nearest(*arguments, **options))
+        for theirs, ours in zip(result, nearest(*arguments, **options), strict=True):
+            assert_array_equal(theirs, ours)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from driftknn.core.search import nearest
+from driftknn.core.search import nearest, run, set_threads
 from tests.search.cases import (
     DISTANCES,
     SHAPES,
@@ -37,6 +37,9 @@ def assert_matches(result, truth, k, metric):
 
 def assert_equals_full_scan(result, queries, window, k, metric, **options):
     """A single query is not worth filtering, and with k as large as the window it cannot be filtered."""
+    found, distances = nearest(queries, window, k, metric, return_distances=False, **options)
+    assert_array_equal(found, result[0])
+    assert distances.shape == (len(queries), 0)
     for i in range(0, len(queries), 9):
         for count in (k, len(window)) if i == 0 else (k,):
             found, distances = nearest(queries[i : i + 1], window, count, metric, **options)
@@ -107,6 +110,38 @@ def test_wide_rows_that_are_estimated_in_16_bits(shape, metric):
             search = partial(nearest, window=window, k=k, metric=metric, weights=weights)
             scans = [search(queries[at : at + 10]) for at in range(0, n, 10)]  # too few to filter
             assert_array_equal(search(queries), np.concatenate(scans, axis=1))
+
+
+def with_minor_columns(rng, shape, major):
+    """The minor columns are just large enough to change which rows are nearest."""
+    rows = rng.uniform(-1, 1, shape) * 10.0 ** rng.uniform(-4, -2.5)
+    rows[:, 3:9:2] = major(rng, (shape[0], 3)) + 2
+    return rows
+
+
+@each_distance
+@pytest.mark.parametrize("major", ["normal", "grid", "duplicates", "zero rows"])
+def test_minor_columns_still_decide_between_rows_that_are_close_in_the_others(major, metric, p):
+    rng = np.random.default_rng(12)
+    for m, d, k, threads in [(1100, 19, 3, 1), (600, 70, 9, 2)]:
+        set_threads(threads)
+        queries, window = split(with_minor_columns(rng, (m + 200, d), SHAPES[major]), m)
+        result = nearest(queries, window, k, metric, p=p)
+        assert_matches(result, scipy_distances(queries, window, metric, p), k, metric)
+        assert_equals_full_scan(result, queries, window, k, metric, p=p)
+
+
+@pytest.mark.parametrize(("groups", "attempts"), [(1000, [True]), (4, [True, False])])
+def test_a_search_starts_again_only_if_the_minor_columns_matter(monkeypatch, groups, attempts):
+    rng, real, calls = np.random.default_rng(13), run._filter_kernel, []
+    rows = rng.random((1300, 40))
+    rows[:, :3] = rng.normal(0, 1e4, (groups, 3))[rng.integers(0, groups, 1300)]
+    queries, window = split(rows, 1000)
+    monkeypatch.setattr(run, "_filter_kernel", lambda *given: calls.append(given[2]) or real(*given))
+    set_threads(1)
+    result = nearest(queries, window, 3, "euclidean")
+    assert calls == attempts
+    assert_matches(result, scipy_distances(queries, window, "euclidean", 2), 3, "euclidean")
 
 
 @each_distance

@@ -106,7 +106,7 @@ def test_a_thread_waits_for_a_task_that_another_has_taken(monkeypatch, expected)
     real, stalls = run._filter_kernel, []
 
     def stalling(*arguments):
-        counters = arguments[2]
+        counters = arguments[3]
         if not stalls:
             counters[0, 0] = 1
         elif len(stalls) == 2:

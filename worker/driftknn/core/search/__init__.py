@@ -38,6 +38,7 @@ def nearest(
     p: float = 2.0,
     weights: Floats | None = None,
     categorical: Flags | None = None,
+    return_distances: bool = True,
 ) -> tuple[Ints, Floats]:
     """Indices into `window` and true distances, both (len(queries), min(k, len(window))), nearest first.
 
@@ -45,6 +46,8 @@ def nearest(
     Of equally distant rows the higher index comes first. `weights` (d,), none negative, multiplies each
     column's absolute difference, Canberra term or cosine component. In `categorical` (d,) columns only
     equality counts. `p` is the order of the Minkowski distance.
+
+    Without `return_distances` the distances have no column. The indices are the same, and come sooner.
     """
     queries, window = _contiguous(queries), _contiguous(window)
     (n, d), m = queries.shape, len(window)
@@ -58,7 +61,8 @@ def nearest(
         columns[1] = 0.0 if categorical is None else categorical
     has_categories = categorical is not None and bool(np.count_nonzero(categorical))
     distance = Distance(formula_of(metric, p), float(p), columns, has_categories)
-    job = Job(distance, queries, window, _newest_first(m), np.empty((n, k), np.int64), np.empty((n, k)))
+    indices, distances = np.empty((n, k), np.int64), np.empty((n, k))
+    job = Job(distance, queries, window, _newest_first(m), indices, distances, return_distances)
 
     effort = n * POW_COST if distance.formula == MINKOWSKI else n
     terms = m * (d + 4)
@@ -68,7 +72,7 @@ def nearest(
         filtered_search(job, threads)
     else:
         full_scan(job, threads)
-    return job.indices, job.distances
+    return indices, distances if return_distances else distances[:, :0]
 
 
 def _contiguous(rows: Floats) -> Floats:

@@ -53,13 +53,15 @@ def _run_tree_task(
     rows, tree = kd_tree.tree_in(shared.tree, width)
     if stage == _CONVERT:
         start, stop = task * _ROWS_PER_TASK, min((task + 1) * _ROWS_PER_TASK, len(window))
-        convert_rows(conversion, window[start:stop], n + start, scratch, rows[start:stop])
+        convert_rows(conversion, window[start:stop], n + start, rows[start:stop])
         for row in range(start, stop):
             tree.order[row] = row
     elif stage < _BOXES:
-        kd_tree.build_node(approx, rows, tree, stage - _ROOT, task, shared.tree.keys, scratch[:width])
+        kd_tree.build_node(approx, rows, tree, stage - _ROOT, task, shared.tree.keys, scratch)
     else:
-        kd_tree.fit_boxes(tree, task * _COLUMNS_PER_TASK, min((task + 1) * _COLUMNS_PER_TASK, width))
+        first, last = task * _COLUMNS_PER_TASK, min((task + 1) * _COLUMNS_PER_TASK, width)
+        if first < approx.boxed or last > approx.numeric:
+            kd_tree.fit_boxes(tree, first, last)
         if approx.is_packed:
             tasks = _task_count(stage, len(window), shared)
             for leaf in range(task * len(tree.leaves) // tasks, (task + 1) * len(tree.leaves) // tasks):
@@ -68,7 +70,13 @@ def _run_tree_task(
 
 @inlined
 def build_tree(
-    distance: Distance, queries: Floats, window: Floats, shared: SharedMemory, counters: Ints, row: Float32s
+    distance: Distance,
+    queries: Floats,
+    window: Floats,
+    shared: SharedMemory,
+    counters: Ints,
+    row: Float32s,
+    coarse: bool,
 ) -> bool:
     """Take tasks from each stage in turn. `row` is this thread's scratch space.
 
@@ -80,7 +88,7 @@ def build_tree(
             if stage == _STATS:
                 column_stats.measure_part(distance, queries, window, shared.stats, task)
             elif stage == _PLAN:
-                conversion_plan.make_plan(distance, queries, window, shared.stats, shared.plan)
+                conversion_plan.make_plan(distance, queries, window, shared.stats, shared.plan, coarse)
             else:
                 _run_tree_task(distance, len(queries), window, shared, row, stage, task)
             task_counters.mark_done(counters[stage], 1)

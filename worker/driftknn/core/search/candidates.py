@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from driftknn.core.jit import inlined
-from driftknn.core.search import simd
+from driftknn.core.search import keys, simd
 from driftknn.core.search.error_bound import ApproxDistance, limit_from
-from driftknn.core.search.simd import LANES, Float32s, Int32s, Vector
+from driftknn.core.search.formulas import CHEBYSHEV
+from driftknn.core.search.simd import CHUNK, LANES, Float32s, Int32s, UInt32s, Vector
 from driftknn.core.types import Floats, Ints
 
 # No estimate is within this limit, so the query gets no candidates and is measured against every row.
 _GIVE_UP = -1.0
-_TOO_FEW_TO_SORT = 4
+POOL_SIZE = LANES + CHUNK
 
 
 class Candidates(NamedTuple):
@@ -25,12 +26,16 @@ class Candidates(NamedTuple):
 
     k: int
     rows: Int32s
+    """By their places in the tree's order."""
     estimates: Float32s
     counts: Ints
     prune_at: Ints
     """The count at which the query's candidates are next pruned."""
     slack: Floats
     limits: Float32s
+    pool: Float32s
+    nearest: Float32s
+    """Scratch space for `merge_leaves`: each query's keys, and the least of them in order."""
 
 
 @inlined
@@ -101,13 +106,60 @@ def prune(approx: ApproxDistance, found: Candidates, q: int) -> None:
 
 
 @inlined
-def add_leaf(approx: ApproxDistance, found: Candidates, q: int, to_leaf: Float32s, leaf: Int32s) -> None:
-    """Add the rows of a leaf whose estimates, `to_leaf`, are within the limit of query `q`."""
+def merge_leaves(
+    approx: ApproxDistance, found: Candidates, hits: int, to_rows: Float32s, blocks: UInt32s, m: int
+) -> int:
+    """For a small k: make each query's candidates the k nearest of themselves and of its leaf, in order.
+
+    `hits` has a bit for each query. Returns those for which that would lose a row within the limit. Each loop
+    is short and has no branch to mispredict, so the CPU works on several queries at once.
+    """
+    k, pool, nearest, capacity = found.k, found.pool, found.nearest, found.rows.shape[1]
+    left = merged = hits if k < CHUNK else 0
+    while left:
+        q, left = simd.pop_bit(left)
+        lanes = simd.load(to_rows, q * LANES)
+        if (blocks[q] + 1) * LANES > m:
+            lanes = first_lanes(lanes, m - blocks[q] * LANES)
+        simd.store(pool, q * POOL_SIZE, keys.as_keys(lanes))
+        simd.store(
+            pool, q * POOL_SIZE + LANES, keys.load_keys(found.estimates, q * capacity, found.counts[q])
+        )
+        merged ^= (found.counts[q] > k) << q
+    for place in range(k + 1 if merged else 0):
+        left = merged
+        while left:
+            q, left = simd.pop_bit(left)
+            floor = simd.float32_bits(nearest[q, np.uint64(place - 1)]) + 1 if place else 0
+            nearest[q, place] = keys.least_key_from(pool, q * POOL_SIZE, floor)
+    left = merged
+    while left:
+        q, left = simd.pop_bit(left)
+        limit = np.float32(limit_from(approx, nearest[q, np.uint64(k - 1)], found.slack[q]))
+        found.limits[q] = limit = (
+            limit if limit < found.limits[q] else found.limits[q]
+        )  # NaN for too few rows
+        if nearest[q, np.uint64(k)] > limit:
+            chosen = keys.load_eight(nearest, q * CHUNK)
+            simd.store(found.estimates, q * capacity, chosen)
+            keys.follow_tags(chosen, found.rows, q * capacity, blocks[q] * LANES)
+            found.counts[q], hits = k, hits ^ 1 << q
+    return hits
+
+
+@inlined
+def add_leaf(
+    approx: ApproxDistance, found: Candidates, q: int, to_leaf: Float32s, first: int, m: int
+) -> None:
+    """Add the rows of a leaf whose estimates, `to_leaf`, are within the limit of query `q`.
+
+    The leaf starts at the place `first`, in a tree of m rows.
+    """
     limit, count = found.limits[q], found.counts[q]
-    lanes = first_lanes(simd.load(to_leaf, 0), len(leaf))
+    lanes = first_lanes(simd.load(to_leaf, 0), m - first)
     within = simd.bitmask(lanes <= limit)
     if simd.count_bits(within) > 2 * found.k:  # this leaf alone lowers the limit, so fewer rows need adding
-        kth = _kth_of_few(to_leaf, 0, min(len(leaf), LANES), found.k)
+        kth = _kth_of_few(to_leaf, 0, min(m - first, LANES), found.k)
         found.limits[q] = limit = np.float32(min(limit_from(approx, kth, found.slack[q]), limit))
         within = simd.bitmask(lanes <= limit)
         if count == 0:  # pruning these rows would only find the same limit again
@@ -115,7 +167,7 @@ def add_leaf(approx: ApproxDistance, found: Candidates, q: int, to_leaf: Float32
     rows, estimates = found.rows[q], found.estimates[q]
     while within:
         lane = np.uint64(simd.lowest_bit(within))
-        rows[np.uint64(count)], estimates[np.uint64(count)] = leaf[lane], to_leaf[lane]
+        rows[np.uint64(count)], estimates[np.uint64(count)] = first + np.int64(lane), to_leaf[lane]
         count, within = count + 1, within & (within - 1)
     found.counts[q] = count
     if count >= found.prune_at[q]:
@@ -123,16 +175,31 @@ def add_leaf(approx: ApproxDistance, found: Candidates, q: int, to_leaf: Float32
 
 
 @inlined
-def write_sorted(found: Candidates, q: int, m: int, out: Int32s) -> None:
+def is_in_order(approx: ApproxDistance, found: Candidates, q: int) -> bool:
+    """Whether the estimates prove that the candidates are the k nearest rows, nearest first."""
+    if found.counts[q] != found.k or found.k >= CHUNK:
+        return False
+    # The margin between an estimate and its limit grows with the estimate, so the last one serves for all.
+    floor = np.float32(approx.left_out if approx.formula == CHEBYSHEV else 0.0)
+    estimates, proven = found.estimates[q], True
+    margin = found.limits[q] - max(estimates[np.uint64(found.k - 1)], floor)
+    for j in range(found.k - 1):
+        proven &= max(estimates[j], floor) + margin < estimates[j + 1]
+    return proven
+
+
+@inlined
+def write_sorted(found: Candidates, q: int, order: Int32s, out: Int32s) -> None:
     """Write a query's candidates nearest first, which leaves little for the insertion sort in exact.py."""
     count, rows, estimates = found.counts[q], found.rows[q], found.estimates[q]
-    if not _TOO_FEW_TO_SORT < count <= LANES * found.k:  # sorting would cost more than it saves
-        for j in range(count):
-            out[j] = rows[j]
+    for j in range(count):
+        out[j] = order[np.uint32(rows[j])]
+    if count < CHUNK or count > LANES * found.k:  # sorting would cost more than it saves
         return
     # Newer rows win ties, so their estimates are lowered slightly to put them first.
-    step = np.float32(2.0**-12 / m)
+    step = np.float32(2.0**-12 / len(order))
     for j in range(count):
+        rows[j] = out[j]
         estimates[j] = (estimates[j] + np.float32(2.0**-60)) * (np.float32(1) - np.float32(rows[j]) * step)
     ties, ranks = found.rows[-1], found.estimates[-1]  # the spare rows
     for j in range(0, count, LANES):

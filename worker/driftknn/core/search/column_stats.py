@@ -6,19 +6,23 @@ from typing import NamedTuple
 import numpy as np
 
 from driftknn.core.jit import inlined, subroutine
+from driftknn.core.search import simd
 from driftknn.core.search.arena import Arena, allocate
 from driftknn.core.search.formulas import COSINE, Distance
-from driftknn.core.search.simd import scalar_max, scalar_min, unordered_add
+from driftknn.core.search.simd import CHUNK, scalar_max, scalar_min
 from driftknn.core.types import Floats
 
 PARTS = 8
 """Threads measure the rows in this many parts: half of them cover the queries, and half the window."""
 _SAMPLE_ROWS = 15
+BLOCK_ROWS = 16
+"""Loops take so many rows at a time through each chunk of columns, whose constants stay in registers."""
 
 
 class ColumnStats(NamedTuple):
     low: Floats
-    """(PARTS, d). A part's first entry is NaN if its rows cannot be converted."""
+    """A row for each part. Its first entry is NaN if the part cannot be converted. For the cosine, these are
+    the ranges of the weighted rows at length 1."""
     high: Floats
     inverse_norms: Floats
     """Only for the cosine: those of the queries, then those of the window."""
@@ -26,25 +30,39 @@ class ColumnStats(NamedTuple):
 
 
 @inlined
+def in_chunks(columns: int) -> int:
+    """So many columns, rounded up to whole chunks."""
+    return (columns + CHUNK - 1) & -CHUNK
+
+
+@inlined
 def new_stats(arena: Arena, n: int, m: int, d: int) -> ColumnStats:
     return ColumnStats(
-        allocate(arena, (PARTS, d), np.float64),
-        allocate(arena, (PARTS, d), np.float64),
+        allocate(arena, (PARTS, in_chunks(d)), np.float64),
+        allocate(arena, (PARTS, in_chunks(d)), np.float64),
         allocate(arena, n + m, np.float64),
         allocate(arena, (min(m, _SAMPLE_ROWS), d), np.float64),
     )
 
 
 @inlined
-def _extend_ranges(rows: Floats, low: Floats, high: Floats) -> bool:
+def _extend_ranges(distance: Distance, rows: Floats, norms: Floats, low: Floats, high: Floats) -> bool:
     """Extend each column's range to cover `rows`. Return whether all their values are finite."""
-    zero_if_finite = 0.0
-    for i in range(len(rows)):
-        for c in range(len(low)):
-            value = rows[i, c]
-            low[c], high[c] = scalar_min(low[c], value), scalar_max(high[c], value)
-            zero_if_finite = unordered_add(zero_if_finite, value * 0.0)
-    return zero_if_finite == 0
+    n, d = rows.shape
+    zero_if_finite = simd.load_chunk(rows, 0, 0)
+    for c in range(0, d, CHUNK):
+        least, most = simd.load_chunk(low, c, CHUNK), simd.load_chunk(high, c, CHUNK)
+        weights = simd.load_chunk(distance.columns, c, d - c)
+        for i in range(n):
+            simd.prefetch(rows, n * (d + c) + i * CHUNK)  # the next block, in order
+            values = simd.load_chunk(rows, i * d + c, d - c)
+            if distance.formula == COSINE:
+                values = values * weights * norms[i]
+            least, most = simd.minimum(least, values), simd.maximum(most, values)
+            zero_if_finite += values * 0.0
+        simd.store(low, c, least)
+        simd.store(high, c, most)
+    return bool(simd.unordered_sum(zero_if_finite) == 0)
 
 
 @inlined
@@ -52,10 +70,11 @@ def _inverse_norms(rows: Floats, weights: Floats, out: Floats) -> bool:
     """1 over each weighted row's norm, or 0 for a zero row. Return False if float64 cannot hold them all."""
     n, d = rows.shape
     for i in range(n):
-        total = 0.0
-        for c in range(d):
-            part = rows[i, c] * weights[c]
-            total = unordered_add(total, part * part)
+        squares = simd.load_chunk(rows, 0, 0)
+        for c in range(0, d, CHUNK):
+            parts = simd.load_chunk(rows, i * d + c, d - c) * simd.load_chunk(weights, c, d - c)
+            squares += parts * parts
+        total = simd.unordered_sum(squares)
         out[i] = 1 / math.sqrt(total)
         if not 2.0**-450 < out[i] < 2.0**450:  # the squares may have left the range, so scale the row first
             largest, zero, total = 0.0, True, 0.0
@@ -77,11 +96,14 @@ def measure_part(distance: Distance, queries: Floats, window: Floats, stats: Col
     rows, offset = (queries, 0) if part < half else (window, len(queries))
     start, stop = part % half * len(rows) // half, (part % half + 1) * len(rows) // half
     for c in range(len(low)):
-        low[c] = high[c] = window[0, c]
+        low[c], high[c] = math.inf, -math.inf
     # Only finite rows may be filtered: an estimate of NaN would send the filter's indices out of bounds.
-    finite = _extend_ranges(rows[start:stop], low, high)
-    if distance.formula == COSINE:
-        finite &= _inverse_norms(rows[start:stop], distance.columns[0], stats.inverse_norms[offset + start :])
+    finite = True
+    for first in range(start, stop, BLOCK_ROWS):
+        block, norms = rows[first : min(first + BLOCK_ROWS, stop)], stats.inverse_norms[offset + first :]
+        if distance.formula == COSINE:
+            finite &= _inverse_norms(block, distance.columns[0], norms)
+        finite &= _extend_ranges(distance, block, norms, low, high)
     if not finite:
         low[0] = math.nan
 

@@ -1,13 +1,14 @@
 """The loops that convert float64 rows to float32, as conversion_plan.py has planned."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from driftknn.core.jit import inlined, subroutine
+from driftknn.core.search import simd
+from driftknn.core.search.column_stats import BLOCK_ROWS
 from driftknn.core.search.formulas import CANBERRA, COSINE
-from driftknn.core.search.simd import Float32s, Int32s, UInt32s, float64_bits, lowest_bit, scalar_max
+from driftknn.core.search.simd import CHUNK, Float32s, Int32s, UInt32s, float64_bits, lowest_bit
 from driftknn.core.types import Floats
 
 # Rows are scaled so that no value exceeds this, which keeps sums of squares finite in float32.
@@ -24,13 +25,17 @@ class Conversion(NamedTuple):
 
     formula: int
     kept: UInt32s
-    """The numeric columns that are kept, in their new order."""
+    """The numeric columns that are kept, in their new order. `factors` and `centre` are in that order too.
+
+    All three are padded to whole chunks.
+    """
     factors: Floats
     centre: Floats
     scale: float
     inverse_norms: Floats
     appended: Float32s
-    """(columns, rows): the extra and categorical columns, which follow the kept ones, already in float32."""
+    """(columns, rows): the extra and categorical columns, already in float32."""
+    appended_at: int
 
 
 @inlined
@@ -58,27 +63,29 @@ def encode_categories(
 
 
 @subroutine
-def convert_rows(conversion: Conversion, rows: Floats, start: int, scratch: Float32s, out: Float32s) -> None:
-    """`start` is the number of the first row, counting the queries and then the window."""
-    formula, kept, factors, centre, scale, inverse_norms, appended = conversion
-    n, d = rows.shape
-    for i in range(n):
-        if formula == CANBERRA:
-            for c in range(d):
-                magnitude = scalar_max(abs(rows[i, c]) * factors[c], CANBERRA_MIN)
-                scratch[c] = math.copysign(magnitude, rows[i, c]) if rows[i, c] != 0 else CANBERRA_ZERO
-        elif formula == COSINE:
-            inverse_norm = inverse_norms[start + i]
-            for c in range(d):
-                scratch[c] = (rows[i, c] * factors[c] * inverse_norm - centre[c]) * scale
-        else:
-            for c in range(d):
-                scratch[c] = (rows[i, c] - centre[c]) * factors[c] * scale
-        row, whole = out[i], len(kept) & -4
-        for c in range(whole >> 2):  # unrolled by hand, since one copy at a time takes twice as long
-            row[4 * c], row[4 * c + 1] = scratch[kept[4 * c]], scratch[kept[4 * c + 1]]
-            row[4 * c + 2], row[4 * c + 3] = scratch[kept[4 * c + 2]], scratch[kept[4 * c + 3]]
-        for c in range(whole, len(kept)):
-            row[c] = scratch[kept[c]]
-        for c in range(len(appended)):
-            out[i, len(kept) + c] = appended[c, start + i]
+def convert_rows(conversion: Conversion, rows: Floats, start: int, out: Float32s) -> None:
+    """`start` is the number of the first row, counting the queries and then the window.
+
+    A row of `out` is padded to whole chunks.
+    """
+    formula, kept, factors, centres, scale, inverse_norms, appended, appended_at = conversion
+    (n, d), stride = rows.shape, out.shape[1]
+    for first in range(0, n, BLOCK_ROWS):
+        for c in range(0, appended_at, CHUNK):
+            columns = simd.chunk_of_columns(kept, c)
+            factor, centre = simd.load_chunk(factors, c, CHUNK), simd.load_chunk(centres, c, CHUNK)
+            for i in range(first, min(first + BLOCK_ROWS, n)):
+                simd.prefetch(rows, (first + BLOCK_ROWS) * d + BLOCK_ROWS * c + (i - first) * CHUNK)
+                values = simd.gather(rows, i * d, columns)
+                if formula == CANBERRA:
+                    size = simd.maximum(abs(values) * factor, CANBERRA_MIN)
+                    size = simd.where(values == 0.0, CANBERRA_ZERO, size)
+                    values = simd.where(values < 0.0, size * -1.0, size)
+                elif formula == COSINE:
+                    values = (values * factor * inverse_norms[start + i] - centre) * scale
+                else:
+                    values = (values - centre) * factor * scale
+                simd.store(out, i * stride + c, simd.to_float32(values))
+    for c in range(len(appended)):
+        for i in range(n):
+            out[i, appended_at + c] = appended[c, start + i]

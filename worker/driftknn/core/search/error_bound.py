@@ -6,7 +6,13 @@ from typing import NamedTuple
 from driftknn.core.jit import inlined
 from driftknn.core.search import formulas, simd
 from driftknn.core.search.convert import CANBERRA_ACCURATE, CANBERRA_ZERO
-from driftknn.core.search.simd import Float32s
+from driftknn.core.search.formulas import Distance
+from driftknn.core.search.simd import LANES, Float32s
+
+_TAGS = 2.0**-16
+"""Twice what a tag (keys.py) can change an estimate by."""
+_ROUGH = formulas.CANBERRA, formulas.MINKOWSKI, formulas.MINKOWSKI_1_5
+"""Their terms are estimated to within 2**-11."""
 
 
 class ApproxDistance(NamedTuple):
@@ -14,28 +20,44 @@ class ApproxDistance(NamedTuple):
 
     formula: int
     p: float
+    boxed: int
+    """How many of the numeric columns, from the first on, count in the distance to a box."""
     numeric: int
     """How many columns are numeric. They come first, and their number is even."""
     weights: Float32s
-    """The cost of a mismatch in a categorical column, and Canberra's weight in a numeric one."""
+    """The cost of a mismatch in a categorical column, and 1 over Canberra's weight in a numeric one."""
     relative_factor: float
     """A limit is multiplied by this, to cover the error that is proportional to the distance."""
     error_per_magnitude: float
     """The error that is proportional to the query's largest value."""
     absolute_error: float
+    left_out: float
+    """The most that the columns which were left out would add to an estimate."""
     is_packed: bool
     """Whether the leaves hold pairs of 16-bit integers, as packing.py describes."""
 
 
 @inlined
 def approximate(
-    formula: int, p: float, d: int, numeric: int, weights: Float32s, scale: float, is_packed: bool
+    distance: Distance,
+    counts: tuple[int, int],
+    weights: Float32s,
+    scale: float,
+    left_out: float,
+    is_packed: bool,
 ) -> ApproxDistance:
-    width = len(weights)
+    """`counts` are those of the boxed and the numeric columns."""
+    formula, p, d, width = distance.formula, distance.p, distance.columns.shape[1], len(weights)
     estimated = formulas.EUCLIDEAN if formula in (formulas.COSINE, formulas.SQEUCLIDEAN) else formula
-    p = 2.0 if estimated == formulas.EUCLIDEAN else 1.0 if estimated == formulas.MANHATTAN else p
+    p = (
+        2.0
+        if estimated == formulas.EUCLIDEAN
+        else 1.0
+        if estimated in (formulas.MANHATTAN, formulas.CANBERRA)
+        else p
+    )
     p = math.inf if estimated == formulas.CHEBYSHEV else p
-    relative = (width + 16) * 2.0**-23 + 2.0**-11 * (formula == formulas.MINKOWSKI)
+    relative = (width + 16) * 2.0**-23 + d * 2.0**-52 + _TAGS + 2.0**-11 * (formula in _ROUGH)
     if formula == formulas.CANBERRA:
         per_magnitude, absolute = 0.0, width * 2.0**-22
     else:
@@ -47,29 +69,42 @@ def approximate(
     if is_packed:
         absolute += math.sqrt(width)
     return ApproxDistance(
-        estimated, p, numeric, weights, 1 + 3 * relative, per_magnitude, absolute, is_packed
+        estimated,
+        p,
+        counts[0],
+        counts[1],
+        weights,
+        1 + 3 * relative,
+        per_magnitude,
+        absolute,
+        left_out,
+        is_packed,
     )
 
 
 @inlined
 def slack_of(approx: ApproxDistance, query: Float32s) -> float:
     """Twice the absolute error that an estimate from this query can have."""
-    error, largest = approx.absolute_error, 0.0
-    for c in range(approx.numeric):
-        largest = simd.scalar_max(largest, abs(query[c]))
+    error, sizes = approx.absolute_error, simd.splat(0.0)
+    for c in range(0, approx.numeric, LANES):
+        size = simd.where(simd.lane_numbers() < approx.numeric - c, abs(simd.load(query, c)), 0.0)
+        if approx.formula == formulas.CANBERRA:  # only the tiny values count
+            size = simd.where(size <= CANBERRA_ACCURATE, size, 0.0)
+        sizes = simd.maximum(sizes, size)
+    largest: float = simd.reduce_max(sizes)
     if approx.formula == formulas.CANBERRA:
-        for c in range(approx.numeric):
-            tiny = (abs(query[c]) > CANBERRA_ZERO) & (abs(query[c]) <= CANBERRA_ACCURATE)
-            error = simd.unordered_add(error, approx.weights[c] * tiny)
+        for c in range(approx.numeric if largest > CANBERRA_ZERO else 0):
+            error += (CANBERRA_ZERO < abs(query[c]) <= CANBERRA_ACCURATE) / approx.weights[c]
         return 2 * error
     error += largest * approx.error_per_magnitude
-    return 2 * error if approx.p >= 1 else 4 * len(query) * math.pow(error, approx.p)
+    return 2 * error if approx.p >= 1 else 4 * len(approx.weights) * math.pow(error, approx.p)
 
 
 @inlined
 def limit_from(approx: ApproxDistance, kth: float, slack: float) -> float:
     """The largest estimate that a true neighbour can have, if k rows have estimates up to `kth`."""
     factor = approx.relative_factor
+    kth = max(kth, approx.left_out) if approx.formula == formulas.CHEBYSHEV else kth + approx.left_out
     if approx.formula == formulas.EUCLIDEAN:
         root = (math.sqrt(kth) + slack) * factor
         return root * root

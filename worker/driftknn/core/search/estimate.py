@@ -17,13 +17,15 @@ _LN2 = math.log(2)
 
 
 class QueryGroup(NamedTuple):
-    """Queries that walk the tree together. Each query q listed in `active` looks next at `blocks[q]`."""
+    """Queries that walk the tree together. Query q looks next at `blocks[q]`.
+
+    A set of them, such as `active`, is an integer with a bit for each.
+    """
 
     queries: Float32s
     packed: Float32s
     """If the leaves are packed, the queries in that form, one after another."""
     limits: Float32s
-    active: UInt32s
     blocks: UInt32s
     whole_sums: Ints
     """One number: for how many pairs of a query and a packed leaf every column was summed."""
@@ -59,14 +61,30 @@ def _nearest_point(value: Vector, targets: _Targets, at: int) -> Vector:
 
 
 @inlined
-def _accumulate(formula: int, total: Vector, diff: Vector) -> Vector:
+def _accumulate(formula: int, approx: ApproxDistance, total: Vector, diff: Vector) -> Vector:
     if formula == formulas.EUCLIDEAN:
         return total + diff * diff
     if formula == formulas.CHEBYSHEV:
         return simd.maximum(total, abs(diff))
     if formula == formulas.MINKOWSKI_1_5:
-        return total + abs(diff) * simd.sqrt(abs(diff))
-    return total + abs(diff)
+        return total + simd.rough_over_root(diff * diff, abs(diff) + 2.0**-100)
+    # p is 1. It makes this a multiply-add, for which some CPUs have other units than for the subtraction.
+    return total + abs(diff) * approx.p
+
+
+@inlined
+def _add_column(
+    formula: int, approx: ApproxDistance, total: Vector, query: Float32s, c: int, targets: _Targets, at: int
+) -> Vector:
+    a = simd.splat_at(query, c)
+    x = _nearest_point(a, targets, at + c * LANES)
+    if formula == formulas.CANBERRA:
+        inverse_weight = simd.splat_at(approx.weights, c)
+        return total + simd.rough_quotient(
+            abs(a - x),
+            abs(x) * inverse_weight + simd.splat(abs(query[np.uint64(c)]) * approx.weights[np.uint64(c)]),
+        )
+    return _accumulate(formula, approx, total, a - x)
 
 
 @inlined
@@ -74,35 +92,24 @@ def _sum(
     formula: int, approx: ApproxDistance, query: Float32s, targets: _Targets, at: int, limit: float
 ) -> Vector:
     """The estimates for the block that starts at offset `at`."""
-    # Each step takes two columns: two totals hide the latency of adding, and Canberra terms share a division.
-    total, start = simd.splat(0.0), 0
-    while start < approx.numeric:
+    # Each step takes two columns: two totals hide the latency of adding.
+    total, start, numeric = simd.splat(0.0), 0, approx.boxed if targets.are_boxes else approx.numeric
+    while start < numeric:
         # For the cheap formulas a check costs as much as several terms, so checks become rarer.
         costly = formula in (formulas.CANBERRA, formulas.MINKOWSKI_1_5)
         stride = COLUMNS_PER_CHECK if costly else max(COLUMNS_PER_CHECK, start)
-        c, start, other = start, min(start + stride, approx.numeric), simd.splat(0.0)
+        c, start, other = start, min(start + stride, numeric), simd.splat(0.0)
         while c < start:
-            a, b = simd.splat_at(query, c), simd.splat_at(query, c + 1)
-            x = _nearest_point(a, targets, at + c * LANES)
-            y = _nearest_point(b, targets, at + (c + 1) * LANES)
-            if formula == formulas.CANBERRA:
-                size, numerator = abs(a) + abs(x), abs(a - x) * simd.splat_at(approx.weights, c)
-                second_size = abs(b) + abs(y)
-                numerator *= second_size
-                numerator += abs(b - y) * simd.splat_at(approx.weights, c + 1) * size
-                total += numerator / (size * second_size)
-            else:
-                total = _accumulate(formula, total, a - x)
-                other = _accumulate(formula, other, b - y)
+            total = _add_column(formula, approx, total, query, c, targets, at)
+            other = _add_column(formula, approx, other, query, c + 1, targets, at)
             c += 2
-        if formula != formulas.CANBERRA:
-            total = simd.maximum(total, other) if formula == formulas.CHEBYSHEV else total + other
-        if start < approx.numeric and not simd.any_within(total, limit):
+        total = simd.maximum(total, other) if formula == formulas.CHEBYSHEV else total + other
+        if start < numeric and not simd.any_within(total, limit):
             return total
-    for c in range(approx.numeric, len(query)):
+    for c in range(approx.numeric, len(approx.weights)):
         a = simd.splat_at(query, c)
         same = a == _nearest_point(a, targets, at + c * LANES)
-        total = _accumulate(formula, total, simd.where(same, 0.0, simd.splat_at(approx.weights, c)))
+        total = _accumulate(formula, approx, total, simd.where(same, 0.0, simd.splat_at(approx.weights, c)))
     return total
 
 
@@ -115,7 +122,7 @@ def _minkowski(approx: ApproxDistance, query: Float32s, targets: _Targets, at: i
         if not simd.any_within(largest, limit):  # no distance is less than its largest difference
             return largest
     total, scale = simd.splat(0.0), simd.splat(1.0) / largest
-    for c in range(len(query)):
+    for c in range(len(approx.weights)):
         a = simd.splat_at(query, c)
         x = _nearest_point(a, targets, at + c * LANES)
         diff = abs(a - x) if c < approx.numeric else simd.where(a == x, 0.0, simd.splat_at(approx.weights, c))
@@ -125,57 +132,59 @@ def _minkowski(approx: ApproxDistance, query: Float32s, targets: _Targets, at: i
 
 @inlined
 def _estimate_active(
-    formula: int, approx: ApproxDistance, group: QueryGroup, count: int, targets: _Targets, out: Float32s
+    formula: int, approx: ApproxDistance, group: QueryGroup, active: int, targets: _Targets, out: Float32s
 ) -> int:
     hits = 0
-    for j in range(count):
-        q = group.active[j]
+    while active:
+        q, active = simd.pop_bit(active)
         query, limit = group.queries[q], group.limits[q]
-        at = group.blocks[q] * len(query) * LANES
+        at = group.blocks[q] * len(approx.weights) * LANES
         if formula == formulas.MINKOWSKI:
             lanes = _minkowski(approx, query, targets, at, limit)
         else:
             lanes = _sum(formula, approx, query, targets, at, limit)
         simd.store(out, q * LANES, lanes)
-        group.active[np.uint64(hits)] = q
-        hits += simd.any_within(lanes, limit)
+        hits |= simd.any_within(lanes, limit) << q
     return hits
 
 
 @inlined
-def _estimate(approx: ApproxDistance, group: QueryGroup, count: int, targets: _Targets, out: Float32s) -> int:
+def _estimate(
+    approx: ApproxDistance, group: QueryGroup, active: int, targets: _Targets, out: Float32s
+) -> int:
     # Passing the formula as a constant makes LLVM compile a specialized loop for each.
     if approx.formula == formulas.CANBERRA:
-        return _estimate_active(formulas.CANBERRA, approx, group, count, targets, out)
+        return _estimate_active(formulas.CANBERRA, approx, group, active, targets, out)
     if approx.formula == formulas.EUCLIDEAN:
-        return _estimate_active(formulas.EUCLIDEAN, approx, group, count, targets, out)
+        return _estimate_active(formulas.EUCLIDEAN, approx, group, active, targets, out)
     if approx.formula == formulas.MANHATTAN:
-        return _estimate_active(formulas.MANHATTAN, approx, group, count, targets, out)
+        return _estimate_active(formulas.MANHATTAN, approx, group, active, targets, out)
     if approx.formula == formulas.CHEBYSHEV:
-        return _estimate_active(formulas.CHEBYSHEV, approx, group, count, targets, out)
+        return _estimate_active(formulas.CHEBYSHEV, approx, group, active, targets, out)
     if approx.formula == formulas.MINKOWSKI_1_5:
-        return _estimate_active(formulas.MINKOWSKI_1_5, approx, group, count, targets, out)
-    return _estimate_active(formulas.MINKOWSKI, approx, group, count, targets, out)
+        return _estimate_active(formulas.MINKOWSKI_1_5, approx, group, active, targets, out)
+    return _estimate_active(formulas.MINKOWSKI, approx, group, active, targets, out)
 
 
 @subroutine
 def estimate_rows(
-    approx: ApproxDistance, group: QueryGroup, count: int, leaves: Float32s, out: Float32s
+    approx: ApproxDistance, group: QueryGroup, active: int, leaves: Float32s, out: Float32s
 ) -> int:
-    """For the first `count` active queries, put the estimates for the rows of its leaf in `out[q]`.
+    """For each of the active queries, put the estimates for the rows of its leaf in `out[q]`.
 
     No root is taken for p of 2, 1.5 or under 1. A sum may be left unfinished once all 32 are beyond the
-    query's limit. The queries that have a row within the limit stay active, and their number is returned.
+    query's limit. Returns the queries that have a row within the limit.
     """
-    return _estimate(approx, group, count, _Targets(leaves, leaves, False), out)
+    return _estimate(approx, group, active, _Targets(leaves, leaves, False), out)
 
 
 @subroutine
-def estimate_packed(group: QueryGroup, count: int, leaves: Float32s, out: Float32s) -> int:
+def estimate_packed(group: QueryGroup, active: int, leaves: Float32s, out: Float32s) -> int:
     """As `estimate_rows`, for packed leaves. An odd query out is paired with itself."""
     hits, tries = 0, 2  # trying to stop early costs a tenth more, so it is given up where it keeps failing
-    for j in range(0, count, 2):
-        q, r = group.active[j], group.active[min(j + 1, count - 1)]
+    while active:
+        q, active = simd.pop_bit(active)
+        r, active = simd.pop_bit(active if active else 1 << q)
         a, b = group.blocks[q], group.blocks[r]
         packed, limits = group.packed, group.limits
         if a == b:
@@ -186,17 +195,13 @@ def estimate_packed(group: QueryGroup, count: int, leaves: Float32s, out: Float3
         group.whole_sums[0] += 0 if stopped else 1 + (r != q)
         simd.store(out, q * LANES, first)
         simd.store(out, r * LANES, second)
-        group.active[hits] = q
-        hits += simd.any_within(first, group.limits[q])
-        if r != q:
-            group.active[hits] = r
-            hits += simd.any_within(second, group.limits[r])
+        hits |= simd.any_within(first, limits[q]) << q | simd.any_within(second, limits[r]) << r
     return hits
 
 
 @subroutine
 def estimate_boxes(
-    approx: ApproxDistance, group: QueryGroup, count: int, low: Float32s, high: Float32s, out: Float32s
+    approx: ApproxDistance, group: QueryGroup, active: int, low: Float32s, high: Float32s, out: Float32s
 ) -> int:
     """As `estimate_rows`, for the nearest point of each box."""
-    return _estimate(approx, group, count, _Targets(low, high, True), out)
+    return _estimate(approx, group, active, _Targets(low, high, True), out)

@@ -9,7 +9,7 @@ from driftknn.core.jit import inlined, subroutine
 from driftknn.core.search import formulas, simd
 from driftknn.core.search.formulas import Distance
 from driftknn.core.search.simd import TILE, Int32s, Vector
-from driftknn.core.types import Floats, Ints
+from driftknn.core.types import Flags, Floats, Ints
 
 # A total is a distance before any root is taken. Below these values, terms may have been lost to underflow.
 _MIN_TOTAL, _MIN_DISTANCE = 2.0**-900, 2.0**-400
@@ -26,6 +26,8 @@ class Job(NamedTuple):
     all_rows: Int32s
     indices: Ints
     distances: Floats
+    needs_distances: bool = True
+    """If not, `distances` is only scratch space."""
 
 
 class RankBuffers(NamedTuple):
@@ -36,6 +38,8 @@ class RankBuffers(NamedTuple):
 
     starts: Ints
     candidates: Int32s
+    in_order: Flags
+    """For each query, whether its candidates are known to be its answer, but for the distances."""
     totals: Floats
 
 
@@ -202,6 +206,10 @@ def rank(job: Job, start: int, stop: int, buffers: RankBuffers) -> bool:
     for i in range(start, stop):
         first, last = buffers.starts[i - start], buffers.starts[i - start + 1]
         rows = buffers.candidates[first:last] if first < last else job.all_rows
+        if buffers.in_order[i - start] and not job.needs_distances:
+            for j in range(len(rows)):
+                job.indices[i, j] = rows[j]
+            continue
         measure(job.distance, job.queries, i, job.window, rows, buffers.totals)
         if not _select(job, i, rows, buffers.totals):
             job.indices[i, 0], complete = OUT_OF_RANGE, False

@@ -77,7 +77,7 @@ def rank_out_of_range(
 
     The arrays in `scratch` have the shapes (2, d), (d,) and (k,).
     """
-    distance, queries, window, all_rows, indices, distances = job
+    distance, queries, window, all_rows, indices, distances, _ = job
     (parts, part_exponents, exponents), totals, k = scratch, buffers.totals, indices.shape[1]
     for i in range(start, stop):
         if indices[i, 0] != exact.OUT_OF_RANGE:

@@ -10,6 +10,7 @@ import numpy as np
 
 from driftknn.core.jit import inlined, subroutine
 from driftknn.core.search.arena import Arena, allocate, arena_at
+from driftknn.core.search.column_stats import in_chunks
 from driftknn.core.search.error_bound import ApproxDistance
 from driftknn.core.search.formulas import CANBERRA
 from driftknn.core.search.packing import packed_width
@@ -21,6 +22,8 @@ from driftknn.core.search.simd import (
     load,
     reduce_max,
     reduce_min,
+    splat,
+    store,
     store_four,
 )
 from driftknn.core.types import Ints
@@ -59,23 +62,22 @@ class TreeMemory(NamedTuple):
 @subroutine
 def _split_column(approx: ApproxDistance, rows: Float32s, order: Int32s, scores: Float32s) -> int:
     """The column that adds most to the distances within a sample of `order`."""
-    for c in range(len(scores)):
-        scores[c] = 0
-    half = len(order) // 2
-    for pair in range(_SAMPLE_PAIRS):
-        at = pair * half // _SAMPLE_PAIRS
-        a, b = rows[order[at]], rows[order[at + half]]
-        if approx.formula == CANBERRA:
-            for c in range(approx.numeric):
-                scores[c] += approx.weights[c] * abs(a[c] - b[c]) / (abs(a[c]) + abs(b[c]))
-        else:
-            for c in range(approx.numeric):
-                scores[c] += abs(a[c] - b[c])
-        for c in range(approx.numeric, len(scores)):
-            scores[c] += approx.weights[c] * (a[c] != b[c])
-    best = 0
-    for c in range(len(scores)):
-        best = c if scores[c] > scores[best] else best
+    half, stride, best, most = len(order) >> 1, rows.shape[1], 0, np.float32(0)
+    for first in range(0, approx.boxed, LANES):
+        totals = splat(0.0)
+        for pair in range(_SAMPLE_PAIRS):
+            at = pair * half // _SAMPLE_PAIRS
+            a, b = load(rows, order[at] * stride + first), load(rows, order[at + half] * stride + first)
+            totals += abs(a - b) / (abs(a) + abs(b)) if approx.formula == CANBERRA else abs(a - b)
+        store(scores, 0, totals / load(approx.weights, first) if approx.formula == CANBERRA else totals)
+        for lane in range(min(LANES, approx.boxed - first)):
+            best, most = (first + lane, scores[lane]) if scores[lane] > most else (best, most)
+    for c in range(approx.numeric, len(approx.weights)):
+        score = np.float32(0)
+        for pair in range(_SAMPLE_PAIRS):
+            at = pair * half // _SAMPLE_PAIRS
+            score += approx.weights[c] * np.float32(rows[order[at], c] != rows[order[at + half], c])
+        best, most = (c, score) if score > most else (best, most)
     return best
 
 
@@ -140,7 +142,7 @@ def _split(
         for lane in range(0, LANES, 4):
             a, b = rows[part[min(lane, size - 1)]], rows[part[min(lane + 1, size - 1)]]
             x, y = rows[part[min(lane + 2, size - 1)]], rows[part[min(lane + 3, size - 1)]]
-            for c in range(len(a)):
+            for c in range(len(leaf)):
                 store_four(leaf, c * LANES + lane, (a[c], b[c], x[c], y[c]))
     return size > LANES
 
@@ -196,7 +198,7 @@ def _total_blocks(m: int) -> int:
 @inlined
 def new_tree_memory(arena: Arena, m: int, d: int) -> TreeMemory:
     return TreeMemory(
-        allocate(arena, m * d, np.float32),
+        allocate(arena, m * in_chunks(d), np.float32),
         allocate(arena, _total_blocks(m) * d * LANES, np.float32),
         allocate(arena, m, np.int32),
         allocate(arena, m, np.int64),
@@ -214,4 +216,4 @@ def tree_in(memory: TreeMemory, d: int) -> tuple[Float32s, Tree]:
     branch_low, branch_high = by_branch[:branch_blocks], by_branch[branch_blocks:]
     packed = allocate(arena_at(memory.rows.ctypes.data), (leaves, packed_width(d), LANES), np.float32)
     tree = Tree(memory.order, blocks[:leaves], packed, leaf_low, leaf_high, branch_low, branch_high)
-    return allocate(arena_at(memory.rows.ctypes.data), (m, d), np.float32), tree
+    return allocate(arena_at(memory.rows.ctypes.data), (m, in_chunks(d)), np.float32), tree

@@ -16,7 +16,7 @@ from driftknn.core.jit import inlined, subroutine
 from driftknn.core.search import simd
 from driftknn.core.search.arena import allocate, arena_at
 from driftknn.core.search.simd import LANES, Float32s, UInt32s, Vector
-from driftknn.core.types import Floats, Ints
+from driftknn.core.types import Floats
 
 MAX_DISTANCE = 32_000.0
 """Rows are scaled to be no further apart. A value then fits in 16 bits, and a squared distance in 31."""
@@ -37,24 +37,11 @@ def pays(
         total = 0.0
         for at in range(len(kept)):
             c = kept[at]
-            difference = (queries[i, c] * left - window[j, c] * right) * factors[c] * scale
+            difference = (queries[i, c] * left - window[j, c] * right) * factors[at] * scale
             total += difference * difference
         least, most = min(least, math.sqrt(total)), max(most, math.sqrt(total))
     # Rounding moves a distance by up to the root of the width, which must be small beside their spread.
     return 2 * least > most and most - least > 12 * math.sqrt(len(kept))
-
-
-@inlined
-def was_too_coarse(starts: Ints, queries: int, m: int, k: int) -> bool:
-    """Whether a group's candidates would take longer to measure than a second pass in float32 takes.
-
-    That happens if rows form tight clusters, which `pays` may not have sampled.
-    """
-    total = 0
-    for q in range(queries):
-        count = starts[q + 1] - starts[q]
-        total += count if count else m  # the filter gave up on this query
-    return total > queries * (2 * k + 6 + m // 512)
 
 
 @inlined
@@ -75,9 +62,8 @@ def pack_leaf(leaf: Float32s, out: Float32s) -> None:
 
 
 @subroutine
-def pack_queries(queries: Float32s, out: Float32s) -> None:
-    n, width = queries.shape
-    pairs, stride = width >> 1, packed_width(width)
+def pack_queries(queries: Float32s, width: int, out: Float32s) -> None:
+    n, pairs, stride = len(queries), width >> 1, packed_width(width)
     halves = allocate(arena_at(out.ctypes.data), (n, 2 * stride), np.int16)
     wholes = allocate(arena_at(out.ctypes.data), (n, stride), np.int32)
     for q in range(n):

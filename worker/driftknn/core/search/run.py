@@ -4,19 +4,20 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import lru_cache
 
 import numpy as np
 
 from driftknn.core.jit import inlined, kernel
 from driftknn.core.search import build, task_counters
 from driftknn.core.search.arena import Bytes, allocate, arena_at, bytes_needed
-from driftknn.core.search.conversion_plan import EXTRA_COLUMNS, planned_width, read_plan, stop_packing
+from driftknn.core.search.column_stats import in_chunks
+from driftknn.core.search.conversion_plan import EXTRA_COLUMNS, planned_width, read_plan
 from driftknn.core.search.convert import convert_rows
 from driftknn.core.search.exact import Job, RankBuffers, rank
 from driftknn.core.search.extended_range import rank_out_of_range
 from driftknn.core.search.formulas import EUCLIDEAN, MINKOWSKI, POW_COST, Distance
 from driftknn.core.search.kd_tree import tree_in
-from driftknn.core.search.packing import was_too_coarse
 from driftknn.core.search.simd import TILE
 from driftknn.core.search.traversal import GROUP_SIZE, find_candidates, max_candidates, new_thread_memory
 from driftknn.core.threads import Task, ThreadPool
@@ -25,7 +26,9 @@ from driftknn.core.types import Ints
 _MIN_GROUP_SIZE = 8
 _TERMS_PER_CALL = 2**29
 _MAX_HELPERS = os.cpu_count() or 1
-_NO_CANDIDATES = np.zeros(GROUP_SIZE + 1, np.int64), np.empty(0, np.int32)
+_NO_CANDIDATES = np.zeros(GROUP_SIZE + 1, np.int64), np.empty(0, np.int32), np.zeros(GROUP_SIZE, np.bool_)
+_SURPLUS = build.STAGES + 1
+"""After the counters of the build and of the queries, one counts the candidates beyond the usual number."""
 _pool = ThreadPool("driftknn-search")
 _skipping = ContextVar("skipping", default=False)
 
@@ -79,17 +82,30 @@ def filtered_search(job: Job, threads: int) -> None:
         return _skip(job)
     (n, k), (m, d) = job.indices.shape, job.window.shape
     categories = int(np.count_nonzero(job.distance.columns[1])) if job.distance.has_categories else 0
-    shared_bytes, thread_bytes, candidates = _memory_sizes(n, m, d, k, categories)
-    counters, shared = task_counters.new(build.STAGES + 1), np.empty(shared_bytes, np.uint8)
+    shared_bytes, thread_bytes, candidates = _remembered_sizes(n, m, d, k, categories)
+    shared = np.empty(shared_bytes, np.uint8)
 
-    def work() -> bool:
-        own, starts = np.empty(thread_bytes, np.uint8), np.zeros(GROUP_SIZE + 1, np.int64)
-        buffers = RankBuffers(starts, np.empty(candidates, np.int32), np.empty(2 * (m + TILE)))
-        return _call_until_done(
-            lambda: _filter_kernel(job, categories, counters, threads, shared, own, buffers), job, buffers
-        )
+    def attempt(coarse: bool) -> bool:
+        """Return False if the plan was too coarse."""
+        counters = task_counters.new(_SURPLUS + 1)
 
-    return run_on_threads(work, threads, counters[build.STAGES])
+        def work() -> bool:
+            own, starts = np.empty(thread_bytes, np.uint8), np.zeros(GROUP_SIZE + 1, np.int64)
+            in_order = np.zeros(GROUP_SIZE, np.bool_)
+            buffers = RankBuffers(starts, np.empty(candidates, np.int32), in_order, np.empty(2 * (m + TILE)))
+            return _call_until_done(
+                lambda: _filter_kernel(job, categories, coarse, counters, threads, shared, own, buffers),
+                job,
+                buffers,
+            )
+
+        run_on_threads(work, threads, counters[build.STAGES])
+        return not task_counters.was_cancelled(counters[build.STAGES])
+
+    # An abandoned attempt never has every query answered, so it waits for all of its threads.
+    if not attempt(True):
+        attempt(False)
+    return None
 
 
 def run_on_threads(work: Callable[[], bool], threads: int, progress: Ints) -> None:
@@ -141,6 +157,9 @@ def _memory_sizes(n: int, m: int, d: int, k: int, categories: int) -> tuple[int,
     return bytes_needed(shared), bytes_needed(own), candidates
 
 
+_remembered_sizes = lru_cache(maxsize=64)(_memory_sizes)
+
+
 @inlined
 def _groups_per_call(job: Job) -> int:
     """Python handles a signal only between calls, so a kernel returns after this many query groups."""
@@ -152,6 +171,21 @@ def _groups_per_call(job: Job) -> int:
 @inlined
 def _final_outcome(job: Job, progress: Ints) -> _Outcome:
     return _ALL_ANSWERED if task_counters.spin_until_done(progress, len(job.queries)) else _ALL_TAKEN, 0, 0
+
+
+@inlined
+def _was_too_coarse(job: Job, starts: Ints, queries: int, surplus: Ints) -> bool:
+    """Whether a coarse plan has left so many candidates that it is quicker to start again with a fine one.
+
+    That happens if rows form tight clusters, which the plan's sample may not have shown.
+    """
+    (n, k), m, total = job.indices.shape, len(job.window), 0
+    for q in range(queries):
+        count = starts[q + 1] - starts[q]
+        total += count if count else m  # the filter gave up on this query
+    usual = 2 * k + 6 + (m >> 9)
+    total -= queries * usual
+    return bool(4 * (task_counters.mark_done(surplus, total) + total) > n * usual)
 
 
 @kernel
@@ -168,36 +202,39 @@ def _scan_kernel(job: Job, progress: Ints, threads: int, buffers: RankBuffers) -
 
 @kernel
 def _filter_kernel(
-    job: Job, categories: int, counters: Ints, threads: int, common: Bytes, own: Bytes, buffers: RankBuffers
+    job: Job,
+    categories: int,
+    coarse: bool,
+    counters: Ints,
+    threads: int,
+    common: Bytes,
+    own: Bytes,
+    buffers: RankBuffers,
 ) -> _Outcome:
     distance, queries, window = job.distance, job.queries, job.window
     (n, k), (m, d), progress = job.indices.shape, window.shape, counters[build.STAGES]
     shared = build.new_shared_memory(arena_at(common.ctypes.data), n, m, d, categories)
     memory = new_thread_memory(arena_at(own.ctypes.data), m, d + EXTRA_COLUMNS, k)
-    if not build.build_tree(distance, queries, window, shared, counters, memory.row):
+    if not build.build_tree(distance, queries, window, shared, counters, memory.row, coarse):
         return _STALLED, 0, 0
     width, use_boxes = planned_width(shared.plan), True
     for _ in range(_groups_per_call(job)):
         start, stop = task_counters.take_range(progress, n, threads, _MIN_GROUP_SIZE, GROUP_SIZE)
         if start == stop:
             return _final_outcome(job, progress)
-        while width:  # otherwise the rows cannot be converted, and `rank` measures all of them
+        if width:  # otherwise the rows cannot be converted, and `rank` measures all of them
             approx, conversion = read_plan(distance, shared.stats, shared.plan)
-            group = allocate(arena_at(memory.queries.ctypes.data), (stop - start, width), np.float32)
-            convert_rows(conversion, queries[start:stop], start, memory.row, group)
+            shape = stop - start, in_chunks(width)
+            group = allocate(arena_at(memory.queries.ctypes.data), shape, np.float32)
+            convert_rows(conversion, queries[start:stop], start, group)
             tree = tree_in(shared.tree, width)[1]
             use_boxes = find_candidates(
-                approx,
-                tree,
-                group,
-                memory,
-                use_boxes or not approx.is_packed,
-                buffers.starts,
-                buffers.candidates,
+                approx, tree, group, memory, use_boxes or not approx.is_packed, buffers
             )
-            if not (approx.is_packed and was_too_coarse(buffers.starts, stop - start, m, k)):
-                break
-            stop_packing(shared.plan)
+            is_coarse = approx.is_packed or approx.left_out > 0
+            if is_coarse and _was_too_coarse(job, buffers.starts, stop - start, counters[_SURPLUS]):
+                task_counters.abandon(progress)
+                return _ALL_TAKEN, 0, 0
         if not rank(job, start, stop, buffers):
             return _OUT_OF_RANGE, start, stop
         task_counters.mark_done(progress, stop - start)

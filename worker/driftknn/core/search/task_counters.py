@@ -14,6 +14,7 @@ from driftknn.core.jit import inlined
 from driftknn.core.types import Ints
 
 _TAKEN, _DONE = range(2)
+_CANCELLED = 2**48  # above any number of tasks, and small enough for every thread to add
 # About 100 microseconds. A thread that spins longer may be holding the CPU that the awaited thread needs.
 _MAX_SPINS = 200_000
 
@@ -24,7 +25,11 @@ def new(stages: int) -> Ints:
 
 def cancel(stage: Ints) -> None:
     """Mark every task as taken, so that each thread stops after its current one."""
-    stage[_TAKEN] = 2**62
+    stage[_TAKEN] = _CANCELLED
+
+
+def was_cancelled(stage: Ints) -> bool:
+    return bool(stage.item(_TAKEN) >= _CANCELLED)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -57,8 +62,16 @@ def take(stage: Ints) -> int:
 
 
 @inlined
-def mark_done(stage: Ints, tasks: int) -> None:
-    _add(stage, _DONE, tasks)
+def mark_done(stage: Ints, tasks: int) -> int:
+    """Returns how many were done before."""
+    before: int = _add(stage, _DONE, tasks)
+    return before
+
+
+@inlined
+def abandon(stage: Ints) -> None:
+    """As `cancel`, for a kernel."""
+    _add(stage, _TAKEN, _CANCELLED)
 
 
 @inlined
