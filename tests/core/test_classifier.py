@@ -188,6 +188,33 @@ def test_it_keeps_no_memory_of_the_callers():
     assert model.predict([[1.0]]).tolist() == ["low"]
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"normalization": "first"}, {"normalization": "previous"}, {"auto": True}]
+)
+def test_one_array_can_be_refilled_with_each_batch(options):
+    rng, buffer = np.random.default_rng(0), np.empty((120, 3))
+    model, twin = StreamClassifier(**options), StreamClassifier(**options)
+    for _ in range(4):
+        X, y = rng.normal(size=buffer.shape), rng.integers(0, 3, len(buffer))
+        buffer[:] = X
+        assert model.predict(buffer).tolist() == twin.predict(X.tolist()).tolist()
+        buffer[:] = 0
+        assert (model.predict_proba(X) == twin.predict_proba(X.tolist())).all()
+        model.learn(X, y)
+        twin.learn(X.tolist(), y.tolist())
+
+
+def test_an_array_of_many_integer_labels_is_learned_as_a_list_is():
+    rng = np.random.default_rng(0)
+    names = np.concatenate([rng.integers(-(2**63), 2**63, 200), np.arange(100) << 40, np.arange(-50, 50)])
+    X, y = rng.random((900, 2)), rng.choice(names, 900)
+    model, twin = StreamClassifier(k=1), StreamClassifier(k=1)
+    model.learn(X, y)
+    twin.learn(X, y.tolist())
+    assert model.predict(X).tolist() == y.tolist()
+    assert model.classes_.tolist() == twin.classes_.tolist()
+
+
 def test_asking_again_does_not_move_the_stream_on():
     batches, labels = drifting([100, 100])
     model = StreamClassifier(normalization="previous", distance="euclidean")

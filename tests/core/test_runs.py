@@ -170,6 +170,7 @@ def test_a_run_ends_before_the_id_of_a_batch_that_only_its_digest_remembers(monk
     events = [batch(name, [[place]], [0]) for place, name in enumerate(names)]
     for event in events[:100]:
         stream.handle(event)
+    stream.learner.table._compact()
     assert stream.learner.table.batch_ids.find(["large"]).tolist() == [NONE]
     assert len(stream.handle_run(events[100:], [Arrival(0.0, np.inf)] * 12, 1 << 30)) == 10
 

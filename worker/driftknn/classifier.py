@@ -14,10 +14,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from driftknn.core.errors import InputError
-from driftknn.core.learner import Labels, Learner
+from driftknn.core.labels.classes import distinct
+from driftknn.core.learner import Admitted, Labels, Learner
 from driftknn.core.memory.records import WAITING
 from driftknn.core.model.vote import Prediction
-from driftknn.core.scaling import scalers
+from driftknn.core.rows import NUMBER, Rows
+from driftknn.core.scaling import scalers, statistics
 from driftknn.core.scaling.fixed_statistics import FullStatistics
 from driftknn.core.settings import IN_PROCESS, ModelSettings
 from driftknn.core.snapshots import saving
@@ -139,14 +141,14 @@ class StreamClassifier:
         learner, rows, classes_before = self._learner, None, self._learner.classes.count
         self._guard.check()
         # An array that equals a waiting batch has been checked already.
-        is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype == np.float64
-        if not is_plain or (slots := self._find_waiting(X)) is None:
-            rows = learner.admit(to_rows(X, IN_PROCESS), OTHER_COLUMNS)
+        if not _is_plain(X) or (slots := self._find_waiting(X)) is None:
+            rows = self._admit(X)
             slots = self._find_waiting(rows.values)
-        labels = self._check_labels(y, len(X if rows is None else rows.values))
+        labels, places = self._check_labels(y, len(X if rows is None else rows.values))
         with self._guard:
             self._answer = None
             codes = labels if isinstance(labels, np.ndarray) else self._encode(labels)
+            codes = codes if places is None else codes.take(places)
             if slots is None:
                 assert rows is not None
                 slots = learner.receive(rows, _digest(rows.values))
@@ -165,19 +167,32 @@ class StreamClassifier:
             self._has_warned = True
             warnings.warn(f"So far, {doubt}", stacklevel=2)
 
+    def _admit(self, X: Any) -> Admitted:
+        """The rows may share the memory of `X` if only the history's table, which copies them, keeps them."""
+        learner = self._learner
+        if not (_is_plain(X) and X.flags.carray and statistics.is_finite(X)):
+            return learner.admit(to_rows(X, IN_PROCESS), OTHER_COLUMNS)
+        learner.limits.check_shape(*X.shape)
+        may_be_kept = learner.learns_from_predictions or not (
+            learner.first_batch and learner.first_batch.is_final
+        )
+        return learner.admit(
+            Rows(X.copy() if may_be_kept else X, NUMBER * X.shape[1], gaps=False), OTHER_COLUMNS
+        )
+
     def _ask(self, X: Any) -> tuple[int, Prediction | None]:
         """Returns the number of rows, and their prediction if there can be one."""
         learner = self._learner
         self._guard.check()
         try:
-            rows = learner.admit(to_rows(X, IN_PROCESS), OTHER_COLUMNS)
+            rows = self._admit(X)
         except InputError:
             if len(as_table(X)):
                 raise
             return 0, None
-        slots = learner.table.slots_of(learner.history.received - 1)
+        slots = learner.table.slots_of(learner.history.received - 1) if learner.waiting.rows else None
         with self._guard:
-            if not self._waits_with(slots, rows.values):
+            if slots is None or not self._waits_with(slots, rows.values):
                 slots, self._answer = learner.receive(rows, _digest(rows.values)), None
             if self._answer is None and learner.can_predict:
                 self._answer = self._predict(slots, rows.values)
@@ -185,7 +200,7 @@ class StreamClassifier:
         return len(slots), self._answer
 
     def _predict(self, slots: Ints, values: Floats | None = None) -> Prediction:
-        vote = self._guard.interruptible(partial(self._search, self._learner.vote, slots, values))
+        vote = self._guard.interruptible(partial(self._search, self._learner.vote, slots, values, False))
         return self._learner.keep_prediction(slots, vote)
 
     def _search(self, search: Callable[..., T], *arguments: object) -> T:
@@ -209,7 +224,13 @@ class StreamClassifier:
 
     def _find_waiting(self, values: Floats) -> Ints | None:
         """The oldest unlabelled batch with these rows. A batch's id is a digest, since callers give none."""
-        table = self._learner.table
+        table, waiting = self._learner.table, self._learner.waiting
+        if not waiting.rows:
+            return None
+        if self._answer and waiting.rows == len(values):  # the usual case: only the latest batch waits
+            latest = table.slots_of(self._learner.history.received - 1)
+            if self._waits_with(latest, values):
+                return latest
         alike = table.batch_ids.slots_named(_digest(values))
         for first in alike[table.records["status"][alike] == WAITING]:
             if self._waits_with(slots := table.slots_of(table.records["batch"].item(first)), values):
@@ -226,18 +247,27 @@ class StreamClassifier:
         waits = table.records["status"].item(start) == WAITING
         return waits and bool(pa.py_buffer(ours).equals(pa.py_buffer(theirs)))
 
-    def _check_labels(self, y: Any, rows: int) -> Labels | Ints:
-        """The labels in `y`. An array that brings no new class gives their codes, with no Python loop."""
+    def _check_labels(self, y: Any, rows: int) -> tuple[Labels | Ints, Ints | None]:
+        """The labels in `y` or their codes. If each is given only once, also each row's place among them.
+
+        An array needs no Python loop if it holds 64-bit integers, or brings no new class.
+        """
+        is_array = type(y) is np.ndarray and y.shape == (rows,)
+        if is_array and y.dtype == np.int64 and y.flags.carray:
+            places = np.empty(rows, np.int64)
+            labels = distinct(y, places).tolist()
+            self._learner.check_labels(labels, len(labels))
+            return labels, places
         known = self._names_by_code
-        if type(y) is np.ndarray and y.shape == (rows,) and y.dtype.kind == known.dtype.kind in "iU":
+        if is_array and y.dtype.kind == known.dtype.kind in "iU":
             codes = self._codes_by_name.take(self.classes_.searchsorted(y), mode="clip")
             if (known.take(codes) == y).all():
-                return codes
+                return codes, None
         labels = to_labels(y)
         if (default := self._learner.config.settings.default_label) is not None:
             labels = [default if label is None else label for label in labels]
         self._learner.check_labels(labels, rows)
-        return labels
+        return labels, None
 
     def _encode(self, labels: Labels) -> Ints:
         codes, names = self._learner.classes.encode(labels), self._learner.classes.names
@@ -248,6 +278,10 @@ class StreamClassifier:
             self._codes_by_name = np.array(order)
             self._names_by_code = known if share_a_type else np.array(names, object)
         return codes
+
+
+def _is_plain(X: Any) -> bool:
+    return type(X) is np.ndarray and X.ndim == 2 and X.dtype == np.float64
 
 
 def _digest(values: Floats) -> int:

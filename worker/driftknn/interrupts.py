@@ -33,7 +33,7 @@ class InterruptGuard:
         self.check()
         self._is_held = False
         # Only the main thread gets signals, and only a handler in Python can raise an exception.
-        is_main = threading.current_thread() is threading.main_thread()
+        is_main = threading.get_ident() == threading.main_thread().ident
         if is_main and callable(handler := _signal.getsignal(SIGINT)):
             self._handler = handler
             _signal.signal(SIGINT, self._on_signal)

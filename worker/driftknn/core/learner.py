@@ -106,7 +106,7 @@ class Learner:
         """Take in the rows as the stream's next batch, which then waits for its labels."""
         if self.schema is None:
             self.start_history(rows.values.shape[1])
-            self.configure(self.config)
+            self.history.resize(self.config.predictor.capacity, self.config.predictor.has_long_term)
         self.schema, history, values = rows.schema, self.history, rows.values
         slots = history.add(values, batch_id, ids, time, rows.has_gaps)
         # A small batch's statistics come from the rows before it, so it is fitted while those are held.
@@ -116,6 +116,7 @@ class Learner:
             self.first_batch,
             values,
             lambda: values if len(values) >= SMALL_BATCH else history.latest_rows().copy(),
+            rows.has_gaps,
         )
         return slots
 
@@ -125,10 +126,10 @@ class Learner:
         """Classify rows of one batch, which keep the answer to be scored. Needs `can_predict`."""
         return self.keep_prediction(slots, self.vote(slots, values))
 
-    def vote(self, slots: Ints, values: Floats | None = None) -> Prediction:
+    def vote(self, slots: Ints, values: Floats | None = None, needs_distances: bool = True) -> Prediction:
         """The long part of `predict`, which changes no state."""
         values = self.table.values[slots] if values is None else values
-        return self.config.predictor.predict(self._context(slots.item(0), values))
+        return self.config.predictor.predict(self._context(slots.item(0), values, needs_distances))
 
     def keep_prediction(self, slots: Ints, prediction: Prediction) -> Prediction:
         """The rest of `predict`: apply the threshold to the vote, and keep the answer with the rows."""
@@ -184,12 +185,19 @@ class Learner:
             if 10 * work >= self.limits.max_work or rows >= STEP_ROWS:
                 return
 
-    def _context(self, slot: int, values: Floats) -> PredictionContext:
+    def _context(self, slot: int, values: Floats, needs_distances: bool = True) -> PredictionContext:
         assert self.schema is not None
         assert self.first_batch is not None
         batch, full = self.table.records["batch"].item(slot), self.config.full_scaling(self.schema)
         return PredictionContext(
-            batch, values, self.history, self.schema.categorical, self.classes.count, self.first_batch, full
+            batch,
+            values,
+            self.history,
+            self.schema.categorical,
+            self.classes.count,
+            self.first_batch,
+            full,
+            needs_distances=needs_distances,
         )
 
     def _work(self, rows: int, columns: int) -> int:

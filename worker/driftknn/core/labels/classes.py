@@ -6,8 +6,11 @@ from operator import itemgetter
 
 import numpy as np
 
+from driftknn.core.jit import compiled
 from driftknn.core.settings import Limits
 from driftknn.core.types import NONE, Flags, Ints, Name
+
+_HASH_MULTIPLIER = 0x2545F4914F6CDD1D
 
 
 class Classes:
@@ -24,7 +27,7 @@ class Classes:
     def encode(self, labels: Sequence[Name | None]) -> Ints:
         """The codes of `labels`, with NONE for None. New classes are added."""
         try:
-            if len(labels) < 2:
+            if len(labels) < 16:
                 return np.array([self._codes[label] for label in labels], np.int64)
             # The same with no Python loop, which saves 2% of the time of a batch of 1,000 rows.
             packed = struct.pack(f"{len(labels)}q", *itemgetter(*labels)(self._codes))
@@ -71,3 +74,21 @@ class Classes:
         self.names.extend(names)
         self.count = len(self.names)
         self._names_by_code = np.array([*self.names, None], object)
+
+
+@compiled
+def distinct(labels: Ints, places: Ints) -> Ints:
+    """The different labels in order of first appearance, with each row's place among them in `places`."""
+    found, count, size = np.empty(len(labels), np.int64), 0, 2
+    while size < 2 * len(labels):
+        size *= 2
+    table = np.zeros(size, np.int32)  # a hash table of places, counted from 1
+    for row, label in enumerate(labels):
+        slot = label * _HASH_MULTIPLIER >> 32 & size - 1
+        while table[slot] and found[table[slot] - 1] != label:
+            slot = slot + 1 & size - 1
+        if not table[slot]:
+            found[count], table[slot] = label, count + 1
+            count += 1
+        places[row] = table[slot] - 1
+    return found[:count]

@@ -73,6 +73,8 @@ class NameColumn:
 
     def keep(self, sources: Ints, count: int) -> None:
         """Give each slot the name of its source, or none for NONE. The sources rise, up to `count`."""
+        if not self._starts.item(count):  # no slot has a name
+            return
         _move_links(self.index, sources, np.full(count + 1, NONE, np.int32))
         _keep(self.index, sources)
         if 4 * len(self._text) > 5 * (size := self._starts.item(len(sources))) + 65536:
@@ -163,14 +165,16 @@ def _link_all(index: Index, count: int) -> None:
 def append_json(index: Index, start: int, stop: int, json: bytes) -> None:
     """Fill these slots, which follow the last one in use. Those beyond the names in `json` get none."""
     text, starts, at = index[0], index[1], 1
-    for slot in range(start, stop):
+    slot = start
+    while slot < stop and at < len(json) - 1:
         end = int(np.int64(starts[slot]))
-        if at < len(json) - 1:
-            at, starts[slot + 1] = _pack(json, at, text, end)
-            if starts[slot + 1] > end:
-                _link(index, slot)
-        else:
-            starts[slot + 1] = end
+        at, starts[slot + 1] = _pack(json, at, text, end)
+        if starts[slot + 1] > end:
+            _link(index, slot)
+        slot += 1
+    last, unnamed = starts[slot], starts[slot + 1 : stop + 1]
+    for place in range(len(unnamed)):
+        unnamed[place] = last
 
 
 @kernel

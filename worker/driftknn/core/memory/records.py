@@ -51,19 +51,21 @@ def no_counts() -> Ints:
 @compiled
 def tally(counts: Ints, records: Records, slots: Ints, sign: int) -> None:
     """Add these records to the counts, or with a `sign` of -1 take them out."""
+    rows = size = waiting = waiting_size = copies = unpredicted = labelled = 0
     for slot in slots:
         record = records[slot]
         if record["status"] != FORGOTTEN:
-            counts[ROWS] += sign
-            counts[BYTES] += sign * record["bytes"]
+            rows, size = rows + 1, size + record["bytes"]
         if record["status"] == WAITING:
-            counts[WAITING_BYTES] += sign * record["bytes"]
+            waiting_size += record["bytes"]
             if record["is_copy"]:
-                counts[WAITING_COPIES] += sign
+                copies += 1
             else:
-                counts[WAITING_ROWS] += sign
-                counts[UNPREDICTED] += sign * (record["predicted"] == NONE)
-                counts[WAITING_LABELLED] += sign * (record["label"] != NONE)
+                waiting += 1
+                unpredicted += record["predicted"] == NONE
+                labelled += record["label"] != NONE
+    for place, total in enumerate((rows, size, waiting, waiting_size, copies, unpredicted, labelled)):
+        counts[place] += sign * total
 
 
 @compiled

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from driftknn.core.jit import compiled
+from driftknn.core.jit import compiled, inlined
 from driftknn.core.memory import names
 from driftknn.core.memory.names import Index, NameColumn, append_json
 from driftknn.core.memory.records import (
@@ -31,6 +31,7 @@ from driftknn.core.types import NONE, Floats, Ints, Name
 _SPARE = 16
 """The arrays have one spare slot in so many. Fewer would save memory, but make compactions more frequent."""
 _HANDLE_BYTES = 4
+_ROWS_AHEAD = 4096
 
 
 def bytes_per_row(width: int) -> int:
@@ -229,7 +230,8 @@ class RowTable:
             self._compact()
         needed = self.count + rows
         if not needed + needed // (2 * _SPARE) <= len(self.records) <= needed + needed // 8 + 2 * rows + 16:
-            self._resize(with_spare(needed) + 8)
+            # A first batch is held until the second has come, so one allocation serves both.
+            self._resize(with_spare(needed if self.count else needed + min(rows, _ROWS_AHEAD)) + 8)
 
     def shrink(self) -> None:
         """Give back the memory of forgotten rows if they are many, since no more rows may come."""
@@ -290,10 +292,10 @@ def _complete(
     append_json(batch_ids, slots[0], slots[-1] + 1, batch_json)
     append_json(ids, slots[0], slots[-1] + 1, id_json)
     batch_id_starts, id_starts = batch_ids[1], ids[1]
-    share, first = 0, first_slot(records, slots[0] + 1, records[slots[0]]["batch"])
-    for slot in slots:
-        named = first if slot == slots[0] else slot
-        batch_id = batch_id_starts[named + 1] - batch_id_starts[named]
+    first = first_slot(records, slots[0] + 1, records[slots[0]]["batch"])
+    share = -((batch_id_starts[first] - batch_id_starts[first + 1]) // records[slots[0]]["size"])
+    for slot in range(max(slots[0], 0), slots[-1] + 1):
+        batch_id = batch_id_starts[slot + 1] - batch_id_starts[slot]
         if batch_id:
             share = -(-batch_id // records[slot]["size"])
         size = id_starts[slot + 1] - id_starts[slot] + share
@@ -339,6 +341,14 @@ def _attach(
     tally(counts, records, slots, 1)
 
 
+@inlined
+def _copy_row(values: Floats, source: int, target: int) -> None:
+    """A function of its own, so that the views count no references."""
+    cells, copy = values[source], values[target]
+    for column in range(len(cells)):
+        copy[column] = cells[column]
+
+
 @compiled
 def _move_up(records: Records, values: Floats, count: int) -> tuple[Ints, Ints]:
     """Close the gaps of forgotten rows. Returns each row's former slot, and that of its batch id or NONE."""
@@ -349,9 +359,8 @@ def _move_up(records: Records, values: Floats, count: int) -> tuple[Ints, Ints]:
             batch, batch_id_slot = records[slot]["batch"], slot
         if records[slot]["status"] != FORGOTTEN:
             if kept < slot:
-                records[kept], source, target = records[slot], values[slot], values[kept]
-                for column in range(len(source)):
-                    target[column] = source[column]
+                records[kept] = records[slot]
+                _copy_row(values, slot, kept)
             slots[kept], batch_id_slots[kept], batch_id_slot = slot, batch_id_slot, NONE
             kept += 1
     return slots[:kept], batch_id_slots[:kept]  # type: ignore[return-value]

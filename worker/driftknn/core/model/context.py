@@ -23,6 +23,7 @@ class ScaledRows:
     categorical: Flags
     spread: Floats
     """The rows that variances are taken from."""
+    needs_distances: bool = True
 
 
 def filled(
@@ -55,6 +56,8 @@ class PredictionContext:
     full: Floats | None
     rows_apart: bool = field(default=False, kw_only=True)
     """Whether each row must get the answer that it would get alone, even if that is slower."""
+    needs_distances: bool = field(default=True, kw_only=True)
+    """If not, a predictor may answer with distances that have no column."""
     _shared: dict[object, ScaledRows] = field(default_factory=dict, init=False)
 
     @property

@@ -22,7 +22,15 @@ Finder = Callable[[ScaledRows, int, float], tuple[Ints, Floats]]
 def _direct(metric: Metric) -> Finder:
     def find(scaled: ScaledRows, k: int, p: float) -> tuple[Ints, Floats]:
         categorical = scaled.categorical if np.count_nonzero(scaled.categorical) else None
-        return nearest(scaled.queries, scaled.window, k, metric, p=p, categorical=categorical)
+        return nearest(
+            scaled.queries,
+            scaled.window,
+            k,
+            metric,
+            p=p,
+            categorical=categorical,
+            return_distances=scaled.needs_distances,
+        )
 
     return find
 
@@ -44,7 +52,13 @@ def standard_weights(summary: Floats, rows: int, categorical: Flags) -> Floats:
 def _seuclidean(scaled: ScaledRows, k: int, p: float) -> tuple[Ints, Floats]:
     weights = standard_weights(statistics.summarize(scaled.spread), len(scaled.spread), scaled.categorical)
     return nearest(
-        scaled.queries, scaled.window, k, "euclidean", weights=weights, categorical=scaled.categorical
+        scaled.queries,
+        scaled.window,
+        k,
+        "euclidean",
+        weights=weights,
+        categorical=scaled.categorical,
+        return_distances=scaled.needs_distances,
     )
 
 

@@ -36,5 +36,6 @@ class FixedKnn(Predictor):
         if rows < LONG_WINDOW or not (nearest := indexed.nearest(context, settings)):
             first_spread = settings.spread == "first" and settings.distance in distances.USE_SPREAD
             scaled = context.scaled(settings.normalization, settings.scaler, rows, first_spread)
+            scaled.needs_distances = context.needs_distances
             nearest = distances.DISTANCES[settings.distance](scaled, settings.k, settings.p)
         return equal_vote(*nearest, window, context.classes)

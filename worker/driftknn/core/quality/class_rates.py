@@ -38,7 +38,7 @@ class ClassRates:
 
     def widen(self, classes: int) -> None:
         if classes > len(self.by_class):
-            self.by_class = np.pad(self.by_class, ((0, classes - len(self.by_class)), (0, 0)))
+            self.by_class = np.concatenate([self.by_class, np.zeros((classes - len(self.by_class), 4))])
 
     def count(self, codes: Ints, classes: int) -> None:
         """Each row is an event of its class."""

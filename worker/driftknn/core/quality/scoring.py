@@ -121,7 +121,7 @@ class Scoreboard:
     def count_labels(self, codes: Ints, classes: int) -> int:
         """Teach the baselines, also by rows that were never predicted. Returns how many labels are known."""
         if (new := classes - len(self.label_counts)) > 0:
-            self.label_counts = np.pad(self.label_counts, (0, new))
+            self.label_counts = np.concatenate([self.label_counts, np.zeros(new, np.int64)])
         self.last_label, known = _count_labels(self.label_counts, codes, self.last_label)
         return known
 

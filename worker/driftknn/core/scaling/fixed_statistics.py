@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
@@ -26,10 +25,10 @@ class FirstBatch:
     provisional: Flags
     """The columns that have had no value yet or, in one-row batches, too few values to have a range."""
     _fitted: dict[Scaler, Floats] = field(default_factory=dict, init=False)
+    is_final: bool = field(init=False)
 
-    @cached_property
-    def is_final(self) -> bool:
-        return not self.provisional.any()
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "is_final", not np.count_nonzero(self.provisional))
 
     def refitted_by(self, values: Floats) -> Flags:
         """Which rows have a value in a provisional column."""
@@ -50,13 +49,15 @@ class FirstBatch:
 
 
 def first_batch_after(
-    first: FirstBatch | None, values: Floats, get_sample: Callable[[], Floats]
+    first: FirstBatch | None, values: Floats, get_sample: Callable[[], Floats], has_gaps: bool = True
 ) -> FirstBatch:
     """`first` once a batch of `values` has arrived, whose statistics are those of `get_sample()`.
 
     A column takes its statistics from the first batch in which it has a value. One row has no range, so
     one-row batches go on refitting a column until it has had SMALL_BATCH values.
     """
+    if first is None and not has_gaps and len(values) > 1:
+        return FirstBatch(get_sample(), {}, np.zeros(values.shape[1], np.bool_))
     if first is not None and (first.is_final or np.isnan(values[:, first.provisional]).all()):
         return first
     sample = get_sample()
