@@ -48,7 +48,6 @@ def _share(rehearsal: Callable[[], None], rest: Callable[[], None]) -> None:
 
 def _rehearse_models() -> None:
     _rehearse_varied_batches(ModelSettings(auto=True))
-    _rehearse_scan()
     _rehearse_varied_batches(ModelSettings(distance="mahalanobis", normalization="previous", positive=1))
 
 
@@ -56,6 +55,7 @@ def _ready_searches_and_labels() -> None:
     search.warm_up()
     _rehearse_labels()
     _rehearse_backlog()
+    _rehearse_scan()
     _rehearse_long_window()
 
 

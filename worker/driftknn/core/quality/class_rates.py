@@ -43,13 +43,13 @@ class ClassRates:
     def count(self, codes: Ints, classes: int) -> None:
         """Each row is an event of its class."""
         self.widen(classes)
-        _count(self.rows, self.by_class, codes)
+        _count(self.rows, self.by_class, codes, len(codes))
 
     def count_each(self, codes: Ints, classes: int) -> None:
         """As `count` for one row after another."""
         if len(codes):
             self.widen(classes)
-            _count_each(self.rows, self.by_class, codes)
+            _count(self.rows, self.by_class, codes, 1)
 
     def copy(self) -> "ClassRates":
         return ClassRates(self.rows.copy(), self.by_class.copy())
@@ -63,17 +63,15 @@ class ClassRates:
 
 
 @compiled
-def _count(totals: Floats, by_class: Floats, codes: Ints) -> None:
-    events = np.zeros(len(by_class), np.int64)
-    for code in codes:
-        events[code] += 1
-    add_events(totals, by_class, events, len(codes))
-
-
-@compiled
-def _count_each(totals: Floats, by_class: Floats, codes: Ints) -> None:
-    for row in range(len(codes)):
-        _count(totals, by_class, codes[row : row + 1])
+def _count(totals: Floats, by_class: Floats, codes: Ints, size: int) -> None:
+    """In batches of this size."""
+    events = np.empty(len(by_class), np.int64)
+    for start in range(0, len(codes), size):
+        for code in range(len(events)):
+            events[code] = 0
+        for code in codes[start : start + size]:
+            events[code] += 1
+        add_events(totals, by_class, events, size)
 
 
 @compiled

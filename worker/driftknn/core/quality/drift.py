@@ -8,6 +8,7 @@ import numpy as np
 from driftknn.core.jit import compiled
 from driftknn.core.rows import Schema
 from driftknn.core.scaling.statistics import DEVIATION, HIGH, KNOWN, LOW, MEAN, ROUNDING, summarize
+from driftknn.core.scaling.stretches import summarize_each
 from driftknn.core.types import Flags, Floats, State
 
 SMOOTHING_ROWS = 200
@@ -49,25 +50,28 @@ class DriftMeter:
 
     def measure(self, values: Floats, window: Floats, distances: Floats, schema: Schema, basis: str) -> Drift:
         """Compare a batch with the summary of the window, given its distances to its neighbours."""
-        self._prepare(values.shape[1], basis)
-        signals = np.zeros((1 + SHIFTED_COLUMNS, 2))
-        _measure(self._state, values, summarize(values), window, schema.categorical, distances, signals)
-        return _drift(signals.tolist(), schema.names)
+        return self._measure(values, summarize(values)[None], window[None], distances, schema, basis)[0]
 
     def measure_each(
         self, values: Floats, windows: Floats, distances: Floats, schema: Schema, basis: str
     ) -> list[Drift]:
         """As `measure` for one row after another, each with the summary of its own window."""
-        self._prepare(values.shape[1], basis)
-        signals = np.zeros((len(values), 1 + SHIFTED_COLUMNS, 2))
-        _measure_each(self._state, values, windows, schema.categorical, distances, signals)
-        return [_drift(each, schema.names) for each in signals.tolist()]
+        rows = np.arange(len(values))
+        return self._measure(
+            values, summarize_each(values, rows, rows + 1), windows, distances, schema, basis
+        )
 
-    def _prepare(self, columns: int, basis: str) -> None:
+    def _measure(
+        self, values: Floats, batches: Floats, windows: Floats, distances: Floats, schema: Schema, basis: str
+    ) -> list[Drift]:
+        """`values` and `distances` hold batches of one size, and the other two their summaries."""
         if not len(self._state):
-            self._state = np.zeros(_SHIFTS + columns)
+            self._state = np.zeros(_SHIFTS + values.shape[1])
         if basis != self._basis:
             self._basis, self._state[_LEVEL_ROWS] = basis, 0
+        signals, names = np.zeros((len(batches), 1 + SHIFTED_COLUMNS, 2)), schema.names
+        _find_signals(self._state, values, batches, windows, schema.categorical, distances, signals)
+        return [_drift(each, names) for each in signals.tolist()]
 
 
 def _drift(signals: list[list[float]], names: tuple[str, ...]) -> Drift:
@@ -76,32 +80,21 @@ def _drift(signals: list[list[float]], names: tuple[str, ...]) -> Drift:
 
 
 @compiled
-def _measure_each(
+def _find_signals(
     state: Floats,
     values: Floats,
+    batches: Floats,
     windows: Floats,
     categorical: Flags,
     distances: Floats,
     signals: Floats,
 ) -> None:
-    for row in range(len(values)):
-        own, window = values[row : row + 1], windows[row]
-        _measure(state, own, summarize(own), window, categorical, distances[row : row + 1], signals[row])
-
-
-@compiled
-def _measure(
-    state: Floats,
-    values: Floats,
-    batch: Floats,
-    window: Floats,
-    categorical: Flags,
-    distances: Floats,
-    signals: Floats,
-) -> None:
-    signals[0, 0] = _compare_columns(state, values, batch, window, categorical)
-    signals[0, 1] = _distance_ratio(state, distances)
-    _largest_shifts(state, signals[1:])
+    for at in range(len(batches)):
+        size = len(values) // len(batches)
+        start, stop = at * size, (at + 1) * size
+        signals[at, 0, 0] = _compare_columns(state, values[start:stop], batches[at], windows[at], categorical)
+        signals[at, 0, 1] = _distance_ratio(state, distances[start:stop])
+        _largest_shifts(state, signals[at, 1:])
 
 
 @compiled

@@ -6,7 +6,7 @@ a column. It weighs a column together with the others, so it also finds those th
 
 import numpy as np
 
-from driftknn.core.jit import compiled
+from driftknn.core.jit import compiled, kernel
 from driftknn.core.model.auto.approx_exp import approx_exp
 from driftknn.core.model.auto.views import Learning, ViewSearch
 from driftknn.core.types import Flags, Floats, Ints
@@ -73,20 +73,34 @@ def _gains(
 ) -> tuple[Floats, Floats]:
     """For each column: the gain from raising its weight, and the sum of the sizes of that gain's terms."""
     gain, evidence = np.zeros(len(units)), np.zeros(len(units))
-    for index, probe in enumerate(probes):
-        for place, slope in enumerate(slopes[index]):
-            if slope == 0:
-                continue
-            row = rows[neighbours[index, place]]
-            for column in range(len(units)):
-                # Halves, so that neither the difference nor the sum overflows.
-                one, other = probe[column] / 2, row[column] / 2
-                gap = abs(one - other)
-                gap = gap / (abs(one) + abs(other) + 5e-324) if canberra else gap * units[column] * 2
-                gap = 1.0 * (one != other) if categorical[column] else min(gap, _LARGEST_GAP)
-                gain[column] += slope * gap
-                evidence[column] += abs(slope) * gap
+    for index in range(len(probes)):
+        for place in range(slopes.shape[1]):
+            if slopes[index, place] != 0:
+                pair = probes[index], rows[neighbours[index, place]]
+                _add_pair(*pair, slopes[index, place], units, categorical, canberra, gain, evidence)
     return gain, evidence
+
+
+@kernel
+def _add_pair(
+    probe: Floats,
+    row: Floats,
+    slope: float,
+    units: Floats,
+    categorical: Flags,
+    canberra: bool,
+    gain: Floats,
+    evidence: Floats,
+) -> None:
+    for column in range(len(units)):
+        # Halves, so that neither the difference nor the sum overflows.
+        one, other, unit = probe[column] / 2, row[column] / 2, units[column]
+        gap, size = abs(one - other), abs(one) + abs(other)
+        gap = gap / (size if size else 1.0) if canberra else gap * unit * 2
+        gap = _LARGEST_GAP if gap > _LARGEST_GAP else gap
+        gap = (1.0 if one != other else 0.0) if categorical[column] else gap
+        gain[column] += slope * gap
+        evidence[column] += abs(slope) * gap
 
 
 @compiled
