@@ -12,6 +12,7 @@ from itertools import islice
 
 from confluent_kafka import Consumer, TopicPartition
 
+from driftknn.core.runs.plan import LEAST_MESSAGES
 from driftknn.core.settings import MIB
 from driftknn.service.records import InputRecord
 
@@ -22,6 +23,8 @@ _RECORD_BYTES = 300
 _AHEAD_SECONDS = 0.6
 """The work that the queues should hold in all. A partition resumes at half, which must outlast a fetch."""
 _TURN_SECONDS = 0.02
+_SMALL_BYTES = 4096
+"""A turn has enough such messages for a run, even if they have been too slow for that, handled one by one."""
 _MAX_IN_A_POLL = 1000
 
 
@@ -83,6 +86,8 @@ class Backlog:
         queue = min(self._busy.values(), key=lambda each: each.seconds_used)
         self._least_used = queue.seconds_used
         count = int(_TURN_SECONDS / queue.seconds_each) + 1 if queue.seconds_each else 1
+        if _size(queue.records[0]) <= _SMALL_BYTES:
+            count = max(count, 2 * LEAST_MESSAGES)
         return list(islice(queue.records, count))
 
     def handled(self, partition: int, count: int, seconds: float) -> None:
