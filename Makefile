@@ -25,13 +25,14 @@ help:
 demo: $(VENV)/.installed
 	"$(BIN)/driftknn" demo sea-f1 --rate 8000 $(ARGS)
 
+# Many tests mostly wait for Kafka, so it takes six processes to keep two cores busy.
 test: $(VENV)/.installed-test
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
 	"$(BIN)/python" -c "from driftknn.core.warmup import warm_up; warm_up()"
-	"$(BIN)/pytest" -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+	"$(BIN)/pytest" -n 6 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lowest: $(VENV)/.installed-test
 	"$(BIN)/python" -m venv "$(LOWEST)"

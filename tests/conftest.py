@@ -46,8 +46,8 @@ def pytest_make_collect_report():
 
 
 def pytest_collection_modifyitems(items):
-    """Folders of short tests go last, so that the other processes have work while the long ones end."""
-    items.sort(key=lambda item: item.path.parent.name in ("estimators", "labels", "search"))
+    """Folders of long tests go first, so that the other processes have work while those end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("chaos", "cli", "deploy", "events", "service"))
 
 
 @pytest.fixture(scope="session")
