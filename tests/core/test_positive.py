@@ -52,6 +52,26 @@ def test_calibration_finds_a_known_curve_down_to_small_shares():
     assert (np.diff(calibrator.calibrate(np.arange(len(LEVELS)), 0.02)) >= 0).all()
 
 
+@pytest.mark.parametrize("seen", [[0.0], [0.0, 0.0, 0.0, 1 / 3], [0.02, 0.05, 0.1]])
+def test_a_share_that_no_row_has_had_is_not_believed_if_the_others_have_told_nothing(seen):
+    random, calibrator = np.random.default_rng(0), Calibrator()
+    calibrator.add(level_of(random.choice(seen, 20_000)), random.random(20_000) < 0.05, 0.05)
+
+    assert LEVELS[calibrator.calibrate(level_of(np.array([0.5, 2 / 3, 1])), 0.05)].max() < 0.15
+
+
+def test_a_share_that_no_row_has_had_is_believed_if_the_others_have_come_true():
+    random, calibrator = np.random.default_rng(0), Calibrator()
+    shares = random.choice([0.0, 0.0, 0.0, 1 / 3], 20_000)
+    calibrator.add(level_of(shares), random.random(20_000) < shares, 1 / 12)
+
+    assert LEVELS[calibrator.calibrate(level_of(np.array([2 / 3])), 1 / 12)] == pytest.approx(2 / 3, abs=0.1)
+
+
+def test_a_class_may_be_named_by_a_whole_float():
+    assert repr(ModelSettings(positive=1.0).positive) == "1"
+
+
 @pytest.mark.parametrize(("options", "delay"), [({}, 1), ({"k": 25}, 6), ({"auto": True}, 3)])
 def test_probabilities_come_true_and_give_the_reported_average_precision(options, delay):
     stream = stream_with(positive="fraud", threshold=0.2, **options)

@@ -97,6 +97,8 @@ class ModelSettings(BaseModel):
     def _check_class(cls, given: object, field: ValidationInfo) -> object:
         if isinstance(given, bool) and field.field_name == "positive":
             return str(given).lower()  # which finds the class however it is written
+        if isinstance(given, float) and given.is_integer():
+            given = int(given)
         is_integer = type(given) is int and -(2**63) <= given < 2**64
         if not (given is None or is_integer or (isinstance(given, str) and 0 < len(given) <= LONGEST_NAME)):
             raise ValueError(f"must be a class: an integer or a string, of 1 to {LONGEST_NAME} characters")

@@ -14,11 +14,11 @@ _EVIDENCE_PER_STEP = 30
 """About how many rows of its rarer outcome a step needs."""
 
 _PRIOR_LEVELS = level_of(np.array([0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0]))
-_PRIOR_DOUBT = 0.1
-"""One imagined row at each of these shares says that the vote is right, but for this pull to the base rate.
+"""One imagined row at each of these shares lies between it and the base rate, by the trust in the vote.
 
 So a stream with no scored rows gives about the share itself, and a few rows cannot make it certain.
 """
+_FIRST_TRUST, _LEAST_TRUST = 0.9, 0.02
 
 
 class Calibrator:
@@ -35,8 +35,9 @@ class Calibrator:
         from scipy.optimize import isotonic_regression
 
         rows, positives = self._counts[0] + self._counts[1], self._counts[1].copy()
+        trust = _trust(rows, positives)
         rows[_PRIOR_LEVELS] += 1
-        positives[_PRIOR_LEVELS] += (1 - _PRIOR_DOUBT) * LEVELS[_PRIOR_LEVELS] + _PRIOR_DOUBT * base_rate
+        positives[_PRIOR_LEVELS] += trust * LEVELS[_PRIOR_LEVELS] + (1 - trust) * base_rate
         used = np.flatnonzero(rows > 1e-9)
         rows, positives = rows[used], positives[used]
         starts = isotonic_regression(positives / rows, weights=rows).blocks[:-1]
@@ -46,7 +47,7 @@ class Calibrator:
         steps = _merged(steps, rows, positives)
         sizes = np.bincount(steps, rows)
         x, y = np.bincount(steps, rows * LEVELS[used]) / sizes, np.bincount(steps, positives) / sizes
-        ends = y[0] * (1 - x[0]), y[-1] + (1 - y[-1]) * (1 - x[-1])
+        ends = y[0] * (1 - x[0]), y[-1] + trust * (1 - y[-1]) * (1 - x[-1])
         x, y = np.concatenate(([0.0], x, [1.0])), np.concatenate((ends[:1], y, ends[1:]))
         return level_of(np.interp(LEVELS[shares], x, y))
 
@@ -58,6 +59,17 @@ class Calibrator:
         """Move rows to the other outcome. Their weights are worked out as if the base rate had not moved."""
         weights, now = weights_of(before, scored, _memory(base_rate)), is_positive.astype(np.int64)
         move(self._counts, before["share_level"], now, weights)
+
+
+def _trust(rows: Floats, positives: Floats) -> float:
+    """How much of a share's distance from the base rate has come true, as the slope of a fitted line.
+
+    It decides what a share means that few rows have had. `cumsum` adds in order, unlike `sum`.
+    """
+    rate = positives.cumsum().item(-1) / max(rows.cumsum().item(-1), 1e-9)
+    gaps = LEVELS - rate
+    came_true, claimed = ((gaps * each).cumsum().item(-1) for each in (positives - rate * rows, gaps * rows))
+    return min(max((came_true + _FIRST_TRUST) / (claimed + 1), _LEAST_TRUST), _FIRST_TRUST)
 
 
 def _merged(steps: Ints, rows: Floats, positives: Floats) -> Ints:
