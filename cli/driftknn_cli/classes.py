@@ -12,6 +12,10 @@ from driftknn_cli.text import format_metric, printable
 _RARE = 0.25
 """A class is rare below this part of an even share of the rows. Of two classes, that is an eighth."""
 _MOST_SHOWN = 4
+ONE_CLASS = (
+    "Every label has the same class, so the figures mean nothing. If a row with no label has another "
+    "class, name that with --default-label, and give a --label-timeout."
+)
 
 
 class ClassFigures(NamedTuple):

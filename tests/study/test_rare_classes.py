@@ -13,6 +13,7 @@ from sklearn import metrics
 from driftknn.core.quality.levels import LEVELS, level_of
 from driftknn.core.settings import ModelSettings
 from driftknn.wire.schema import OUTPUT
+from driftknn_cli.demonstration.commentary import Commentary
 from driftknn_cli.demonstration.view import View
 from driftknn_cli.evaluation.criteria import CRITERIA, Counts
 from driftknn_cli.evaluation.curves import Calibration, PrecisionRecall, brier_score
@@ -229,3 +230,33 @@ def test_the_curves_are_scikit_learns():
     said, observed, rows = Calibration.of(counts)
     assert (said @ rows, observed @ rows, rows.sum()) == pytest.approx((scores.sum(), outcomes.sum(), 5000))
     assert rows.min() >= 20
+
+
+def test_a_threshold_that_finds_few_rows_is_warned_of(driftknn, payments):
+    def shown(threshold):
+        return flowed(driftknn("evaluate", payments, "--positive", "fraud", "--threshold", threshold))
+
+    found = re.search(
+        r"threshold of 0.99, only \d of the \d+ rows of 'fraud'.* --threshold (\S+)", shown(0.99)
+    )
+    assert "Warning" not in shown(found[1])
+
+
+def test_a_file_with_labels_for_one_class_is_told_to_name_the_other(driftknn, tmp_path):
+    path = write(tmp_path / "only.csv", ok="", batches=4)
+    assert "name that with --default-label" in flowed(driftknn("evaluate", path, "--target", "kind"))
+
+    ran = driftknn("evaluate", path, "--target", "kind", "--default-label", "ok", "--label-timeout", "7d")
+    assert "name that with" not in flowed(ran)
+    assert "the length of --label-timeout has no effect here" in " ".join(ran.err.split())
+
+
+def test_the_demo_says_why_a_default_label_leaves_rows_unscored_and_keeps_it(payments, capsys):
+    source = open_source(str(payments), SourceOptions())
+    models = {"s": ModelSettings(label_timeout="7d", default_label="0")}
+    View(source, models, None, paced=False).summarize(as_json=False)
+    Commentary("f.csv", source, SourceOptions(), models).print()
+
+    shown = capsys.readouterr().out
+    assert "rows are scored 7d after they are sent" in shown
+    assert """f.csv --label-timeout=7d '--default-label="0"' --auto""" in shown

@@ -15,6 +15,12 @@ from driftknn_producers.options import SourceOptions
 _FILE = click.Path(path_type=Path, readable=False)
 
 
+_NO_CLOCK = (
+    "A file has no clock, so the length of --label-timeout has no effect here. A worker learns each row only "
+    "when that ends; to try such a wait, give it in batches as --label-delay."
+)
+
+
 @click.command()
 @click.argument("source")
 @options_of(ModelSettings, grid=True, without={"explain"})
@@ -70,6 +76,8 @@ def evaluate(
         opened = batched_for_scoring(open_source(source, options), options)
         check_positive(opened.classes, grid)
         note(*opened.notes, *unused_option_notes(values, grid, has_clock=False))
+        if grid[0].default_label is not None:
+            note(_NO_CLOCK)
         watchers: list[Watcher] = [PredictionWriter(file, opened.batch_size, has_positive)] if file else []
         if recording := Recording(opened, len(grid)) if page else None:
             shares = VoteShares(classes_with_default(opened.classes, grid[0]), len(grid))

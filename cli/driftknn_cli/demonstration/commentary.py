@@ -84,6 +84,10 @@ class Commentary:
         for name, value in given.items():
             text = ",".join(value) if isinstance(value, tuple) else str(value)
             words.append(f"--{name.replace('_', '-')}={text}")
-        if (positive := next(iter(self._models.values())).positive) is not None:
-            words.append(f"--positive={positive}")
+        model = next(iter(self._models.values()))
+        for name in ("positive", "threshold", "label_timeout", "default_label"):
+            if (value := getattr(model, name)) != ModelSettings.model_fields[name].default:
+                # Quotes keep a class such as "0" from being read as a number.
+                is_digits = name == "default_label" and isinstance(value, str) and value.lstrip("-").isdigit()
+                words.append(f"--{name.replace('_', '-')}=" + (f'"{value}"' if is_digits else str(value)))
         return shlex.join(words)

@@ -11,12 +11,13 @@ from rich.table import Table
 from rich.text import Text
 
 from driftknn.core.settings import ModelSettings
-from driftknn_cli.classes import classes_to_show
+from driftknn_cli.classes import ONE_CLASS, classes_to_show
 from driftknn_cli.text import format_metric, note, print_json, printable, source_fields
 from driftknn_producers.sources import Source
 
 _BARS, _ASCII_BARS = "▁▂▃▄▅▆▇█", "_.-:=+*#"
 _MAX_BARS = 48
+_SCORED_LATE = "  with a default label, rows are scored {} after they are sent; `evaluate` does not wait"
 
 
 @dataclass
@@ -124,8 +125,11 @@ class View:
             )
             leak = Text(" (leaks the future)" * stats["leaks_future"], "red")
             parts.append(Text.assemble("\n", (printable(name), "bold cyan"), f"  {model}", leak))
-            if not progress.last:
+            if (settings := self._models[name]).default_label is not None:
+                parts.append(Text(_SCORED_LATE.format(printable(settings.label_timeout or ""))))
+            elif not progress.last:
                 parts.append(Text("  nothing scored yet: the first batch is only learned from"))
+            if not progress.last:
                 continue
             accuracy = format_metric(stats["accuracy"])
             recent = format_metric(stats["quality"]["recent"]["accuracy"])
@@ -136,10 +140,10 @@ class View:
             table.add_row("accuracy", Text.assemble((accuracy, "bold"), f"  (recent {recent})"))
             table.add_row("baselines", baselines)
             lifetime, classes = stats["quality"]["lifetime"], progress.last["labelled"]["classes"]
-            for each in classes_to_show(lifetime, stats["rows"], classes, self._models[name].positive):
+            for each in classes_to_show(lifetime, stats["rows"], classes, settings.positive):
                 table.add_row(Text(f"class {each.title}"), each.describe())
             if "average_precision" in lifetime:
                 table.add_row("ranking", f"average precision {format_metric(lifetime['average_precision'])}")
             table.add_row("over time", Text(chart, "green"))
-            parts.append(table)
+            parts += [table, *[Text(ONE_CLASS, "red")] * (classes == 1)]
         return Group(*parts)

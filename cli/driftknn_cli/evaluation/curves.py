@@ -27,7 +27,11 @@ class PrecisionRecall(NamedTuple):
 
     def best_f1(self) -> int:
         """The index of the threshold with the highest F1."""
-        return int((self.recall * self.precision / np.maximum(self.recall + self.precision, 1e-12)).argmax())
+        return int(f1(self.recall, self.precision).argmax())
+
+
+def f1(recall: Floats | float, precision: Floats | float) -> Floats:
+    return np.asarray(2 * recall * precision / np.maximum(recall + precision, 1e-12))
 
 
 class Calibration(NamedTuple):

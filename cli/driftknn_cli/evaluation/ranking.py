@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import starmap
 
+from driftknn_cli.classes import ONE_CLASS
 from driftknn_cli.config_file import document, setting, table
 from driftknn_cli.evaluation.criteria import CRITERIA, Criterion
-from driftknn_cli.evaluation.curves import PrecisionRecall
+from driftknn_cli.evaluation.curves import PrecisionRecall, f1
 from driftknn_cli.evaluation.run import Outcome
 from driftknn_cli.evaluation.significance import FEWEST_STRETCHES, Lead, paired_test
 from driftknn_cli.grid import effective
@@ -156,11 +157,13 @@ class Ranking:
         return document([table("streams", stream), *starmap(setting, settings.items())])
 
     def warning(self) -> str | None:
-        """A warning if no configuration can be deployed, or if the best does not beat the baselines."""
+        """A warning if no configuration can be deployed, or if the best is of little use."""
         if self.winner is None:
             return (
                 "Nothing is recommended: every configuration leaks the future. Try another --normalization."
             )
+        if self.winner.has_one_class:
+            return ONE_CLASS
         if self._undefined:
             return (
                 f"The ranking is by accuracy, since {self._undefined.title} needs scored rows both of a "
@@ -172,18 +175,34 @@ class Ranking:
                 self.criterion.of(self.winner.counts.of_constant_answer()),
             )
             if best > constant:
-                return None
+                return _threshold_warning(self.winner)
             return (
                 f"The best {self.criterion.title} ({best:.4f}) does not beat that of a constant answer "
                 f"({constant:.4f}), which ignores the features."
             )
         name, baseline = max(self.baselines.items(), key=lambda item: item[1])
         if self.winner.quality["lifetime"]["accuracy"] > baseline:
-            return None
+            return _threshold_warning(self.winner)
         return (
             f"The best configuration ({self.winner.accuracy:.4f}) does not beat the {name} baseline "
             f"({baseline:.4f}), which ignores the features."
         )
+
+
+def _threshold_warning(outcome: Outcome) -> str | None:
+    """If the threshold has under half of the F1 that a lower one had."""
+    if outcome.settings.positive is None or not outcome.counts.by_level.any(axis=1).all():
+        return None
+    curve, positive = PrecisionRecall.of(outcome.counts.by_level), outcome.classes[0]
+    at, recall, precision = curve.best_f1(), positive.recall or 0.0, positive.precision or 0.0
+    is_lower = 0 < curve.thresholds[at] < outcome.settings.threshold
+    if not is_lower or 2 * f1(recall, precision) >= f1(curve.recall[at], curve.precision[at]):
+        return None
+    return (
+        f"With a threshold of {outcome.settings.threshold:g}, only {round(recall * positive.rows):,} of the "
+        f"{positive.rows:,} rows of {positive.title} were found. Try --threshold {curve.thresholds[at]:g} "
+        "before you deploy."
+    )
 
 
 def _format_value(value: object) -> str:

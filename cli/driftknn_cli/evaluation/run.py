@@ -35,6 +35,7 @@ class Outcome:
         self.rows_per_second = self.rows / seconds
         self.so_far, self.counts = so_far, so_far[-1]
         """The counts of scored rows at the end of each stretch of the stream, and of the last."""
+        self.has_one_class = last.labelled_classes == 1
         self.classes = classes_to_show(
             self.quality["lifetime"], self.rows, last.labelled_classes, settings.positive
         )
