@@ -1,5 +1,6 @@
 """After a rehearsal, no kernel is left to compile while messages wait."""
 
+import json
 import subprocess
 import sys
 
@@ -47,3 +48,24 @@ for model in {"window": 50}, {"normalization": "window"}, {"auto": True}:
 def test_nothing_compiles_after_the_warm_up(pytestconfig):
     late = subprocess.check_output([sys.executable, "-c", PROGRAM], cwd=pytestconfig.rootpath, text=True)
     assert late == ""
+
+
+DEMO = """
+import atexit
+from driftknn.core.search.run import _filter_kernel
+from driftknn_cli.main import main
+
+atexit.register(lambda: print(bool(_filter_kernel.signatures)))
+main()
+"""
+
+
+def test_a_slow_demo_needs_no_filter_and_scores_the_same():
+    def run(*pace):
+        words = ("demo", "sea", "--limit", "3000", "--json", "--metrics-port", "0", *pace)
+        record, has_filter = subprocess.check_output([sys.executable, "-c", DEMO, *words]).splitlines()
+        return json.loads(record)["correct"], has_filter
+
+    correct, has_filter = run()
+    assert has_filter == b"True"
+    assert run("--rate", "8000") == (correct, b"False")

@@ -1,13 +1,16 @@
 """Runs the demo: starts an embedded broker and a worker, sends the source through them, and stops them."""
 
+import math
 from collections.abc import Iterable, Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from threading import Event, Thread
 
 import click
 
+from driftknn.core import search
+from driftknn.core.configuration import Configuration
 from driftknn.core.errors import DeliveryError, InputError
 from driftknn.core.settings import ModelSettings
 from driftknn.core.warmup import LOADING, rehearse
@@ -28,6 +31,8 @@ from driftknn_producers.sources import Source
 
 _TIMEOUT_SECONDS = 600
 """Long, since a slow search is no error, and `_check_alive` notices at once if the worker has stopped."""
+_LIGHT_STEPS_A_SECOND = 10**8
+"""About a tenth of what one core can scan."""
 
 
 @dataclass
@@ -44,6 +49,16 @@ class Demonstration:
     def run(self, keep_running: bool, as_json: bool) -> None:
         self.settings.limits.check_shape(self.source.batch_size, len(self.source.columns))
         models = {name: ModelSettings().updated(pinned) for name, pinned in self.streams.items()}
+        with search.scans_only() if self._is_light(models.values()) else nullcontext():
+            self._run(models, keep_running, as_json)
+
+    def _is_light(self, models: Iterable[ModelSettings]) -> bool:
+        """Whether the demo is paced so slowly that full scans keep up with ease."""
+        predictors = (Configuration(each, self.settings.limits).predictor for each in models)
+        steps_for_row = sum(each.work(1, each.capacity, len(self.source.columns)) for each in predictors)
+        return (self.options.rate or math.inf) * steps_for_row <= _LIGHT_STEPS_A_SECOND
+
+    def _run(self, models: dict[str, ModelSettings], keep_running: bool, as_json: bool) -> None:
         note(LOADING)
         rehearse(set(models.values()))
         broker = EmbeddedBroker()

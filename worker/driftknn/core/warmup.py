@@ -14,10 +14,12 @@ from driftknn.core.labels.digests import LEAST_ROWS
 from driftknn.core.memory import pages
 from driftknn.core.memory.window import LONG_WINDOW
 from driftknn.core.model.auto.views import PLAIN
+from driftknn.core.quality.drift import DriftMeter
 from driftknn.core.quality.positive import average_precision
-from driftknn.core.rows import NUMBER, TEXT, Rows
+from driftknn.core.rows import NUMBER, TEXT, Rows, Schema
 from driftknn.core.runs.scan import Scan, table_of
 from driftknn.core.scaling.fixed_statistics import SMALL_BATCH
+from driftknn.core.scaling.statistics import summarize
 from driftknn.core.search.run import ready_filter, skip_searches
 from driftknn.core.settings import IN_PROCESS, ModelSettings
 from driftknn.core.stream import Stream
@@ -31,7 +33,9 @@ _LABELS = [row % 2 for row in range(_ROWS)]
 
 def rehearse(settings: Iterable[ModelSettings]) -> None:
     """Ready the kernels that batches of plain numbers need under each of `settings`."""
-    _share(partial(_rehearse_batches, settings), ready_filter)
+    _share(
+        partial(_rehearse_batches, settings), ready_filter if search.may_filter() else _ready_scan_and_drift
+    )
 
 
 def warm_up() -> None:
@@ -44,6 +48,13 @@ def _share(rehearsal: Callable[[], None], rest: Callable[[], None]) -> None:
     with second_process(rest) if thread_count() > 1 else nullcontext(), skip_searches():
         rehearsal()
     rest()
+
+
+def _ready_scan_and_drift() -> None:
+    """The scan is soon compiled, so the second process also takes the largest kernels of a rehearsal."""
+    rows = _noise()
+    DriftMeter().measure(rows, summarize(rows), rows[:, :1].copy(), Schema(NUMBER * 8, None), "")
+    search.nearest(rows[:1], rows, 1, "canberra")
 
 
 def _rehearse_models() -> None:

@@ -4,6 +4,8 @@ docs/search.md explains the method, and why the filter never changes a result. T
 the number of queries, m the number of window rows, and d the number of columns.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 
 import numpy as np
@@ -16,7 +18,7 @@ from driftknn.core.search.simd import Int32s
 from driftknn.core.threads import set_threads, thread_count
 from driftknn.core.types import Flags, Floats, Ints
 
-__all__ = ["Metric", "nearest", "set_threads", "warm_up"]
+__all__ = ["Metric", "may_filter", "nearest", "scans_only", "set_threads", "warm_up"]
 
 # Work is counted in terms: one column of one pair of rows, in a full scan. Setting up the filter costs a
 # fixed number of terms, plus as much as scanning the window for a few queries.
@@ -27,6 +29,23 @@ _TERMS_PER_THREAD = 4_000_000
 # glibc keeps freed memory in proportion to the largest block that it has seen freed. Without this block, each
 # search would return its arrays to the system and fault them in again, a third of its time on wide rows.
 np.empty(2**24, np.uint8)
+
+_may_filter = True
+
+
+@contextmanager
+def scans_only() -> Iterator[None]:
+    """For a job too small to repay compiling the filter. It holds for all threads, and changes no result."""
+    global _may_filter
+    before, _may_filter = _may_filter, False
+    try:
+        yield
+    finally:
+        _may_filter = before
+
+
+def may_filter() -> bool:
+    return _may_filter
 
 
 def nearest(
@@ -68,7 +87,7 @@ def nearest(
     terms = m * (d + 4)
     filter_pays = (effort - _FILTER_SETUP_QUERIES) * terms > _FILTER_SETUP_TERMS and m >= 3 * k
     threads = min(thread_count(), effort * terms // _TERMS_PER_THREAD, n) or 1
-    if filter_pays and can_convert(distance, n, m, d):
+    if _may_filter and filter_pays and can_convert(distance, n, m, d):
         filtered_search(job, threads)
     else:
         full_scan(job, threads)
