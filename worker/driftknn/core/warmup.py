@@ -32,10 +32,14 @@ _LABELS = [row % 2 for row in range(_ROWS)]
 
 
 def rehearse(settings: Iterable[ModelSettings]) -> None:
-    """Ready the kernels that batches of plain numbers need under each of `settings`."""
-    _share(
-        partial(_rehearse_batches, settings), ready_filter if search.may_filter() else _ready_scan_and_drift
-    )
+    """Ready the kernels that batches of plain numbers need under each of `settings`.
+
+    A job that only scans has time to spare, so it waits only for those that give its first score.
+    """
+    if search.may_filter():
+        _share(partial(_rehearse_batches, settings, 4), ready_filter)
+    else:
+        _share(partial(_rehearse_batches, settings, 2), _ready_scan_and_drift)
 
 
 def warm_up() -> None:
@@ -82,9 +86,9 @@ def _noise() -> Floats:
     return values
 
 
-def _rehearse_batches(settings: Iterable[ModelSettings]) -> None:
+def _rehearse_batches(settings: Iterable[ModelSettings], batches: int) -> None:
     for stream in map(_new_stream, settings):
-        for batch in range(4):
+        for batch in range(batches):
             stream.handle(NewBatch(batch, Rows(_noise(), NUMBER * 8)))
             stream.handle(NewLabels(_LABELS, batch=batch))
 
