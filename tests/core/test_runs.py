@@ -26,6 +26,7 @@ CASES = {
     "a timeout": ({"window": 70, "label_timeout": "30s"}, {"delay": 9, "unlabelled": 0.005}),
     "own times": ({"window": 30, "label_timeout": "5m"}, {"own_times": True}),
     "gaps": ({"window": 30, "distance": "cosine"}, {"gaps": 0.005}),
+    "gaps under canberra": ({"window": 150, "k": 4}, {"gaps": 0.01, "steps": True, "wild": 0.001}),
     "one class": ({"window": 30, "k": 1}, {"classes": 1}),
     "many classes": ({"window": 200, "k": 7, "distance": "minkowski"}, {"classes": 24}),
     "scaled": ({"window": 60, "normalization": "first", "distance": "euclidean"}, {"gaps": 0.005}),

@@ -8,10 +8,12 @@ import numpy as np
 from driftknn.core.learner import Learner
 from driftknn.core.memory.window import LABEL, LONG_WINDOW, Window
 from driftknn.core.model import indexed
+from driftknn.core.model.auto.views import PLAIN
 from driftknn.core.model.context import ScaledRows, without_gaps
 from driftknn.core.model.distances import DISTANCES, USE_SPREAD
 from driftknn.core.model.vote import equal_vote
 from driftknn.core.quality.drift import Drift, DriftMeter
+from driftknn.core.runs.scan import Scan, table_of
 from driftknn.core.scaling import statistics
 from driftknn.core.settings import ModelSettings
 from driftknn.core.types import NONE, Flags, Floats, Ints
@@ -140,6 +142,13 @@ def _nearest(
     if (known[known > 0] == len(rows)).all() and not np.isnan(queries[:, known > 0]).any():
         return _nearest_within(without_gaps(queries, rows, categorical), starts, ends, settings)
     # A column is missing in some rows only. Its mean fills those, and is another for each query.
+    if settings.distance in ("canberra", "manhattan") and (
+        table := table_of(queries, rows, np.zeros(len(rows), np.int64), categorical, starts, ends)
+    ):
+        view = PLAIN._replace(distance=settings.distance, length=len(rows))
+        scan = Scan(view, table, categorical, np.ones(queries.shape), np.ones(len(categorical)))
+        ages, distances = scan.search(np.arange(len(queries)), settings.k)
+        return ends[:, None] - 1 - ages[:, 0], distances[:, 0]
     neighbours, distances = (
         np.empty((len(queries), settings.k), np.int64),
         np.empty((len(queries), settings.k)),
