@@ -23,7 +23,7 @@ from driftknn.core.settings import LONGEST_NAME
 from driftknn.core.timeouts import Timeouts
 from driftknn.core.types import NONE, Floats, Ints, Name
 
-LEAST_MESSAGES, MOST_MESSAGES = 8, 512
+LEAST_MESSAGES, MOST_MESSAGES = 8, 1024
 """Fewer are handled faster one by one. With more, the search finds too many rows that are out of reach."""
 _MOST_WORK = 10**8
 """The steps of search in a run, so that it cannot hold up the worker."""
