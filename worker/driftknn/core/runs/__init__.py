@@ -2,5 +2,5 @@
 
 Handling such a message costs far more than its search, so a run is handled together. Its results and the
 stream's state are exactly those that the messages would have given one by one. `plan.py` finds how many
-messages make a run, `search.py` finds their neighbours, and `apply.py` does the rest.
+messages make a run, `search.py` or `auto.py` predicts their rows, and `apply.py` does the rest.
 """

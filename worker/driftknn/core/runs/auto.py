@@ -40,11 +40,8 @@ class AutoRun:
         assert learner.schema is not None
         assert learner.history.long_term is not None
         self._learner, self._auto, self._slots, self._codes = learner, auto, slots, codes
-        self._schema, self._memory, self._classes = (
-            learner.schema,
-            learner.history.long_term,
-            learner.classes.count,
-        )
+        self._schema, self._memory = learner.schema, learner.history.long_term
+        self._classes = learner.classes.count
         self._is_label = is_label = codes != NONE
         self._rows_before = np.append(0, (~is_label).cumsum()).tolist()
         """By step, and for the end."""
@@ -55,6 +52,7 @@ class AutoRun:
         self._window_ends = window.end + added
         """By step, after it."""
         self._is_trial = trials.choose(learner.table.records["batch"][row_slots], 0)
+        """By row."""
         self._attach(row_slots)
         ends, self._held = len(window) + added[~is_label], self._memory.count + added[~is_label]
         self._views = RunViews(learner, auto.views, row_slots, learned, codes[is_label][: len(learned)], ends)
@@ -68,9 +66,8 @@ class AutoRun:
             batch_scalings.fit(self._learner.history, row_slots, self._auto.batch_scalers)
         for name, slots in ((TRIALS, row_slots[self._is_trial]), (MEMBER_VOTES, row_slots)):
             if len(slots):
-                table.attach(
-                    name, slots, np.zeros((len(slots), table.attachments[name].pool.shape[1]), np.uint8)
-                )
+                line_bytes = table.attachments[name].pool.shape[1]
+                table.attach(name, slots, np.zeros((len(slots), line_bytes), np.uint8))
 
     def _familiarity_of(self, learned: Floats, added: Ints) -> Floats:
         """Each row is set against the memory's ranges once so many of the `learned` rows were added."""
@@ -84,9 +81,8 @@ class AutoRun:
         auto, views, rows, start = self._auto, self._views, self._rows_before[-1], 0
         answers = Answers(np.empty(rows, np.int64), np.empty(rows), [], self._held.tolist(), [])
         while start < len(self._slots):
-            due = start + np.flatnonzero(
-                (self._is_label & (self._window_ends >= auto.next_adaptation))[start:]
-            )
+            is_due = self._is_label & (self._window_ends >= auto.next_adaptation)
+            due = start + is_due[start:].nonzero()[0]
             stop = due.item(0) + 1 if len(due) else len(self._slots)
             views.use_weights(auto.columns_for(self._schema.categorical))
             leaders = self._ask_views(start, stop)
@@ -105,12 +101,8 @@ class AutoRun:
 
     def _ask_views(self, start: int, stop: int) -> list[Leaders]:
         """The views vote on a stage's rows, up to each trial's label in turn. Returns each row's leaders."""
-        auto, blend, search, kept = (
-            self._auto,
-            self._blend,
-            self._views.search,
-            self._learner.table.attachments[TRIALS],
-        )
+        auto, blend, search = self._auto, self._blend, self._views.search
+        kept = self._learner.table.attachments[TRIALS]
         places, codes = kept.handles[self._slots[start:stop]] - 1, self._codes[start:stop]
         first, is_label = self._rows_before[start], self._is_label[start:stop]
         is_trial = self._is_trial[first : self._rows_before[stop]]
@@ -147,8 +139,6 @@ class AutoRun:
         votes, weights = auto.mixture.follow(
             members, self._classes, kept.pool, places[has_line], self._codes[start:stop][has_line]
         )
-        answers.classes[rows], answers.confidence[rows] = (
-            votes.codes[:, 0],
-            votes.weights[:, 0] / votes.totals,
-        )
+        answers.classes[rows] = votes.codes[:, 0]
+        answers.confidence[rows] = votes.weights[:, 0] / votes.totals
         answers.models.extend(map(auto.describe_with, leaders, weights.tolist()))

@@ -54,9 +54,9 @@ class RunViews:
         self._units = [units_of(view, self.summaries, categorical) for view in views]
         self._labels = self.records[:, LABEL].copy()
         self._tables: dict[object, Table | None] = {}
-        self.use_weights(np.ones((0, 0)))
 
     def use_weights(self, column_weights: Floats) -> None:
+        """Call this before the first search, and whenever the weights are learned again."""
         self._weights, self._scans = column_weights, dict[int, Scan | None]()
 
     def pass_on_scaled_rows(self) -> None:
