@@ -16,6 +16,7 @@ from numba.core.registry import CPUDispatcher
 from driftknn.core.jit.disk_cache import cache_of
 from driftknn.core.jit.lowering import never_inlined
 from driftknn.core.jit.pipeline import Pipeline
+from driftknn.core.jit.tuples import Fields
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -39,7 +40,7 @@ def subroutine(function: F) -> F:
     and that would only make them slower to compile.
     """
     never_inlined.add(function)
-    return cast(F, _Callee(function, _general_type, _nrt=False, forceinline=False))
+    return cast(F, _Callee(function, _type_for_call, _nrt=False, forceinline=False))
 
 
 def inlined(function: F) -> F:
@@ -47,7 +48,14 @@ def inlined(function: F) -> F:
     return cast(F, _Callee(function, _general_type, _nrt=False, forceinline=True))
 
 
+def _type_for_call(kind: Any) -> Any:
+    kind = _general_type(kind)
+    return Fields(kind) if isinstance(kind, types.containers.NamedTuple) else kind
+
+
 def _general_type(kind: Any) -> Any:
+    if isinstance(kind, Fields):
+        return kind.whole
     return types.int64 if isinstance(kind, types.Integer) else types.unliteral(kind)
 
 

@@ -6,7 +6,6 @@ from typing import Any
 from numba.core import ir, types
 from numba.core.analysis import must_use_alloca
 from numba.core.compiler_machinery import register_pass
-from numba.core.datamodel import default_manager, models
 from numba.core.lowering import Lower
 from numba.core.typed_passes import NativeLowering
 
@@ -15,27 +14,6 @@ never_inlined: set[object] = set()
 _ESTIMATES = '"reciprocal-estimates"="vec-divf:0,vec-sqrtf:0"'
 """Where an instruction's flags allow an estimate, LLVM takes the CPU's and does not refine it. Every x86 CPU
 promises a relative error of at most 1.5 * 2**-12."""
-
-
-class _WholeTuple(models.TupleModel):  # type: ignore[misc]
-    """Passed as one argument. numba would take it apart for each call, and put it together again."""
-
-    def get_argument_type(self) -> Any:
-        return self.get_value_type()
-
-    def as_argument(self, builder: Any, value: Any) -> Any:
-        return value
-
-    def from_argument(self, builder: Any, value: Any) -> Any:
-        return value
-
-
-def _model_of_named_tuple(manager: Any, kind: Any) -> Any:
-    is_ours = kind.instance_class.__module__.startswith("driftknn.")
-    return (_WholeTuple if is_ours else models.TupleModel)(manager, kind)
-
-
-default_manager.register(types.containers.NamedTuple, _model_of_named_tuple)
 
 
 class _Lower(Lower):  # type: ignore[misc]
