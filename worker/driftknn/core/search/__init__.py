@@ -25,6 +25,7 @@ __all__ = ["Metric", "may_filter", "nearest", "scans_only", "set_threads", "warm
 _FILTER_SETUP_TERMS, _FILTER_SETUP_QUERIES = 200_000, 12
 # Less work than this is not worth handing to another thread.
 _TERMS_PER_THREAD = 4_000_000
+_FLOAT64 = np.dtype(np.float64)
 
 # glibc keeps freed memory in proportion to the largest block that it has seen freed. Without this block, each
 # search would return its arrays to the system and fault them in again, a third of its time on wide rows.
@@ -96,7 +97,7 @@ def nearest(
 
 def _contiguous(rows: Floats) -> Floats:
     """Kernels read rows by address. A read-only array is copied too, or numba would compile for it again."""
-    return rows if rows.flags.carray and rows.dtype == np.float64 else np.array(rows, np.float64, order="C")
+    return rows if rows.flags.carray and rows.dtype == _FLOAT64 else np.array(rows, np.float64, order="C")
 
 
 @lru_cache(maxsize=8)

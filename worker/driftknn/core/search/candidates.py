@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftknn.core.jit import inlined
+from driftknn.core.jit import inlined, subroutine
 from driftknn.core.search import keys, simd
 from driftknn.core.search.error_bound import ApproxDistance, limit_from
 from driftknn.core.search.formulas import CHEBYSHEV
@@ -41,6 +41,8 @@ class Candidates(NamedTuple):
 @inlined
 def first_lanes(values: Vector, count: int) -> Vector:
     """Keep the first `count` lanes, and mark the others as empty with infinity."""
+    if count >= LANES:
+        return values
     # This is a sum because LLVM would compile a choice between the two to a slow masked store.
     return values + simd.where(simd.lane_numbers() < count, 0.0, math.inf)
 
@@ -105,22 +107,20 @@ def prune(approx: ApproxDistance, found: Candidates, q: int) -> None:
     found.counts[q], found.prune_at[q], found.limits[q] = count, count + count // 2 + 1, limit
 
 
-@inlined
+@subroutine
 def merge_leaves(
     approx: ApproxDistance, found: Candidates, hits: int, to_rows: Float32s, blocks: UInt32s, m: int
 ) -> int:
-    """For a small k: make each query's candidates the k nearest of themselves and of its leaf, in order.
+    """For a k below 8: make each query's candidates the k nearest of themselves and of its leaf, in order.
 
     `hits` has a bit for each query. Returns those for which that would lose a row within the limit. Each loop
     is short and has no branch to mispredict, so the CPU works on several queries at once.
     """
     k, pool, nearest, capacity = found.k, found.pool, found.nearest, found.rows.shape[1]
-    left = merged = hits if k < CHUNK else 0
+    left = merged = hits
     while left:
         q, left = simd.pop_bit(left)
-        lanes = simd.load(to_rows, q * LANES)
-        if (blocks[q] + 1) * LANES > m:
-            lanes = first_lanes(lanes, m - blocks[q] * LANES)
+        lanes = first_lanes(simd.load(to_rows, q * LANES), m - blocks[q] * LANES)
         simd.store(pool, q * POOL_SIZE, keys.as_keys(lanes))
         simd.store(
             pool, q * POOL_SIZE + LANES, keys.load_keys(found.estimates, q * capacity, found.counts[q])
@@ -148,7 +148,7 @@ def merge_leaves(
 
 
 @inlined
-def add_leaf(
+def _add_leaf(
     approx: ApproxDistance, found: Candidates, q: int, to_leaf: Float32s, first: int, m: int
 ) -> None:
     """Add the rows of a leaf whose estimates, `to_leaf`, are within the limit of query `q`.
@@ -172,6 +172,16 @@ def add_leaf(
     found.counts[q] = count
     if count >= found.prune_at[q]:
         prune(approx, found, q)
+
+
+@subroutine
+def add_leaves(
+    approx: ApproxDistance, found: Candidates, hits: int, to_rows: Float32s, blocks: UInt32s, m: int
+) -> None:
+    """For any k and any ties: each query in `hits` takes candidates from its leaf."""
+    while hits:
+        q, hits = simd.pop_bit(hits)
+        _add_leaf(approx, found, q, to_rows[q], blocks[q] * LANES, m)
 
 
 @inlined

@@ -8,8 +8,8 @@ import numpy as np
 from driftknn.core.jit import inlined, subroutine
 from driftknn.core.search import simd
 from driftknn.core.search.arena import Arena, allocate
-from driftknn.core.search.formulas import COSINE, Distance
-from driftknn.core.search.simd import CHUNK, scalar_max, scalar_min
+from driftknn.core.search.formulas import CANBERRA, COSINE, Distance
+from driftknn.core.search.simd import CHUNK
 from driftknn.core.types import Floats
 
 PARTS = 8
@@ -41,7 +41,7 @@ def new_stats(arena: Arena, n: int, m: int, d: int) -> ColumnStats:
         allocate(arena, (PARTS, in_chunks(d)), np.float64),
         allocate(arena, (PARTS, in_chunks(d)), np.float64),
         allocate(arena, n + m, np.float64),
-        allocate(arena, (min(m, _SAMPLE_ROWS), d), np.float64),
+        allocate(arena, (min(m, _SAMPLE_ROWS), in_chunks(d)), np.float64),
     )
 
 
@@ -69,10 +69,12 @@ def _extend_ranges(distance: Distance, rows: Floats, norms: Floats, low: Floats,
 def _inverse_norms(rows: Floats, weights: Floats, out: Floats) -> bool:
     """1 over each weighted row's norm, or 0 for a zero row. Return False if float64 cannot hold them all."""
     n, d = rows.shape
+    last = in_chunks(d) - CHUNK
     for i in range(n):
-        squares = simd.load_chunk(rows, 0, 0)
-        for c in range(0, d, CHUNK):
-            parts = simd.load_chunk(rows, i * d + c, d - c) * simd.load_chunk(weights, c, d - c)
+        parts = simd.load_chunk(rows, i * d + last, d - last) * simd.load_chunk(weights, last, d - last)
+        squares = parts * parts
+        for c in range(0, last, CHUNK):
+            parts = simd.load_chunk(rows, i * d + c, CHUNK) * simd.load_chunk(weights, c, CHUNK)
             squares += parts * parts
         total = simd.unordered_sum(squares)
         out[i] = 1 / math.sqrt(total)
@@ -115,8 +117,12 @@ def merge_parts(stats: ColumnStats) -> bool:
     for part in range(PARTS):
         if math.isnan(low[part, 0]):
             return False
-        for c in range(low.shape[1]):
-            low[0, c], high[0, c] = scalar_min(low[0, c], low[part, c]), scalar_max(high[0, c], high[part, c])
+        for c in range(0, low.shape[1], CHUNK):
+            at = part * low.shape[1] + c
+            simd.store(low, c, simd.minimum(simd.load_chunk(low, c, CHUNK), simd.load_chunk(low, at, CHUNK)))
+            simd.store(
+                high, c, simd.maximum(simd.load_chunk(high, c, CHUNK), simd.load_chunk(high, at, CHUNK))
+            )
     return True
 
 
@@ -124,15 +130,33 @@ def merge_parts(stats: ColumnStats) -> bool:
 def sort_sample(distance: Distance, window: Floats, stats: ColumnStats) -> None:
     """Sample the window and sort each column of the sample, which puts the medians in its middle row."""
     sample, inverse_norms = stats.sample, stats.inverse_norms[-len(window) :]
-    size, d = sample.shape
+    (size, stride), d = sample.shape, window.shape[1]
     for i in range(size):
         row = i * len(window) // size
-        for c in range(d):
-            sample[i, c] = window[row, c]
+        for c in range(0, d, CHUNK):
+            values = simd.load_chunk(window, row * d + c, d - c)
             if distance.formula == COSINE:
-                sample[i, c] = window[row, c] * distance.columns[0, c] * inverse_norms[row]
-        # An insertion sort of all columns at once, with no branch.
-        for j in range(i, 0, -1):
-            before, after = sample[j - 1], sample[j]
-            for c in range(d):
-                before[c], after[c] = scalar_min(before[c], after[c]), scalar_max(before[c], after[c])
+                values = values * simd.load_chunk(distance.columns, c, d - c) * inverse_norms[row]
+            for at in range(c, i * stride, stride):  # an insertion sort of 8 columns at once, with no branch
+                held = simd.load_chunk(sample, at, CHUNK)
+                simd.store(sample, at, simd.minimum(held, values))
+                values = simd.maximum(held, values)
+            simd.store(sample, i * stride + c, values)
+
+
+@inlined
+def measure_spreads(distance: Distance, sample: Floats, spreads: Floats) -> None:
+    """What each column typically adds to the distance between a row and the median, given a sorted sample."""
+    (size, stride), d = sample.shape, distance.columns.shape[1]
+    for c in range(0, d, CHUNK):
+        total, centre = (
+            simd.load_chunk(sample, 0, 0),
+            simd.load_chunk(sample, (size >> 1) * stride + c, CHUNK),
+        )
+        for i in range(size):
+            values = simd.load_chunk(sample, i * stride + c, CHUNK)
+            term = abs(values - centre)
+            total += term / (abs(values) + abs(centre) + 2.0**-1000) if distance.formula == CANBERRA else term
+        if distance.formula != COSINE:
+            total *= simd.load_chunk(distance.columns, c, d - c)
+        simd.store(spreads, c, total / size)

@@ -8,7 +8,13 @@ import numpy as np
 from driftknn.core.jit import inlined, subroutine
 from driftknn.core.search import minor_columns, packing
 from driftknn.core.search.arena import Arena, allocate
-from driftknn.core.search.column_stats import ColumnStats, in_chunks, merge_parts, sort_sample
+from driftknn.core.search.column_stats import (
+    ColumnStats,
+    in_chunks,
+    measure_spreads,
+    merge_parts,
+    sort_sample,
+)
 from driftknn.core.search.convert import CANBERRA_MAX, MAX_MAGNITUDE, Conversion, encode_categories
 from driftknn.core.search.error_bound import ApproxDistance, approximate
 from driftknn.core.search.estimate import COLUMNS_PER_CHECK
@@ -55,7 +61,7 @@ def new_plan(arena: Arena, n: int, m: int, d: int, categories: int) -> Conversio
         allocate(arena, in_chunks(d), np.float64),
         allocate(arena, in_chunks(d), np.float64),
         allocate(arena, d, np.float64),
-        allocate(arena, d, np.float64),
+        allocate(arena, in_chunks(d), np.float64),
         allocate(arena, d + EXTRA_COLUMNS, np.float32),
         allocate(arena, (EXTRA_COLUMNS + categories, n + m), np.float32),
         allocate(arena, encoded_rows, np.float64),
@@ -74,21 +80,6 @@ def _weight(distance: Distance, stats: ColumnStats, c: int) -> float:
     """The column's weight, or 0 if it is constant and so cannot change which rows are nearest."""
     low, high = stats.low[0, c], stats.high[0, c]
     return distance.columns[0, c] if low < high or (distance.formula == COSINE and low != 0) else 0.0
-
-
-@inlined
-def _measure_spreads(distance: Distance, sample: Floats, spreads: Floats) -> None:
-    """What each column typically adds to the distance between a row and the median."""
-    for c in range(len(spreads)):
-        total, centre = 0.0, sample[len(sample) >> 1, c]
-        for i in range(len(sample)):
-            term = abs(sample[i, c] - centre)
-            total += (
-                term / (abs(sample[i, c]) + abs(centre) + 2.0**-1000)
-                if distance.formula == CANBERRA
-                else term
-            )
-        spreads[c] = total / len(sample) * (1.0 if distance.formula == COSINE else distance.columns[0, c])
 
 
 @inlined
@@ -170,7 +161,8 @@ def make_plan(
     If it may be `coarse`, it may leave out minor columns or pack the rows.
     """
     formula, categorical, header = distance.formula, distance.columns[1], plan.header
-    header[_WIDTH] = header[_LEFT_OUT] = header[_IS_PACKED] = 0
+    for field in range(_HEADER_SIZE):
+        header[field] = 0
     if not merge_parts(stats):
         return
     kept, max_weight, max_range = 0, 0.0, 2.0**-950
@@ -190,7 +182,7 @@ def make_plan(
     sort_sample(distance, window, stats)
     boxed = kept
     if kept > COLUMNS_PER_CHECK:
-        _measure_spreads(distance, stats.sample, plan.spreads)
+        measure_spreads(distance, stats.sample, plan.spreads)
         if coarse:
             columns, m = plan.kept[:kept], len(window)
             kept, header[_LEFT_OUT] = minor_columns.leave_out(

@@ -74,15 +74,16 @@ def convert_rows(conversion: Conversion, rows: Floats, start: int, out: Float32s
         for c in range(0, appended_at, CHUNK):
             columns = simd.chunk_of_columns(kept, c)
             factor, centre = simd.load_chunk(factors, c, CHUNK), simd.load_chunk(centres, c, CHUNK)
+            ahead = (first + BLOCK_ROWS) * d + BLOCK_ROWS * c  # the next block is fetched in order
             for i in range(first, min(first + BLOCK_ROWS, n)):
-                simd.prefetch(rows, (first + BLOCK_ROWS) * d + BLOCK_ROWS * c + (i - first) * CHUNK)
-                values = simd.gather(rows, i * d, columns)
+                simd.prefetch(rows, ahead)
+                values, ahead = simd.gather(rows, i * d, columns), ahead + CHUNK
                 if formula == CANBERRA:
                     size = simd.maximum(abs(values) * factor, CANBERRA_MIN)
                     size = simd.where(values == 0.0, CANBERRA_ZERO, size)
                     values = simd.where(values < 0.0, size * -1.0, size)
                 elif formula == COSINE:
-                    values = (values * factor * inverse_norms[start + i] - centre) * scale
+                    values = (values * factor * inverse_norms[np.uint64(start + i)] - centre) * scale
                 else:
                     values = (values - centre) * factor * scale
                 simd.store(out, i * stride + c, simd.to_float32(values))

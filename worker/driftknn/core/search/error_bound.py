@@ -11,8 +11,6 @@ from driftknn.core.search.simd import LANES, Float32s
 
 _TAGS = 2.0**-16
 """Twice what a tag (keys.py) can change an estimate by."""
-_ROUGH = formulas.CANBERRA, formulas.MINKOWSKI, formulas.MINKOWSKI_1_5
-"""Their terms are estimated to within 2**-11."""
 
 
 class ApproxDistance(NamedTuple):
@@ -57,7 +55,12 @@ def approximate(
         else p
     )
     p = math.inf if estimated == formulas.CHEBYSHEV else p
-    relative = (width + 16) * 2.0**-23 + d * 2.0**-52 + _TAGS + 2.0**-11 * (formula in _ROUGH)
+    relative = (width + 16) * 2.0**-23 + d * 2.0**-52 + _TAGS
+    relative += 2.0**-11 if formula == formulas.MINKOWSKI else 0.0
+    relative += 1.5 * 2.0**-12 if formula == formulas.CANBERRA else 0.0
+    relative += (
+        2.0**-12 if formula == formulas.MINKOWSKI_1_5 else 0.0
+    )  # the root shrinks the error by a third
     if formula == formulas.CANBERRA:
         per_magnitude, absolute = 0.0, width * 2.0**-22
     else:
@@ -110,5 +113,5 @@ def limit_from(approx: ApproxDistance, kth: float, slack: float) -> float:
         return root * root
     if approx.formula == formulas.MINKOWSKI_1_5:
         # By convexity, this is at least ((kth ** (2 / 3) + slack) * factor) ** 1.5, and it needs no pow.
-        return (kth * (1 + 2.0**-9) + 17 * slack * math.sqrt(slack)) * factor * factor
+        return (kth * (1 + 2.0**-12) + 46 * slack * math.sqrt(slack)) * factor * factor
     return (kth + slack) * factor

@@ -3,8 +3,6 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from driftknn.core.jit import inlined, subroutine
 from driftknn.core.search import formulas, packing, simd
 from driftknn.core.search.error_bound import ApproxDistance
@@ -80,10 +78,7 @@ def _add_column(
     x = _nearest_point(a, targets, at + c * LANES)
     if formula == formulas.CANBERRA:
         inverse_weight = simd.splat_at(approx.weights, c)
-        return total + simd.rough_quotient(
-            abs(a - x),
-            abs(x) * inverse_weight + simd.splat(abs(query[np.uint64(c)]) * approx.weights[np.uint64(c)]),
-        )
+        return total + simd.rough_quotient(abs(a - x), abs(x) * inverse_weight + abs(a * inverse_weight))
     return _accumulate(formula, approx, total, a - x)
 
 

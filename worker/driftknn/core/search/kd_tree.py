@@ -83,11 +83,23 @@ def _split_column(approx: ApproxDistance, rows: Float32s, order: Int32s, scores:
 
 @subroutine
 def _partition(keys: Ints, split: int) -> None:
-    """Move the `split` smallest of distinct keys to the front: a branchless quickselect."""
-    start, stop, random = 0, len(keys), 1
-    while start < split < stop:
+    """Move about the `split` smallest of distinct keys to the front: a branchless quickselect.
+
+    It stops once only a few keys near the median may be on the wrong side.
+    """
+    start, stop, random, few = 0, len(keys), 1, 2 + (min(len(keys), 8 * LANES) >> 4)
+    while start < split < stop and stop - start > few:
         random = (random * 1103515245 + 12345) & 0x7FFFFFFF
-        at = start + (random * (stop - start) >> 31)
+        third = (stop - start) // 3
+        a = start + (random * third >> 31)
+        b, c = a + third, a + 2 * third
+        at = (
+            b
+            if (keys[a] < keys[b]) == (keys[b] < keys[c])
+            else a
+            if (keys[b] < keys[a]) == (keys[a] < keys[c])
+            else c
+        )
         pivot, keys[at] = keys[at], keys[stop - 1]
         edge = np.uint64(start)
         for j in range(np.uint64(start), np.uint64(stop - 1)):

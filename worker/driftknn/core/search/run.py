@@ -218,16 +218,16 @@ def _filter_kernel(
     if not build.build_tree(distance, queries, window, shared, counters, memory.row, coarse):
         return _STALLED, 0, 0
     width, use_boxes = planned_width(shared.plan), True
+    approx, conversion = read_plan(distance, shared.stats, shared.plan)
+    tree = tree_in(shared.tree, width)[1]
     for _ in range(_groups_per_call(job)):
         start, stop = task_counters.take_range(progress, n, threads, _MIN_GROUP_SIZE, GROUP_SIZE)
         if start == stop:
             return _final_outcome(job, progress)
         if width:  # otherwise the rows cannot be converted, and `rank` measures all of them
-            approx, conversion = read_plan(distance, shared.stats, shared.plan)
             shape = stop - start, in_chunks(width)
             group = allocate(arena_at(memory.queries.ctypes.data), shape, np.float32)
             convert_rows(conversion, queries[start:stop], start, group)
-            tree = tree_in(shared.tree, width)[1]
             use_boxes = find_candidates(
                 approx, tree, group, memory, use_boxes or not approx.is_packed, buffers
             )

@@ -223,7 +223,7 @@ def count_bits(builder: Any, number: Any) -> Any:
     return builder.ctpop(number)
 
 
-# These two are within 2**-11 of the truth, for finite normal divisors. See `_ESTIMATES` in jit/lowering.py.
+# The next two are within 1.5 * 2**-12, for finite normal divisors. See `_ESTIMATES` in jit/lowering.py.
 _ROUGH = "arcp", "afn", "contract", "ninf", "nnan"
 
 

@@ -15,7 +15,7 @@ from driftknn.core.search.arena import Arena, allocate
 from driftknn.core.search.candidates import (
     POOL_SIZE,
     Candidates,
-    add_leaf,
+    add_leaves,
     first_lanes,
     is_in_order,
     merge_leaves,
@@ -60,7 +60,7 @@ class ThreadMemory(NamedTuple):
     walk: _Walk
 
 
-@subroutine
+@inlined
 def _visit_leaves(
     approx: ApproxDistance, group: QueryGroup, found: Candidates, active: int, tree: Tree, out: Float32s
 ) -> None:
@@ -69,10 +69,10 @@ def _visit_leaves(
         hits = estimate_packed(group, active, tree.packed, out)
     else:
         hits = estimate_rows(approx, group, active, tree.leaves, out)
-    hits = merge_leaves(approx, found, hits, out, group.blocks, len(tree.order))
-    while hits:
-        q, hits = simd.pop_bit(hits)
-        add_leaf(approx, found, q, out[q], group.blocks[q] * LANES, len(tree.order))
+    if hits and found.k < CHUNK:
+        hits = merge_leaves(approx, found, hits, out, group.blocks, len(tree.order))
+    if hits:
+        add_leaves(approx, found, hits, out, group.blocks, len(tree.order))
 
 
 @inlined
@@ -100,10 +100,11 @@ def _find_homes(approx: ApproxDistance, tree: Tree, group: QueryGroup, walk: _Wa
 
 
 @inlined
-def _visit_home(
-    approx: ApproxDistance, tree: Tree, group: QueryGroup, found: Candidates, walk: _Walk
-) -> None:
-    """Each query visits the nearest leaves of its nearest branch first, to get a low limit early."""
+def _visit_home(approx: ApproxDistance, tree: Tree, group: QueryGroup, found: Candidates, walk: _Walk) -> int:
+    """Each query visits the nearest leaves of its nearest branch first, to get a low limit early.
+
+    Returns the queries that may have more leaves to visit there.
+    """
     pending, to_leaves = _everyone(group), walk.to_home_leaves
     for q in range(len(group.queries)):
         group.blocks[q] = walk.homes[q]
@@ -127,6 +128,7 @@ def _visit_home(
             to_leaves[q, group.blocks[q] & LANES - 1] = math.inf
     for q in range(len(group.queries)):  # the others have nothing left to visit at home
         walk.to_branches[q, walk.homes[q]] = 0.0 if pending >> q & 1 else math.inf
+    return pending
 
 
 @inlined
@@ -139,7 +141,8 @@ def _visit_branch(
         group.blocks[q], within = branch, walk.to_branches[q, np.uint64(branch)] <= group.limits[q]
         near |= within << q
         away |= (within & (walk.homes[q] != branch)) << q
-    estimate_boxes(approx, group, away, tree.leaf_low, tree.leaf_high, walk.to_leaves)
+    if away:
+        estimate_boxes(approx, group, away, tree.leaf_low, tree.leaf_high, walk.to_leaves)
     pending = needed = 0  # `needed` has a bit for each leaf that some query must visit
     while near:
         q, near = simd.pop_bit(near)
@@ -188,8 +191,8 @@ def find_candidates(
         found.slack[q] = slack_of(approx, queries[q])
     if use_boxes:
         _find_homes(approx, tree, group, walk)
-        _visit_home(approx, tree, group, found, walk)
-        for branch in range(len(tree.leaf_low)):
+        unfinished = _visit_home(approx, tree, group, found, walk)
+        for branch in range(len(tree.leaf_low) if unfinished or len(tree.leaf_low) > 1 else 0):
             _visit_branch(approx, tree, group, found, walk, branch)
     else:
         _visit_all(approx, tree, group, found, walk)
