@@ -199,14 +199,19 @@ def peer_cells(peer, own):
 
 def step_beside_peers():
     peers = {"scikit-learn": sklearn_seconds, "FAISS": faiss_seconds, "River": river_seconds}
-    rows = []
+    rows, ratios = [], []
     for name, (X, y) in datasets().items():
         for distance in DISTANCES:
             own = driftknn_seconds(X, y, distance)
-            cells = [cell for seconds in peers.values() for cell in peer_cells(seconds(X, y, distance), own)]
+            times = {peer: seconds(X, y, distance) for peer, seconds in peers.items()}
+            cells = [cell for seconds in times.values() for cell in peer_cells(seconds, own)]
+            if distance in FAISS_METRICS:
+                ratios.append(times["scikit-learn"] / own)
             rows.append([f"{name} ({X.shape[1]})", distance, f"{own * 1e3:.2f}", *cells])
     header = [title for peer in peers for title in (f"{peer}, ms", f"{peer} / driftknn")]
     print_table("A step, on one thread", ["data (columns)", "distance", "driftknn, ms", *header], rows)
+    mean = statistics.geometric_mean(ratios)
+    print(f"Over the first six distances, the geometric mean of scikit-learn / driftknn is {mean:.1f}.\n")
 
 
 @numba.njit(nogil=True)

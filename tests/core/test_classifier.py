@@ -204,6 +204,22 @@ def test_one_array_can_be_refilled_with_each_batch(options):
         twin.learn(X.tolist(), y.tolist())
 
 
+@pytest.mark.parametrize("cell", [0, 7, 8, 1500, 2099])
+def test_every_cell_of_an_array_is_checked_and_compared(cell):
+    X, y = np.random.default_rng(0).random((700, 3)), np.arange(700) % 2
+    model, other = StreamClassifier(), X.copy()
+    model.learn(X + 1, y)
+    model.predict(X)
+    other.flat[cell] = np.inf
+    with pytest.raises(InputError, match=f"row {cell // 3}, column {cell % 3} is infinite"):
+        model.predict(other)
+    other.flat[cell] = np.nextafter(X.flat[cell], 2)
+    model.learn(other, y)
+    assert model._learner.waiting.rows == 700
+    model.learn(X, y)
+    assert model._learner.waiting.rows == 0
+
+
 def test_an_array_of_many_integer_labels_is_learned_as_a_list_is():
     rng = np.random.default_rng(0)
     names = np.concatenate([rng.integers(-(2**63), 2**63, 200), np.arange(100) << 40, np.arange(-50, 50)])

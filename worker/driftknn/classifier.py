@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
+from driftknn.core import cells
 from driftknn.core.errors import InputError
-from driftknn.core.labels.classes import distinct
+from driftknn.core.labels.classes import encode_integers
 from driftknn.core.learner import Admitted, Labels, Learner
 from driftknn.core.memory.records import WAITING
 from driftknn.core.model.vote import Prediction
 from driftknn.core.rows import NUMBER, Rows
-from driftknn.core.scaling import scalers, statistics
+from driftknn.core.scaling import scalers
 from driftknn.core.scaling.fixed_statistics import FullStatistics
 from driftknn.core.settings import IN_PROCESS, ModelSettings
 from driftknn.core.snapshots import saving
@@ -35,6 +35,7 @@ respect_cpu_quota()  # on import, since a classifier that is unpickled runs no c
 T = TypeVar("T")
 
 OTHER_COLUMNS = "or make another classifier"
+_FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
 
 
 class StreamClassifier:
@@ -144,11 +145,13 @@ class StreamClassifier:
         if not _is_plain(X) or (slots := self._find_waiting(X)) is None:
             rows = self._admit(X)
             slots = self._find_waiting(rows.values)
-        labels, places = self._check_labels(y, len(X if rows is None else rows.values))
+        labels, codes = self._check_labels(y, len(X if rows is None else rows.values))
         with self._guard:
             self._answer = None
-            codes = labels if isinstance(labels, np.ndarray) else self._encode(labels)
-            codes = codes if places is None else codes.take(places)
+            if codes is None:
+                codes = self._encode(labels)
+            elif labels:
+                self._encode(labels)
             if slots is None:
                 assert rows is not None
                 slots = learner.receive(rows, _digest(rows.values))
@@ -168,17 +171,17 @@ class StreamClassifier:
             warnings.warn(f"So far, {doubt}", stacklevel=2)
 
     def _admit(self, X: Any) -> Admitted:
-        """The rows may share the memory of `X` if only the history's table, which copies them, keeps them."""
-        learner = self._learner
-        if not (_is_plain(X) and X.flags.carray and statistics.is_finite(X)):
+        """An array of finite numbers is not copied if only the history's table keeps it, which copies."""
+        learner, schema, first = self._learner, self._learner.schema, self._learner.first_batch
+        if not (_is_plain(X) and X.size and X.flags.carray and cells.is_finite(X)):
             return learner.admit(to_rows(X, IN_PROCESS), OTHER_COLUMNS)
-        learner.limits.check_shape(*X.shape)
-        may_be_kept = learner.learns_from_predictions or not (
-            learner.first_batch and learner.first_batch.is_final
+        kinds, may_be_kept = (
+            NUMBER * X.shape[1],
+            learner.learns_from_predictions or not (first and first.is_final),
         )
-        return learner.admit(
-            Rows(X.copy() if may_be_kept else X, NUMBER * X.shape[1], gaps=False), OTHER_COLUMNS
-        )
+        if schema and schema.kinds == kinds and not may_be_kept:
+            return Admitted(schema, X, False)
+        return learner.admit(Rows(X.copy(), kinds, gaps=False), OTHER_COLUMNS)
 
     def _ask(self, X: Any) -> tuple[int, Prediction | None]:
         """Returns the number of rows, and their prediction if there can be one."""
@@ -238,31 +241,29 @@ class StreamClassifier:
         return None
 
     def _waits_with(self, batch: Ints, values: Floats) -> bool:
-        """Bit for bit, so that missing cells match."""
         table = self._learner.table
         if (len(batch), table.values.shape[1]) != values.shape or not len(batch):
             return False
         start = batch.item(0)
         ours, theirs = table.values[start : start + len(batch)], np.ascontiguousarray(values)
         waits = table.records["status"].item(start) == WAITING
-        return waits and bool(pa.py_buffer(ours).equals(pa.py_buffer(theirs)))
+        return waits and cells.same_bits(ours, theirs)
 
-    def _check_labels(self, y: Any, rows: int) -> tuple[Labels | Ints, Ints | None]:
-        """The labels in `y` or their codes. If each is given only once, also each row's place among them.
+    def _check_labels(self, y: Any, rows: int) -> tuple[Labels, Ints | None]:
+        """The labels in `y` and None, or else only its new classes and every row's code.
 
-        An array needs no Python loop if it holds 64-bit integers, or brings no new class.
+        An array gives its codes with no Python loop if it holds 64-bit integers, or brings no new class.
         """
-        is_array = type(y) is np.ndarray and y.shape == (rows,)
-        if is_array and y.dtype == np.int64 and y.flags.carray:
-            places = np.empty(rows, np.int64)
-            labels = distinct(y, places).tolist()
-            self._learner.check_labels(labels, len(labels))
-            return labels, places
-        known = self._names_by_code
+        known, is_array = self._names_by_code, type(y) is np.ndarray and y.shape == (rows,)
+        if is_array and y.dtype == _INT64 and y.flags.carray and (known.dtype == _INT64 or not len(known)):
+            codes = np.empty(rows, np.int64)
+            if new := encode_integers(y, known if len(known) else codes[:0], codes).tolist():
+                self._learner.check_labels(new, len(new))
+            return new, codes
         if is_array and y.dtype.kind == known.dtype.kind in "iU":
             codes = self._codes_by_name.take(self.classes_.searchsorted(y), mode="clip")
             if (known.take(codes) == y).all():
-                return codes, None
+                return [], codes
         labels = to_labels(y)
         if (default := self._learner.config.settings.default_label) is not None:
             labels = [default if label is None else label for label in labels]
@@ -281,7 +282,7 @@ class StreamClassifier:
 
 
 def _is_plain(X: Any) -> bool:
-    return type(X) is np.ndarray and X.ndim == 2 and X.dtype == np.float64
+    return type(X) is np.ndarray and X.ndim == 2 and X.dtype == _FLOAT64
 
 
 def _digest(values: Floats) -> int:

@@ -106,7 +106,8 @@ class Learner:
         """Take in the rows as the stream's next batch, which then waits for its labels."""
         if self.schema is None:
             self.start_history(rows.values.shape[1])
-            self.history.resize(self.config.predictor.capacity, self.config.predictor.has_long_term)
+            if self.config.predictor.has_long_term:
+                self.history.resize(self.config.predictor.capacity, has_long_term=True)
         self.schema, history, values = rows.schema, self.history, rows.values
         slots = history.add(values, batch_id, ids, time, rows.has_gaps)
         # A small batch's statistics come from the rows before it, so it is fitted while those are held.

@@ -77,18 +77,21 @@ class Classes:
 
 
 @compiled
-def distinct(labels: Ints, places: Ints) -> Ints:
-    """The different labels in order of first appearance, with each row's place among them in `places`."""
-    found, count, size = np.empty(len(labels), np.int64), 0, 2
-    while size < 2 * len(labels):
+def encode_integers(labels: Ints, known: Ints, codes: Ints) -> Ints:
+    """Fill `codes` as `encode` would if the classes were those `known`, in order. Returns the new classes."""
+    names, count, size = np.empty(len(known) + len(labels), np.int64), 0, 2
+    while size < 2 * len(names):
         size *= 2
-    table = np.zeros(size, np.int32)  # a hash table of places, counted from 1
-    for row, label in enumerate(labels):
-        slot = label * _HASH_MULTIPLIER >> 32 & size - 1
-        while table[slot] and found[table[slot] - 1] != label:
+    table = np.zeros(size, np.uint32)  # a hash table of the codes plus 1
+    for at in range(len(names)):
+        row = at - len(known)
+        name = known[at] if row < 0 else labels[row]
+        slot = name * _HASH_MULTIPLIER >> 32 & size - 1
+        while table[slot] and names[table[slot] - 1] != name:
             slot = slot + 1 & size - 1
         if not table[slot]:
-            found[count], table[slot] = label, count + 1
+            names[count], table[slot] = name, count + 1
             count += 1
-        places[row] = table[slot] - 1
-    return found[:count]
+        if row >= 0:
+            codes[row] = table[slot] - 1
+    return names[len(known) : count]

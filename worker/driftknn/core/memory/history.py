@@ -202,8 +202,7 @@ class History:
             for scaler in scalers.SCALERS:
                 self.scaling_of(batch, scaler)
         if len(slots):
-            table.update(slots, status=FORGOTTEN)
-            table.shrink()
+            table.forget(slots)
 
     def forget_by_turns(self, keep_froms: list[int]) -> None:
         """As `forget_unneeded` for each of these in turn, while the latest batch has one row."""
@@ -280,13 +279,12 @@ def _label(
     """Returns the slots and the window records of the rows that get a position, from `end` on."""
     learned, lines, count = np.empty(len(slots), np.int64), np.empty((len(slots), 3), np.int64), 0
     tally(counts, records, slots, -1)
-    for place, slot in enumerate(slots):
-        record = records[slot]
-        record["status"], record["label"], record["scored"] = LABELLED, codes[place], scored
-        if codes[place] != NONE and count < room:
-            record["position"], learned[count] = end + count, slot
-            lines[count, BATCH], lines[count, ROW] = record["batch"], record["row"]
-            lines[count, LABEL] = codes[place]
+    for place in range(len(slots)):
+        record, code, line = records[np.uint64(slots[place])], codes[place], np.uint64(count)
+        record["status"], record["label"], record["scored"] = LABELLED, code, scored
+        if code != NONE and count < room:
+            record["position"], learned[line] = end + count, slots[place]
+            lines[line, BATCH], lines[line, ROW], lines[line, LABEL] = record["batch"], record["row"], code
             count += 1
     tally(counts, records, slots, 1)
     return learned[:count], lines[:count]

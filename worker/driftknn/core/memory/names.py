@@ -42,6 +42,8 @@ class NameColumn:
 
     def prepare(self, start: int, names: Sequence[Name | None]) -> bytes:
         """Make room for the names from this slot on. Returns them as `append_json` takes them."""
+        if not names:
+            return b"[]"
         json = _dumps(names)
         if (size := self._starts.item(start) + len(json)) > len(self._text):
             self._resize_text(size)
@@ -75,8 +77,7 @@ class NameColumn:
         """Give each slot the name of its source, or none for NONE. The sources rise, up to `count`."""
         if not self._starts.item(count):  # no slot has a name
             return
-        _move_links(self.index, sources, np.full(count + 1, NONE, np.int32))
-        _keep(self.index, sources)
+        _keep(self.index, sources, np.empty(count + 1, np.int32))
         if 4 * len(self._text) > 5 * (size := self._starts.item(len(sources))) + 65536:
             self._resize_text(size)
 
@@ -230,9 +231,11 @@ def _all_like(index: Index, latest: int) -> Ints:
 
 
 @kernel
-def _keep(index: Index, sources: Ints) -> None:
+def _keep(index: Index, sources: Ints, scratch: NDArray[np.int32]) -> None:
+    _move_links(index, sources, scratch)
     text, starts, end = index[0], index[1], 0
-    for slot, source in enumerate(sources):
+    for slot in range(len(sources)):
+        source = sources[slot]
         start, stop = (starts[source], starts[source + 1]) if source != NONE else (0, 0)
         starts[slot] = end
         for at in range(start, stop):
@@ -249,7 +252,7 @@ def _move_links(index: Index, sources: Ints, moved: NDArray[np.int32]) -> None:
     It has one entry more, so that NONE leads to NONE.
     """
     _, starts, links, buckets = index
-    slot = 0
+    slot, moved[-1] = 0, NONE
     for former in range(len(moved) - 1):
         if starts[former + 1] > starts[former]:
             moved[former] = moved[links[former]]

@@ -5,7 +5,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from driftknn.core.jit import compiled
+from driftknn.core.jit import compiled, kernel
 from driftknn.core.types import NONE, Ints
 
 RECORD = np.dtype(
@@ -48,12 +48,12 @@ def no_counts() -> Ints:
     return np.zeros(WAITING_LABELLED + 1, np.int64)
 
 
-@compiled
+@kernel
 def tally(counts: Ints, records: Records, slots: Ints, sign: int) -> None:
     """Add these records to the counts, or with a `sign` of -1 take them out."""
     rows = size = waiting = waiting_size = copies = unpredicted = labelled = 0
-    for slot in slots:
-        record = records[slot]
+    for at in range(len(slots)):
+        record = records[np.uint64(slots[at])]
         if record["status"] != FORGOTTEN:
             rows, size = rows + 1, size + record["bytes"]
         if record["status"] == WAITING:
@@ -68,7 +68,7 @@ def tally(counts: Ints, records: Records, slots: Ints, sign: int) -> None:
         counts[place] += sign * total
 
 
-@compiled
+@kernel
 def first_slot(records: Records, count: int, batch: int) -> int:
     """The first slot whose batch has this number or a higher one."""
     low, high = 0, count

@@ -1,6 +1,6 @@
 """Every row that a stream remembers, in columns and in order of arrival.
 
-A row is addressed by its slot. Slots change only when the table is compacted, to make room or in `shrink`.
+A row is addressed by its slot. Slots change only when the table is compacted, to make room or in `forget`.
 """
 
 import math
@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from driftknn.core.jit import compiled, inlined
+from driftknn.core.jit import compiled, inlined, kernel
 from driftknn.core.memory import names
 from driftknn.core.memory.names import Index, NameColumn, append_json
 from driftknn.core.memory.records import (
     FORGOTTEN,
     RECORD,
     ROWS,
+    UNPREDICTED,
     WAITING,
     Records,
     batch_slots,
@@ -233,8 +234,10 @@ class RowTable:
             # A first batch is held until the second has come, so one allocation serves both.
             self._resize(with_spare(needed if self.count else needed + min(rows, _ROWS_AHEAD)) + 8)
 
-    def shrink(self) -> None:
-        """Give back the memory of forgotten rows if they are many, since no more rows may come."""
+    def forget(self, slots: Ints) -> None:
+        """Also gives back the memory of forgotten rows if they are many, since no more rows may come."""
+        _forget(self.records, self.counts, slots)
+        self.mark_unsaved(slots, only_labels=True)
         rows = self.counts.item(ROWS)
         if self.count - rows > rows // 8 + 4096:
             self._fit(self.records["size"].item(self.count - 1))
@@ -256,7 +259,7 @@ class RowTable:
             resize(attachment, "handles", capacity)
 
 
-@compiled
+@kernel
 def _extremes(slots: Ints) -> tuple[int, int]:
     """NumPy's `min` and `max` would cost a message several percent of its time."""
     least = most = slots[0]
@@ -265,19 +268,23 @@ def _extremes(slots: Ints) -> tuple[int, int]:
     return least, most
 
 
-@compiled
+@kernel
 def _fill(records: Records, slots: Ints, seq: int, batch: int, time: float) -> None:
-    for row, slot in enumerate(slots):
-        record = records[slot]
-        record["seq"], record["batch"], record["time"] = seq + row, batch, time
-        record["row"], record["size"], record["status"] = row, len(slots), WAITING
-        record["label"] = record["position"] = NONE
-        record["predicted"] = record["majority"] = record["no_change"] = NONE
-        record["scored"] = record["confidence"] = record["share_level"] = record["probability_level"] = 0
-        record["is_copy"] = record["is_superseded"] = False
+    """`slots` are consecutive. Copying the first record takes fewer writes than filling each does."""
+    batch_records = records[slots[0] :]
+    record = batch_records[0]
+    record["seq"], record["batch"], record["time"] = seq, batch, time
+    record["row"], record["size"], record["status"] = 0, len(slots), WAITING
+    record["label"] = record["position"] = NONE
+    record["predicted"] = record["majority"] = record["no_change"] = NONE
+    record["scored"] = record["confidence"] = record["share_level"] = record["probability_level"] = 0
+    record["is_copy"] = record["is_superseded"] = False
+    for row in range(1, len(slots)):
+        batch_records[row] = record
+        batch_records[row]["seq"], batch_records[row]["row"] = seq + row, row
 
 
-@compiled
+@kernel
 def _complete(
     records: Records,
     counts: Ints,
@@ -303,7 +310,7 @@ def _complete(
     tally(counts, records, slots, 1)
 
 
-@compiled
+@kernel
 def _answer(
     records: Records,
     counts: Ints,
@@ -313,15 +320,24 @@ def _answer(
     majority: int,
     no_change: int,
 ) -> None:
-    tally(counts, records, slots, -1)
-    for place, slot in enumerate(slots):
-        record = records[slot]
+    answered = 0
+    for place in range(len(slots)):
+        record = records[np.uint64(slots[place])]
+        if record["status"] == WAITING and not record["is_copy"]:
+            answered += int(classes[place] != NONE) - int(record["predicted"] != NONE)
         record["predicted"], record["confidence"] = classes[place], np.rint(confidence[place] * 1000)
         record["majority"], record["no_change"] = majority, no_change
-    tally(counts, records, slots, 1)
+    counts[UNPREDICTED] -= answered
 
 
-@compiled
+@kernel
+def _forget(records: Records, counts: Ints, slots: Ints) -> None:
+    tally(counts, records, slots, -1)
+    for slot in slots:
+        records[slot]["status"] = FORGOTTEN
+
+
+@kernel
 def _attach(
     records: Records,
     counts: Ints,
@@ -359,7 +375,7 @@ def _move_up(records: Records, values: Floats, count: int) -> tuple[Ints, Ints]:
             batch, batch_id_slot = records[slot]["batch"], slot
         if records[slot]["status"] != FORGOTTEN:
             if kept < slot:
-                records[kept] = records[slot]
+                records[np.uint64(kept)] = records[slot]
                 _copy_row(values, slot, kept)
             slots[kept], batch_id_slots[kept], batch_id_slot = slot, batch_id_slot, NONE
             kept += 1

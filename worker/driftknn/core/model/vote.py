@@ -120,9 +120,9 @@ def _equal_winners(
     """Returns False at the first tie if `class_counts` is empty. They are counted only for a tie."""
     (rows, k), votes = neighbours.shape, np.zeros(classes, np.int64)
     for row in range(rows):
-        winner, most = records[neighbours[row, 0], LABEL], 0
-        for place in range(k):
-            most += records[neighbours[row, place], LABEL] == winner
+        winner, most = records[np.uint64(neighbours[row, 0]), LABEL], 1
+        for place in range(1, k):
+            most += records[np.uint64(neighbours[row, place]), LABEL] == winner
         if 2 * most <= k:  # mostly the nearest neighbour's class has a majority
             for place in range(k):
                 votes[records[neighbours[row, place], LABEL]] += 1

@@ -143,15 +143,6 @@ def has_gaps(values: Floats) -> bool:
 
 
 @compiled
-def is_finite(values: Floats) -> bool:
-    """Whether no cell is missing or infinite."""
-    others, flat = 0, values.ravel()
-    for cell in range(len(flat)):
-        others += not abs(flat[cell]) < np.inf
-    return others == 0
-
-
-@compiled
 def fill_gaps(values: Floats, summary: Floats, categorical: Flags) -> Floats:
     """A copy of `values` in which missing cells hold the means in `summary`.
 
