@@ -231,6 +231,13 @@ def test_an_array_of_many_integer_labels_is_learned_as_a_list_is():
     assert model.classes_.tolist() == twin.classes_.tolist()
 
 
+def test_a_pickle_holds_nothing_from_the_tables_spare_memory():
+    model, secret = StreamClassifier(), np.float64(1234.5678)
+    model.learn(np.ones((200, 2)), [0] * 200)
+    model._learner.table.values[200:] = secret
+    assert secret.tobytes() not in pickle.dumps(model)
+
+
 def test_asking_again_does_not_move_the_stream_on():
     batches, labels = drifting([100, 100])
     model = StreamClassifier(normalization="previous", distance="euclidean")

@@ -98,6 +98,11 @@ class RowTable:
         self._latest_named: tuple[int, Name] = NONE, 0
         """The number and the id of the latest batch, which is the one most often asked for."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The spare slots may hold whatever their memory held before, which must not get into a pickle."""
+        self.values[self.count :] = 0
+        return vars(self)
+
     def append(self, values: Floats, batch: int, time: float, name: Name, ids: Sequence[Name] | None) -> Ints:
         """Add a batch of waiting rows. Returns their slots."""
         slots = self._add_values(values)
@@ -252,7 +257,10 @@ class RowTable:
 
     def _resize(self, capacity: int) -> None:
         resize(self, "records", capacity)
-        resize(self, "values", capacity)
+        if self.count:
+            resize(self, "values", capacity)
+        else:  # clearing it would take as long as filling it
+            self.values = np.empty((capacity, self.values.shape[1]))
         self.ids.resize(capacity, self.count)
         self.batch_ids.resize(capacity, self.count)
         for attachment in self.attachments.values():

@@ -125,20 +125,20 @@ def merge_leaves(
         simd.store(
             pool, q * POOL_SIZE + LANES, keys.load_keys(found.estimates, q * capacity, found.counts[q])
         )
+        nearest[q, 0] = keys.least_key_from(pool, q * POOL_SIZE, 0)
         merged ^= (found.counts[q] > k) << q
-    for place in range(k + 1 if merged else 0):
+    for place in range(k):
         left = merged
         while left:
             q, left = simd.pop_bit(left)
-            floor = simd.float32_bits(nearest[q, np.uint64(place - 1)]) + 1 if place else 0
-            nearest[q, place] = keys.least_key_from(pool, q * POOL_SIZE, floor)
+            floor = simd.float32_bits(nearest[q, place]) + 1
+            nearest[q, place + 1] = keys.least_key_from(pool, q * POOL_SIZE, floor)
     left = merged
     while left:
         q, left = simd.pop_bit(left)
         limit = np.float32(limit_from(approx, nearest[q, np.uint64(k - 1)], found.slack[q]))
-        found.limits[q] = limit = (
-            limit if limit < found.limits[q] else found.limits[q]
-        )  # NaN for too few rows
+        # The new limit is NaN while there are fewer than k rows.
+        found.limits[q] = limit = limit if limit < found.limits[q] else found.limits[q]
         if nearest[q, np.uint64(k)] > limit:
             chosen = keys.load_eight(nearest, q * CHUNK)
             simd.store(found.estimates, q * capacity, chosen)
