@@ -191,17 +191,19 @@ class Ranking:
 
 def _threshold_warning(outcome: Outcome) -> str | None:
     """If the threshold has under half of the F1 that a lower one had."""
-    if outcome.settings.positive is None or not outcome.counts.by_level.any(axis=1).all():
+    settings, counts = outcome.settings, outcome.counts.by_level
+    if settings.positive is None or not counts.any(axis=1).all():
         return None
-    curve, positive = PrecisionRecall.of(outcome.counts.by_level), outcome.classes[0]
-    at, recall, precision = curve.best_f1(), positive.recall or 0.0, positive.precision or 0.0
-    is_lower = 0 < curve.thresholds[at] < outcome.settings.threshold
+    curve, positives = PrecisionRecall.of(counts), counts[1].sum()
+    at, reached = curve.best_f1(), int((curve.thresholds >= settings.threshold).sum())
+    recall, precision = (curve.recall[reached - 1], curve.precision[reached - 1]) if reached else (0.0, 0.0)
+    is_lower = 0 < curve.thresholds[at] < settings.threshold
     if not is_lower or 2 * f1(recall, precision) >= f1(curve.recall[at], curve.precision[at]):
         return None
     return (
-        f"With a threshold of {outcome.settings.threshold:g}, only {round(recall * positive.rows):,} of the "
-        f"{positive.rows:,} rows of {positive.title} were found. Try --threshold {curve.thresholds[at]:g} "
-        "before you deploy."
+        f"With a threshold of {settings.threshold:g}, only {recall * positives:,.0f} of the {positives:,.0f} "
+        f"rows of {settings.positive!r:.40} were found. Try --threshold {curve.thresholds[at]:g} before you "
+        "deploy."
     )
 
 
