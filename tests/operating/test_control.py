@@ -87,11 +87,13 @@ def test_reset_says_what_is_lost_and_needs_a_yes(service, scanner, cli, monkeypa
 def test_with_no_worker_the_message_stays_queued(service, scanner, cli):
     feed(service, "later")
     service.worker.pause()
-    try:
-        failed = cli("configure", "later", "--k", 9, "--timeout", 1, *service.place)
+    try:  # the timeout also bounds each wait for Kafka, which takes seconds on a busy machine
+        failed = cli("configure", "later", "--k", 9, "--timeout", 15, *service.place)
     finally:
         service.worker.resume()
-    assert (failed.code, "no worker has read" in failed.err, "still queued" in failed.err) == (1, True, True)
+    assert failed.code == 1
+    assert "no worker has read" in failed.err
+    assert "still queued" in failed.err
     service.settle()
     assert summarize(read_stream(scanner, "later")).settings["k"] == 9
 

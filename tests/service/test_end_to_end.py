@@ -123,6 +123,6 @@ def test_a_replay_that_is_not_confirmed_fails_loudly(prefix):
     with start_driftknn("broker", "--json") as broker:
         broker.wait_for_log("Ctrl-C")
         place = ("--bootstrap", json.loads(broker.log().splitlines()[0])["bootstrap"], "--prefix", prefix)
-        result = run_driftknn("replay", "sea", "--loop", "--timeout", 2, *place)
+        result = run_driftknn("replay", "sea", "--loop", "--timeout", 8, *place)
     assert (result.returncode, result.stdout) == (1, "")
     assert "no worker has read" in result.stderr
