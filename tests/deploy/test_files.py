@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from prometheus_client import ProcessCollector
 
 from driftknn.core.errors import Reason
 from driftknn.service.monitoring.metric_defs import SERVICE_METRICS, SOURCE_METRICS, STREAM_METRICS
@@ -17,6 +18,11 @@ MONITORING = (ROOT / "docs/monitoring.md").read_text()
 METRICS = {
     f"driftknn_{name}" + "_total" * (metric.kind == "counter"): metric
     for name, metric in (STREAM_METRICS | SERVICE_METRICS | SOURCE_METRICS).items()
+}
+OF_THE_SOURCES_PROCESS = {
+    sample.name
+    for family in ProcessCollector("driftknn_sources", registry=None).collect()
+    for sample in family.samples
 }
 
 
@@ -120,7 +126,7 @@ def test_rules_and_panels_use_only_metrics_that_exist_and_of_one_job():
     ]
     for query in (*queries, *(rule["expr"] for rule in RULES)):
         for name, selector in re.findall(r"(driftknn_\w+)(\{job=)?", query):
-            assert name.removesuffix("_bucket") in METRICS
+            assert name.removesuffix("_bucket") in METRICS.keys() | OF_THE_SOURCES_PROCESS
             assert selector, query
 
 

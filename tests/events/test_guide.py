@@ -55,7 +55,7 @@ def test_a_replay_larger_than_the_embedded_broker_waits_for_the_worker_that_its_
         assert replay.wait(180) == 0
     worker.wait_until(lambda: worker.metric("driftknn_labels_total", outcome="used") == len(rows), 180)
 
-    assert worker.metric("driftknn_source_events_total") == len(rows)
+    worker.wait_until(lambda: worker.metric("driftknn_source_events_total") == len(rows))
     assert worker.metric("driftknn_model_info", k="1") == 1
     assert worker.metric("driftknn_dead_letters_total") == worker.metric("driftknn_source_field_absent") == 0
 

@@ -1,6 +1,9 @@
 """Sources in a worker, on real Kafka: one config file, and no code."""
 
 import json
+import os
+import signal
+import sys
 import time
 from collections import Counter
 
@@ -10,7 +13,7 @@ from confluent_kafka.admin import NewPartitions
 
 from driftknn.service.pipeline import ROLLOUT_SECONDS
 from tests.support import events, topics
-from tests.support.processes import run_driftknn
+from tests.support.processes import children_of, has_ended, run_driftknn, wait_until
 
 
 class Shop:
@@ -94,8 +97,8 @@ def test_each_event_gets_one_record_with_its_own_key_from_each_source(shop, boot
     for message in topics.read(bootstrap, f"{prefix}-s"):
         assert message.key() == b"\xff%d" % (json.loads(message.value())["id"] % 7)
         assert message.partition() == murmur2(message.key(), 6)
-    assert worker.metric("driftknn_source_events_total", source="s") == 201
-    assert worker.metric("driftknn_source_labels_total", source="wide") == 100
+    worker.wait_until(lambda: worker.metric("driftknn_source_events_total", source="s") == 201)
+    worker.wait_until(lambda: worker.metric("driftknn_source_labels_total", source="wide") == 100)
     assert shop.dead_letters() == []
     assert worker.terminate() == 0
 
@@ -118,8 +121,8 @@ def test_a_bad_event_costs_only_itself(shop, bootstrap, prefix):
     letters = [json.loads(line) for line in tail.stdout.splitlines()]
     assert [each["origin"] for each in letters] == [f"{shop.orders}/2/{offset}" for offset in range(1, 10, 2)]
     assert [each["reason"] for each in letters] == ["malformed", "malformed", "invalid", "invalid", "invalid"]
+    worker.wait_until(lambda: worker.metric("driftknn_dead_letters_total") == 5)
     assert worker.metric("driftknn_source_refusals_total", source="s") == 5
-    assert worker.metric("driftknn_dead_letters_total") == 5
 
 
 def test_a_mistake_in_the_file_is_named_and_costs_no_event(shop):
@@ -135,13 +138,72 @@ def test_a_mistake_in_the_file_is_named_and_costs_no_event(shop):
     worker.wait_until(lambda: worker.metric("driftknn_source_field_absent", field="shop.knid") == 1)
     worker.wait_for_log("when picks out nothing: none of the latest 60 records has 'Web' at 'shop.kind'")
     worker.wait_for_log("none of the latest 100 labels of the source feature has matched an event")
-    assert worker.metric("driftknn_source_ready") == 1
+    worker.wait_until(lambda: worker.metric("driftknn_source_ready") == 1)
     assert worker.terminate() == 0
 
     shop.start(shop.source("topic") | shop.source("path") | shop.source("kind", when={"shop.kind": "web"}))
     shop.settle("topic", "path", "kind")
     assert [len(shop.outputs(name)) for name in ("topic", "path", "kind")] == [60] * 3
     assert shop.dead_letters() == []
+
+
+def test_a_restart_with_the_same_settings_does_not_wait_for_rare_events_or_at_junk(shop, bootstrap):
+    shop.order([0], kind="rare")
+    worker = shop.start(source := shop.source(when={"kind": "rare"}))
+    shop.settle()
+    assert worker.terminate() == 0
+    shop.order([1], kind="rare")
+    events.produce(bootstrap, shop.orders, [{"value": b"junk"}] * 300)
+
+    shop.start(source)
+    shop.settle()
+
+    assert [each["id"] for each in shop.outputs()] == [0, 1]
+    assert len(shop.dead_letters()) == 300
+
+
+def test_a_source_that_starts_at_the_end_does_not_wait_for_a_rare_event(shop):
+    shop.order(range(60), kind="common")
+    worker = shop.start(shop.source(when={"kind": "rare"}, start="latest"))
+    shop.order([60], kind="rare")
+    shop.settle()
+
+    assert "when of [sources.s] picks out nothing yet" in worker.log()
+    assert [each["id"] for each in shop.outputs()] == [60]
+
+
+def test_a_worker_and_the_process_of_its_sources_end_together(shop):
+    worker = shop.start(shop.source())
+    assert worker.metric("driftknn_sources_process_cpu_seconds_total") > 0
+    (child,) = children_of(worker.pid)
+    worker.kill()
+    wait_until(lambda: has_ended(child))
+
+    worker = shop.start(shop.source(), instance_id=worker.instance_id)
+    os.kill(*children_of(worker.pid), signal.SIGKILL)
+    assert worker.wait() == 1
+    assert "the process that reads the sources has ended" in worker.log()
+
+
+def test_a_signal_to_every_process_stops_a_worker_cleanly(shop):
+    worker = shop.start(shop.source())
+    (child,) = children_of(worker.pid)
+    os.kill(child, signal.SIGTERM)
+    os.kill(child, signal.SIGINT)
+    shop.order(range(5))
+    shop.settle()
+    assert (worker.terminate(), has_ended(child), len(shop.outputs())) == (0, True, 5)
+
+
+def test_on_a_system_that_cannot_fork_the_sources_run_in_the_worker(shop):
+    program = (
+        "from types import SimpleNamespace; from driftknn.service import worker; import driftknn_cli.main;"
+        "worker.sys = SimpleNamespace(platform='darwin'); driftknn_cli.main.main()"
+    )
+    worker = shop.start(shop.source(), program=[sys.executable, "-c", program])
+    shop.order(range(5))
+    shop.settle()
+    assert (children_of(worker.pid), len(shop.outputs()), worker.terminate()) == ([], 5, 0)
 
 
 def test_latest_is_only_for_the_first_start_and_a_changed_list_of_features_keeps_the_model(shop, admin):

@@ -8,10 +8,14 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
+from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient, NewTopic
 
 from driftknn import Client, InputError
 from driftknn.core.warmup import LOADING
-from tests.support import token_provider
+from driftknn.kafka.connection import Connection
+from driftknn.kafka.settings import KafkaSettings
+from tests.support import events, token_provider, topics
 from tests.support.kafka import Cluster
 from tests.support.processes import HOST, run_driftknn, start_driftknn
 from tests.support.security import ADMIN, unsigned_token
@@ -41,8 +45,13 @@ def test_every_command_outlasts_its_tokens_and_an_outage_of_their_provider(
     }
     place, options = ("--bootstrap", cluster.bootstrap, "--prefix", prefix), {"cwd": tmp_path, "env": env}
     (tmp_path / "driftknn.toml").write_text(f'token_provider = "{PROVIDER}"')
+    source = {"topic": f"{prefix}-events", "id": "id", "features": ["x"], "output": f"{prefix}-output"}
+    login = Connection(KafkaSettings(bootstrap=cluster.bootstrap), trust, lambda: unsigned_token(ADMIN, 600))
+    with login.open(AdminClient) as admin:
+        topics.done(admin.create_topics([NewTopic(source["topic"], 1)]))
     worker = start_worker(
         *("--token-provider", PROVIDER, "--log-level", "debug", *DEBUG),
+        *events.config_file(tmp_path / "sources.toml", sources={"events": source}),
         **{"bootstrap": cluster.bootstrap, "ready": False, **options},
     )
     worker.wait_for_log(LOADING)  # it has made the topics
@@ -68,6 +77,10 @@ def test_every_command_outlasts_its_tokens_and_an_outage_of_their_provider(
         assert tail.wait() == 0
         records = [json.loads(line) for line in tail.log().splitlines() if line.startswith("{")]
         assert [(each["batch"], each["predictions"]) for each in records] == [(1, ["a"]), (2, ["a"])]
+        producer = login.open(Producer)
+        producer.produce(source["topic"], b'{"id": 1, "x": 1}')
+        assert producer.flush(30) == 0
+        worker.wait_until(lambda: worker.metric("driftknn_rows_received_total", stream="events") == 1, 120)
         shown = worker.log() + tail.log() + replay.stderr
     assert worker.terminate() == 0
     assert "REAUTH" in shown

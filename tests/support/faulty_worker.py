@@ -34,6 +34,7 @@ ACTIONS = {
     "hang": None,
     "unflagged": KafkaError(KafkaError._UNKNOWN_PARTITION, "injected"),
 }
+_WORKER_PID = os.getpid()
 
 
 class TrappedProducer:
@@ -85,6 +86,8 @@ class TrappedProducer:
             raise KafkaException(action)
         if action is None:
             threading.Event().wait()
+        if action == signal.SIGKILL:  # a source's commit is in a second process
+            os.kill(_WORKER_PID, action)
         os.kill(os.getpid(), action)
 
 

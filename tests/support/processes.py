@@ -53,6 +53,24 @@ def wait_until(condition, timeout=60, what="the condition"):
     return value
 
 
+def children_of(pid):
+    return [
+        int(child.name) for child in Path("/proc").glob("[0-9]*") if _status(child.name)[1:2] == [str(pid)]
+    ]
+
+
+def has_ended(pid):
+    return _status(pid)[:1] in ([], ["Z"])
+
+
+def _status(pid):
+    """The process's state, its parent's id and so on, or nothing if it is gone."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except OSError:
+        return []
+
+
 def http_get(port, path):
     """(status, text) from a loopback port, or (None, "") if nothing answers."""
     try:
@@ -154,10 +172,12 @@ class Process:
         return self._child.wait()
 
     def pause(self):
-        self.send_signal(signal.SIGSTOP)
+        """With the processes that it has started."""
+        os.killpg(self._guard.pid, signal.SIGSTOP)
+        self._guard.send_signal(signal.SIGCONT)
 
     def resume(self):
-        self.send_signal(signal.SIGCONT)
+        os.killpg(self._guard.pid, signal.SIGCONT)
 
     def close(self):
         self.kill()

@@ -4,7 +4,7 @@ import math
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -206,19 +206,10 @@ def profile(documents: Sequence[Document]) -> dict[str, Field]:
     """Every field that is not an object, by its path, in order of appearance."""
     values = defaultdict[str, list[Any]](list)
     for document in documents:
-        for path, value in leaves(document):
+        for path, value in fields.leaves(document):
             values[path] += [] if value is None else [value]
     parents = {path.rsplit(".", depth)[0] for path in values for depth in range(1, path.count(".") + 1)}
     return {path: Field(path, found) for path, found in values.items() if found or path not in parents}
-
-
-def leaves(document: Document, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The path and the value of every field that is not an object."""
-    for name, value in document.items():
-        if isinstance(value, dict) and len(prefix) < 256:
-            yield from leaves(value, f"{prefix}{name}.")
-        elif 0 < len(prefix + name) <= 256:
-            yield prefix + name, value
 
 
 def _words(name: str) -> list[str]:

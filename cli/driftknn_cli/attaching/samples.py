@@ -15,9 +15,10 @@ from driftknn.kafka.connection import Connection, error_of
 from driftknn.service.sources.config import KEY, Format, TopicSettings
 from driftknn.service.sources.decoders import Decoders, has_schema_id
 from driftknn.service.sources.errors import RegistryUnavailable, SourceBlocked
+from driftknn.service.sources.fields import leaves
 from driftknn.service.sources.projection import Document
 from driftknn.service.sources.sampling import sample
-from driftknn_cli.attaching.profile import Field, Fields, is_nearly_all, leaves, profile
+from driftknn_cli.attaching.profile import Field, Fields, is_nearly_all, profile
 
 
 @dataclass

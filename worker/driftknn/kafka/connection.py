@@ -14,7 +14,7 @@ from confluent_kafka.admin import AdminClient, ClusterMetadata  # type: ignore[a
 
 from driftknn.core.errors import DeliveryError, InputError
 from driftknn.kafka.settings import KafkaSettings
-from driftknn.kafka.tokens import TokenCache, TokenProvider, login_properties
+from driftknn.kafka.tokens import TokenCache, TokenProvider, Tokens, login_properties
 
 K = TypeVar("K")
 log = logging.getLogger("driftknn.kafka")
@@ -81,6 +81,13 @@ class Topics(NamedTuple):
     def under(cls, prefix: str) -> "Topics":
         names = ("input", "predictions", "scores", "dead-letter", "state")
         return cls(*(f"{prefix}.{name}" for name in names))
+
+
+class SharedKnowledge(NamedTuple):
+    """What a worker passes on to the process that it has forked."""
+
+    round_trips: deque[float]
+    tokens: Tokens | None
 
 
 def error_of(exception: KafkaException) -> KafkaError:
@@ -163,6 +170,14 @@ class Connection:
     def add_round_trip(self, seconds: float) -> None:
         """Record how long a broker took to answer a request."""
         self._round_trips.append(min(seconds, _LONGEST_ROUND_TRIP))
+
+    def knowledge(self) -> SharedKnowledge:
+        return SharedKnowledge(self._round_trips.copy(), self._tokens.held() if self._tokens else None)
+
+    def follow(self, knowledge: SharedKnowledge) -> None:
+        self._round_trips = knowledge.round_trips
+        if self._tokens and knowledge.tokens:
+            self._tokens.follow(knowledge.tokens)
 
     def timeout(self, seconds: float) -> float:
         """`seconds`, which suits a nearby broker, extended in proportion to the measured round trip."""

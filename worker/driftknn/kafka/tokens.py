@@ -12,7 +12,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 from driftknn.core.errors import InputError
 
@@ -49,6 +49,14 @@ def login_properties(given: Mapping[str, Any]) -> dict[str, str]:
     return {"security.protocol": "SASL_SSL", "sasl.mechanism": "OAUTHBEARER"}
 
 
+class Tokens(NamedTuple):
+    """What a `TokenCache` holds."""
+
+    latest: tuple[str, ...]
+    expiry: float
+    renew_at: float
+
+
 class TokenCache:
     def __init__(self, provider: TokenProvider, on_failure: Callable[[str], None]) -> None:
         """`on_failure` is told why a renewal failed, from any thread."""
@@ -82,6 +90,16 @@ class TokenCache:
             self.has_lapsed |= time.time() + _RETRY_SECONDS >= self._expiry
             ask_again_at = 0.0 if self._unanswered_calls else self._renew_at
             return self._tokens[-1], max(ask_again_at, time.time() + _RETRY_SECONDS)
+
+    def held(self) -> Tokens:
+        with self._lock:
+            return Tokens(tuple(self._tokens), self._expiry, self._renew_at)
+
+    def follow(self, held: Tokens) -> None:
+        """Use the tokens of another process, which alone calls the provider and reports its failures."""
+        with self._lock:
+            self._tokens, self._expiry, self._renew_at = deque(held.latest), held.expiry, held.renew_at
+            self._provider, self._on_failure = lambda: (held.latest[-1], held.expiry), lambda _: None
 
     def last_failure(self) -> str | None:
         """Why there is no valid token, if there is none."""

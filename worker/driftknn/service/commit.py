@@ -29,7 +29,7 @@ class Committer(TransactionalProducer):
         self, connection: Connection, topics: TopicManager, identity: ProcessIdentity, health: Health
     ) -> None:
         super().__init__(connection, topics, identity.instance_id, health)
-        self._identity = identity
+        self._identity, self._admin = identity, topics.admin
 
     def commit(self, store: StreamStore, consumer: Consumer, group_metadata: Any) -> None:
         """Commit the store's pending work. Kafka fences a zombie by its `group_metadata` at assignment."""
@@ -48,7 +48,7 @@ class Committer(TransactionalProducer):
         # librdkafka waits a millisecond after the first record. The other steps overlap with that wait.
         sending = Call(partial(producer.send_offsets_to_transaction, offsets, group_metadata, seconds))
         try:
-            request = self._topics.admin.describe([topics.input, topics.state])
+            request = self._admin.describe([topics.input, topics.state])
             if small:
                 self._produce(producer, store.state_records())
         finally:

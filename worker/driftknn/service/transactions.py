@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from itertools import repeat
-from typing import Any
+from typing import Any, Protocol
 
 from confluent_kafka import KafkaError, KafkaException
 
@@ -18,7 +18,6 @@ from driftknn.kafka.timeouts import Call, no_answer
 from driftknn.kafka.topics import TopicLayout
 from driftknn.service.monitoring.health import Health
 from driftknn.service.records import Output, OutputRecord, OutputRun
-from driftknn.service.topic_manager import TopicManager
 
 TRANSACTION_TIMEOUT_MS = 4000
 """A dead worker's open transaction blocks its successor this long, plus up to 10 s until the broker checks.
@@ -36,10 +35,18 @@ class CommitFailed(Exception):
     """The work may or may not have been committed, so it must be read back from Kafka."""
 
 
+class KnownTopics(Protocol):
+    """What a producer needs of the worker's `TopicManager`."""
+
+    layout: TopicLayout
+
+    def recheck_settings(self) -> None: ...
+
+
 class TransactionalProducer:
     """A subclass says what goes into a transaction, and in which order."""
 
-    def __init__(self, connection: Connection, topics: TopicManager, name: str, health: Health) -> None:
+    def __init__(self, connection: Connection, topics: KnownTopics, name: str, health: Health) -> None:
         self._connection, self._topics, self._health = connection, topics, health
         self._id = f"{connection.prefix}-{name}"
         self._failures = 0

@@ -3,6 +3,7 @@
 import gc
 import logging
 import socket
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
@@ -24,6 +25,7 @@ from driftknn.service.monitoring.health import Health, StatusServer, Stopped
 from driftknn.service.monitoring.metrics import Metrics
 from driftknn.service.restore import Restorer
 from driftknn.service.settings import WorkerSettings
+from driftknn.service.sources.process import SourceProcess
 from driftknn.service.sources.reader import SourceReader
 from driftknn.service.sources.threads import SourceThreads
 from driftknn.service.sources.writer import SourceWriter
@@ -66,7 +68,11 @@ class Worker:
         self._connection, self._settings = connection, settings
         self.health = Health()
         self._metrics = Metrics(settings, connection.topics, self.health)
-        self._sources = SourceThreads(connection, settings, self.health, self._metrics.of_source)
+        # Windows cannot fork, and macOS's own libraries may crash in a forked process.
+        sources = SourceProcess if settings.sources and sys.platform == "linux" else SourceThreads
+        self._sources = sources(connection, settings, self.health, self._metrics.of_source)
+        if isinstance(self._sources, SourceProcess):
+            self._metrics.add_source_process(self._sources.pid)
         host, port = settings.service.metrics_host, settings.service.metrics_port
         self.server = StatusServer(host, port, self.health, self._metrics.registry)
         default_id = f"{socket.gethostname()}-{self.server.port}"
@@ -81,6 +87,7 @@ class Worker:
             stack.callback(self.server.close)
             stack.callback(self.stop)
             stack.callback(disposal.wait_for_all)
+            sources = stack.enter_context(closing(self._sources))
             admin = stack.enter_context(closing(Admin(connection, health.statistics_of("admin"))))
             backend = self._wait_for_broker(admin)
             topics = backend.topic_manager(connection, admin, settings, health)
@@ -97,7 +104,6 @@ class Worker:
             committer.open()
             duplicates = stack.enter_context(closing(DuplicateIdWatch(connection, topics, identity, health)))
             restorer = stack.enter_context(closing(backend.restorer(connection, topics, settings)))
-            sources = stack.enter_context(closing(self._sources))
             sources.start(topics, identity.instance_id, backend.source_writer, backend.source_reader)
             while not health.stopping.is_set():
                 health.phase = "waiting for the topics"

@@ -18,6 +18,9 @@ log = logging.getLogger("driftknn.worker")
 STALLED_SECONDS = 120
 """Longer than compiling the kernels, or the longest search that the default limits allow."""
 
+PartStates = dict[str, tuple[str | None, float]]
+"""By a part's name: its phase, and when it was last alive."""
+
 
 class Stopped(Exception):
     """The worker was asked to stop while it waited for Kafka."""
@@ -39,6 +42,14 @@ class Health:
         part = self._parts[name] = Health()
         part.stopping, part.phase = self.stopping, f"starting {name}"
         return part
+
+    def part_states(self) -> PartStates:
+        return {name: (part.phase, part._alive_at) for name, part in self._parts.items()}
+
+    def copy_parts(self, states: PartStates) -> None:
+        """For parts that run in another process, which has the same monotonic clock."""
+        for name, state in states.items():
+            self._parts[name].phase, self._parts[name]._alive_at = state
 
     def mark_progress(self) -> None:
         """Call this when the worker has committed, or has nothing to do."""

@@ -51,6 +51,9 @@ class Metrics:
     def of_source(self, name: str) -> SourceMetrics:
         return SourceMetrics(name, self._metrics, self._streams)
 
+    def add_source_process(self, pid: int) -> None:
+        ProcessCollector("driftknn_sources", lambda: pid, registry=self.registry)
+
     def committed(self, stats: CommitStats, seconds: float) -> None:
         now = time.time()
         for name, stream_stats in stats.streams.items():

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import zlib
 from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -107,6 +108,11 @@ class SourceSettings(TopicSettings):
     output: TopicName
     start: Literal["earliest", "latest"] = "earliest"
     labels: LabelSettings | None = None
+
+    @property
+    def checksum(self) -> int:
+        """`start` is left out, since it matters only at the first start."""
+        return zlib.crc32(self.model_dump_json(exclude={"start"}).encode())
 
     @property
     def cells(self) -> int:

@@ -5,6 +5,7 @@ name in a dead letter.
 """
 
 import math
+from collections.abc import Iterator
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from hashlib import blake2b
@@ -16,11 +17,20 @@ from driftknn.core.rows import category_text
 from driftknn.core.settings import LONGEST_NAME
 from driftknn.core.types import Name
 from driftknn.service.sources.config import TimeFormat
-from driftknn.service.sources.projection import Columns
+from driftknn.service.sources.projection import Columns, Document
 
 MILLISECONDS_FROM = 1e11
 """As seconds this is the year 5138, and as milliseconds 1973."""
 PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+def leaves(document: Document, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The path and the value of every field that is not an object."""
+    for name, value in document.items():
+        if isinstance(value, dict) and len(prefix) < 256:
+            yield from leaves(value, f"{prefix}{name}.")
+        elif 0 < len(prefix + name) <= 256:
+            yield prefix + name, value
 
 
 def column(columns: Columns, path: str) -> list[Any]:

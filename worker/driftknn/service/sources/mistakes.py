@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from driftknn.service.sources.chunk import Chunk, is_present
 from driftknn.service.sources.config import KEY, SourceSettings, TopicSettings
 from driftknn.service.sources.decoders import Decoder
 from driftknn.service.sources.extraction import Records
-from driftknn.service.sources.projection import Document, Projection
+from driftknn.service.sources.projection import Projection
 
 ENOUGH_TO_JUDGE, _REFUSED_FOR_EACH_USABLE = 20, 50
 """So many records that are nearly all unusable, or that all lack a field, point to a mistake in the file."""
@@ -79,7 +79,7 @@ def unmatched(
         seen = Counter(filter(None, chunk.categories(path)))
         if not seen:
             documents = decoder.decode_all(messages[-200:])[0] if path != KEY else []
-            paths = {each.casefold(): each for document in documents for each in _paths(document)}
+            paths = {each.casefold(): each for document in documents for each, _ in fields.leaves(document)}
             close = [paths[each] for each in difflib.get_close_matches(path.casefold(), paths, 1, 0.8)]
             if close and close[0] != path:
                 return Unmatched(f"{none} the field {path!r}; is it {close[0]!r}?", is_misspelt=True)
@@ -93,10 +93,3 @@ def unmatched(
 
 def _letters(value: object) -> str:
     return re.sub(r"[\s_.]|(?<=\w)-", "", str(value)).casefold()
-
-
-def _paths(document: Document, prefix: str = "") -> Iterator[str]:
-    for name, value in document.items():
-        yield prefix + name
-        if isinstance(value, dict) and len(prefix) < 256:
-            yield from _paths(value, f"{prefix}{name}.")

@@ -42,6 +42,8 @@ class Progress:
     """Whether its records' own times are far behind their Kafka timestamps."""
     first_partitions: int = 0
     """How many partitions the topic had at the source's first start."""
+    checksum: int = 0
+    """Of the source's settings, which were tried on the topic before the partition was read with them."""
 
     def encode(self) -> str:
         return orjson.dumps(self).decode()

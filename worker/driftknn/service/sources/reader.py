@@ -205,6 +205,8 @@ class SourceReader:
             else self._first_start(place, firsts[place], ends[place], survey)
             for place in places
         }
+        for each in partitions.values():
+            each.progress.checksum = self._source.checksum
         self._assign([TopicPartition(*place, each.offset) for place, each in partitions.items()])
         self.merge, self._positioned_at = Merge(self._source, partitions), time.monotonic()
         self._fetched_at = dict.fromkeys(places, self._positioned_at)

@@ -25,12 +25,12 @@ from driftknn.service.sources.extraction import Extractor, Records, Refusal
 from driftknn.service.sources.merge import Merge
 from driftknn.service.sources.mistakes import ENOUGH_TO_JUDGE, sign_of_a_mistake, unmatched
 from driftknn.service.sources.pacing import Pacing
+from driftknn.service.sources.progress import Progress
 from driftknn.service.sources.reader import Rejoin, SourceReader
 from driftknn.service.sources.sampling import sample
-from driftknn.service.sources.survey import Survey, Surveyor, open_observer, places_of
+from driftknn.service.sources.survey import Survey, Surveyor, committed, open_observer, places_of
 from driftknn.service.sources.writer import SourceWriter
-from driftknn.service.topic_manager import TopicManager
-from driftknn.service.transactions import CommitFailed
+from driftknn.service.transactions import CommitFailed, KnownTopics
 
 log = logging.getLogger("driftknn.worker")
 
@@ -65,7 +65,7 @@ class SourceStage:
         self._warned_of: set[str] = set()
 
     def run(
-        self, topics: TopicManager, writer: SourceWriter, reader: type[SourceReader], health: Health
+        self, topics: KnownTopics, writer: SourceWriter, reader: type[SourceReader], health: Health
     ) -> None:
         """Returns when the worker is to stop.
 
@@ -97,18 +97,22 @@ class SourceStage:
         self._health.phase = None
 
     def _check_topics(self) -> None:
-        """At its start, try the source on each topic's latest records, so that a mistake costs none."""
+        """Try new settings on each topic's latest records, so that a mistake in them costs none."""
         connection = self._connection
         with closing(open_observer(connection, self._group)) as observer:
-            places_of(connection, observer, self._source.topics)
+            offsets = committed(connection, observer, places_of(connection, observer, self._source.topics))
+        for place, offset in offsets.items():
+            if Progress.decode(offset.metadata).checksum == self._source.checksum:
+                self._tried.add(place.topic)
         for topic, extractor in self._extractors.items():
-            if topic not in self._tried and (sign := self._try_on(topic, extractor)):
+            from_end = self._source.start == "latest" and all(place.topic != topic for place in offsets)
+            if topic not in self._tried and (sign := self._try_on(topic, extractor, from_end)):
                 raise SourceBlocked(
                     f"check [sources.{self.name}] in the config file, since on {topic} {sign}"
                 )
             self._tried.add(topic)
 
-    def _try_on(self, topic: str, extractor: Extractor) -> str | None:
+    def _try_on(self, topic: str, extractor: Extractor, from_end: bool) -> str | None:
         """The sign of a mistake, if there is one. Labels may be rare, so their mere absence is none."""
         source, now = self._source, time.time()
         if not (messages := sample(self._connection, topic, _SAMPLE_RECORDS, 10)):
@@ -120,7 +124,8 @@ class SourceStage:
                 messages = sample(self._connection, topic, _SAMPLE_FOR_WHEN, 10) or messages
                 if (found := unmatched(settings.when, messages, extractor.decoder)) is None:
                     continue
-                if settings is source or found.is_misspelt:
+                # From the topic's end, waiting would save no record, and would pass over the first event.
+                if found.is_misspelt or (settings is source and not from_end):
                     return f"{key} picks out nothing: {found.reason}"
                 log.warning("%s of [sources.%s] picks out nothing yet: %s", key, self.name, found.reason)
         return None

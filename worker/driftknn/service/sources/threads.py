@@ -1,4 +1,4 @@
-"""Runs each of a worker's sources in a thread, so that neither a search nor a source holds the other up."""
+"""Runs each of a worker's sources in a thread, so that none holds another up."""
 
 import threading
 from collections.abc import Callable
@@ -12,9 +12,14 @@ from driftknn.service.sources.decoders import Decoders
 from driftknn.service.sources.reader import SourceReader
 from driftknn.service.sources.stage import SourceStage
 from driftknn.service.sources.writer import SourceWriter
-from driftknn.service.topic_manager import TopicManager
+from driftknn.service.transactions import KnownTopics
 
-_STOP_SECONDS = 8
+STOP_SECONDS = 8
+
+
+def part_name(source: str) -> str:
+    """What the worker's health checks call it."""
+    return f"the source {source}"
 
 
 class SourceThreads:
@@ -37,10 +42,10 @@ class SourceThreads:
         self._failure: BaseException | None = None
 
     def start(
-        self, topics: TopicManager, instance_id: str, writer: type[SourceWriter], reader: type[SourceReader]
+        self, topics: KnownTopics, instance_id: str, writer: type[SourceWriter], reader: type[SourceReader]
     ) -> None:
         for stage in self._stages:
-            health = self._health.add_part(f"the source {stage.name}")
+            health = self._health.add_part(part_name(stage.name))
             # No instance id has a slash, so this transactional id is no other worker's.
             own_writer = writer(self._connection, topics, f"{instance_id}/{stage.name}", health)
             arguments = stage, topics, own_writer, reader, health
@@ -58,12 +63,12 @@ class SourceThreads:
     def close(self) -> None:
         self._health.stopping.set()
         for thread in self._threads:
-            thread.join(self._connection.timeout(_STOP_SECONDS))
+            thread.join(self._connection.timeout(STOP_SECONDS))
 
     def _run(
         self,
         stage: SourceStage,
-        topics: TopicManager,
+        topics: KnownTopics,
         writer: SourceWriter,
         reader: type[SourceReader],
         health: Health,

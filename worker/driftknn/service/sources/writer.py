@@ -14,8 +14,7 @@ from driftknn.kafka.timeouts import Call
 from driftknn.service.monitoring.health import Health
 from driftknn.service.records import OutputRecord
 from driftknn.service.sources.survey import open_observer
-from driftknn.service.topic_manager import TopicManager
-from driftknn.service.transactions import TransactionalProducer
+from driftknn.service.transactions import KnownTopics, TransactionalProducer
 
 
 class SourceWriter(TransactionalProducer):
@@ -24,7 +23,7 @@ class SourceWriter(TransactionalProducer):
     max_cells = 1_000_000
     """About the most cells in one transaction."""
 
-    def __init__(self, connection: Connection, topics: TopicManager, name: str, health: Health) -> None:
+    def __init__(self, connection: Connection, topics: KnownTopics, name: str, health: Health) -> None:
         super().__init__(connection, topics, name, health)
         self._unread: deque[tuple[int, int, int]] = deque()  # partition, offset and size
         self._unread_bytes = 0
