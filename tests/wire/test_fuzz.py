@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from driftknn.core.errors import Reason, Rejected
 from driftknn.core.settings import Limits, ModelSettings
-from driftknn.wire import arrow_layouts, messages
+from driftknn.wire import arrow_layouts, messages, shortcut
 from driftknn.wire.encoding import encode_batch
 from driftknn.wire.schema import OUTPUT
 from tests.events.records import source_of
@@ -109,6 +109,17 @@ def test_the_shortcut_decodes_as_the_full_check_does(record, data):
     with_shortcut = decoded(record)
     with mock.patch.object(messages, "decode_common", return_value=None):
         assert with_shortcut == decoded(record)
+
+
+@given(st.lists(st.lists(st.sampled_from(["a", "é\n", "", "1", 1, True, None, "x" * 300]), max_size=3)))
+def test_a_reader_that_knows_a_streams_classes_decodes_as_the_full_check_does(later):
+    with mock.patch.multiple(shortcut, _readers={}, _MANY_LABELS=2):
+        for labels in (["a", "b"], *later):
+            record = raw(orjson.dumps({"type": "labels", "stream": "s", "batch": 1, "labels": labels}))
+            with_shortcut = decoded(record)
+            with mock.patch.object(messages, "decode_common", return_value=None):
+                assert with_shortcut == decoded(record)
+        assert list(shortcut._readers) == [b"s"]
 
 
 @settings(max_examples=500)

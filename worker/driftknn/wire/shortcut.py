@@ -3,6 +3,7 @@
 It takes only a part of what that accepts, and explains no fault: any other message is left to `validate`.
 """
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -51,19 +52,62 @@ class _JsonBatch(_Message, kw_only=True, tag="batch"):
 _read_json = msgspec.json.Decoder(_JsonBatch | _Labels).decode
 _read_envelope = msgspec.json.Decoder(_ArrowBatch).decode
 
+_MANY_LABELS, _MOST_CLASSES, _MOST_READERS = 200, 32, 256
+
+
+class _Reader:
+    """Reads the JSON of a stream that sends many labels at once.
+
+    A decoder that has been told the names of the classes gives one string for each class, where another
+    would make one for each label, to be hashed and freed again.
+    """
+
+    def __init__(self) -> None:
+        self._classes: set[object] = {None}
+        self._decode = _read_json
+
+    def read(self, value: bytes) -> Any:
+        try:
+            return self._decode(value)
+        except msgspec.ValidationError:
+            message = _read_json(value)
+        self.learn(message.labels or ())
+        return message
+
+    def learn(self, labels: Iterable[object]) -> None:
+        self._classes.update(labels)
+        names = tuple(self._classes - {None})
+        if 0 < len(names) <= _MOST_CLASSES and all(type(name) is str for name in names):
+            known: Any = Literal[names]
+            fields = [("labels", list[known | None])]
+            kind = msgspec.defstruct("Labels", fields, bases=(_Labels,), kw_only=True, tag="labels")
+            self._decode = msgspec.json.Decoder(_JsonBatch | kind).decode
+        else:
+            self._classes, self._decode = {None}, _read_json
+
+
+_readers: dict[bytes | None, _Reader] = {}
+"""By the record's key."""
+
 
 def decode_common(
     key: bytes | None, value: bytes, table: pa.RecordBatch | Numbers | None, limits: Limits
 ) -> tuple[str, NewBatch | NewLabels] | None:
     """`value` is the envelope if there is a `table`. Only a fault in its cells raises `Rejected`."""
+    message: _ArrowBatch | _JsonBatch | _Labels
     try:
-        message = _read_json(value) if table is None else _read_envelope(value)
+        if table is not None:
+            message = _read_envelope(value)
+        else:
+            message = reader.read(value) if (reader := _readers.get(key)) else _read_json(value)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         return None
     ids, labels = message.ids, message.labels
     if key != message.stream.encode():
         return None
     if isinstance(message, _Labels):
+        if len(message.labels) >= _MANY_LABELS and key not in _readers and len(_readers) < _MOST_READERS:
+            _readers.setdefault(key, _Reader()).learn(message.labels)
         return _labels(message, limits)
     features: Any = message.features if isinstance(message, _JsonBatch) else table
     count = len(table.values if isinstance(table, Numbers) else features)

@@ -156,9 +156,10 @@ class RowTable:
 
     def mark_unsaved(self, slots: Ints, only_labels: bool) -> None:
         """For a kernel that has changed these records, and kept the counts right."""
-        unsaved = self.unsaved
-        if unsaved.saved_until:
-            (unsaved.labelled if only_labels else unsaved.revised).append(self.records["seq"][slots])
+        unsaved, seqs = self.unsaved, self.records["seq"]
+        # Under a backlog most rows change before they are first saved, which needs no note.
+        if unsaved.saved_until and len(slots) and seqs.item(_extremes(slots)[0]) < unsaved.saved_until:
+            (unsaved.labelled if only_labels else unsaved.revised).append(seqs[slots])
 
     def answer(self, slots: Ints, classes: Ints, confidence: Floats, majority: int, no_change: int) -> None:
         """Record what the model and the baselines said of these rows."""
