@@ -68,7 +68,7 @@ def main() -> None:
         cli(prog_name="driftknn")
     except (InputError, DeliveryError, OSError) as error:
         click.echo("Error: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
-        sys.exit(1 if isinstance(error, DeliveryError) else 2)
+        sys.exit(1 if isinstance(error, DeliveryError | ChildProcessError) else 2)
     except UnicodeEncodeError as error:
         if error.encoding != "utf-8":
             raise

@@ -24,13 +24,16 @@ print(sorted({{"numba", "numpy", "pyarrow", "matplotlib", "confluent_kafka"}} & 
 def test_a_source_whose_labels_have_one_class_and_no_default_is_pointed_out(tmp_path):
     source = 'topic = "t"\nid = "id"\nfeatures = ["x"]\nlabels = {topic = "l", id = "id", value = "fraud"}'
     config = tmp_path / "c.toml"
-    config.write_text(
-        f'[sources.payments]\n{source}\n[streams.payment]\nlabel_timeout = "1d"\ndefault_label = 0'
-    )
+    config.write_text(f"[sources.payments]\n{source}\n[streams.payment]\nk = 1")
     options = ("--bootstrap", f"127.0.0.1:{free_port()}", "--metrics-port", 0, "--config", config)
     with start_driftknn("worker", *options) as worker:
-        worker.wait_for_log("'payment' do not apply to the source payments")
-        assert "Set label_timeout and default_label under [streams.payments]" in worker.log()
+        worker.wait_for_log("Set label_timeout and default_label under [streams.payments]")
+        assert "'payment' do not apply to the source payments" in worker.log()
+
+    config.write_text(config.read_text() + '\nlabel_timeout = "1d"\ndefault_label = 0')
+    with start_driftknn("worker", *options) as worker:
+        assert worker.wait() == 2
+        assert "'payment' do not apply to the source payments" in worker.log()
 
 
 def test_a_flag_wins_over_a_variable_and_that_over_the_file(tmp_path):

@@ -353,3 +353,24 @@ def test_a_time_may_come_in_several_formats():
     _, source, _ = attach(events)
 
     assert (source.time, source.time_format) == ("created", None)
+
+
+def test_a_version_is_a_category_even_if_it_spells_a_number():
+    events = [each | {"fw": ["1.2", "1.10", "2.0"][n % 3]} for n, each in enumerate(payments())]
+    assert "fw" in attach(events)[1].categorical
+
+
+def test_the_user_chooses_among_several_class_fields_if_most_events_have_a_label():
+    labels = [{"payment": f"pay-{n}", "finding": "abc"[n % 3], "by": "xy"[n % 2]} for n in range(300)]
+
+    with pytest.raises(InputError, match="could be in 'finding', 'by'"):
+        attach(payments(), labels)
+    assert attach(payments(), labels, label="finding")[1].labels.label == "finding"
+
+
+def test_a_kind_of_record_that_would_be_passed_over_is_named():
+    records = [each | {"what": "SHIPPED"} for each in payments()]
+    records += [{"what": "SCANNED", "event_id": f"pay-{n}", "hub": "ABC"[n % 3]} for n in range(200)]
+    records += [{"what": "DAMAGED", "event_id": f"pay-{n}", "claim": n / 7} for n in range(0, 400, 20)]
+
+    assert "records with 'DAMAGED' at 'what' would be passed over" in attach(records, same_topic=True)[0]

@@ -28,6 +28,11 @@ def test_nested_fields_are_found_and_an_absent_or_null_one_is_a_missing_cell():
     assert records.times.tolist() == [1_700_000_000, NOW, NOW]
 
 
+def test_a_boolean_may_be_text_and_a_blank_time_is_absent():
+    records = extract(SOURCE, [GOOD | {"x": "True", "at": ""}, GOOD | {"x": "false", "at": " "}])
+    assert (records.numbers[:, 0].tolist(), records.times.tolist()) == ([1, 0], [NOW, NOW])
+
+
 @pytest.mark.parametrize(
     ("bad", "words"),
     [

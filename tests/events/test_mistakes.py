@@ -19,6 +19,22 @@ def test_a_mistake_in_the_file_is_told_from_some_junk():
     assert "its own label" in sign([good] * 30 + [{"user": 1}], labels=labels)
 
 
+@pytest.mark.parametrize(
+    ("cell", "table"), [("acme", {}), ({"a": 1}, {}), ({"a": 1}, {"categorical": ["x"]})]
+)
+def test_a_feature_that_no_event_can_be_read_with_is_named(cell, table):
+    values = [{"id": n, "x": cell if n % 4 else None} for n in range(40)]
+    assert sign(values, **table).startswith("no event that has 'x' can be used: 'x' is ")
+    assert sign([*values, {"id": 40, "x": 1}], **table) is None
+
+
+def test_an_id_with_few_values_is_named():
+    values = [{"id": n % 3, "x": 1, "class": 1} for n in range(100)]
+    assert sign(values) == "id does not tell the latest 100 events apart: it is only 0, 1, 2"
+    assert sign(values, "labels", labels=LABELS).startswith("labels.id does not tell the latest 100 labels")
+    assert sign([{"id": n // 3, "x": 1} for n in range(100)]) is None
+
+
 @pytest.mark.parametrize(("given", "true", "scale"), [("ms", "s", 1), ("us", "s", 1), ("ns", "ms", 1000)])
 def test_a_unit_of_time_that_is_too_small_is_named(given, true, scale):
     values, time = (

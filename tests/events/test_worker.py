@@ -13,7 +13,7 @@ from confluent_kafka.admin import NewPartitions
 
 from driftknn.service.pipeline import ROLLOUT_SECONDS
 from tests.support import events, topics
-from tests.support.processes import children_of, has_ended, run_driftknn, wait_until
+from tests.support.processes import children_of, has_ended, run_driftknn, start_driftknn, wait_until
 
 
 class Shop:
@@ -147,6 +147,26 @@ def test_a_mistake_in_the_file_is_named_and_costs_no_event(shop):
     assert shop.dead_letters() == []
 
 
+def test_labels_that_all_quote_one_wrong_id_are_warned_of(shop):
+    worker = shop.start(shop.source())
+    shop.order(range(10))
+    shop.label([1000] * 100)
+    worker.wait_for_log("none of the latest 100 labels of the source s has matched an event")
+    assert worker.metric("driftknn_labels_total", outcome="used") == 0
+
+
+def test_a_source_is_not_ready_while_kafka_does_not_answer(shop):
+    with start_driftknn("broker", "--json") as broker:
+        broker.wait_for_log("Ctrl-C")
+        bootstrap = json.loads(broker.log().splitlines()[0])["bootstrap"]
+        for topic in (shop.orders, shop.outcomes):
+            events.produce(bootstrap, topic, [{"value": b"junk"}])
+        worker = shop.start(shop.source(), bootstrap=bootstrap)
+        for change, ready in ((broker.resume, 1), (broker.pause, 0), (broker.resume, 1)):
+            change()
+            assert worker.wait_until(lambda r=ready: worker.metric("driftknn_source_ready") == r, 120)
+
+
 def test_a_restart_with_the_same_settings_does_not_wait_for_rare_events_or_at_junk(shop, bootstrap):
     shop.order([0], kind="rare")
     worker = shop.start(source := shop.source(when={"kind": "rare"}))
@@ -183,6 +203,7 @@ def test_a_worker_and_the_process_of_its_sources_end_together(shop):
     os.kill(*children_of(worker.pid), signal.SIGKILL)
     assert worker.wait() == 1
     assert "the process that reads the sources has ended" in worker.log()
+    assert "Traceback" not in worker.log()
 
 
 def test_a_signal_to_every_process_stops_a_worker_cleanly(shop):

@@ -242,6 +242,16 @@ def test_a_threshold_that_finds_few_rows_is_warned_of(driftknn, payments):
     assert "Warning" not in shown(found[1])
 
 
+def test_among_many_classes_that_warning_counts_the_positive_one(driftknn, tmp_path):
+    lines = write(path := tmp_path / "many.csv").read_text().splitlines()
+    path.write_text("\n".join(line.replace(",ok", f",ok{n % 30}") for n, line in enumerate(lines)))
+
+    shown = flowed(driftknn("evaluate", path, "--positive", "fraud", "--threshold", 0.99))
+
+    frauds = int(re.search(r"only \d of the (\d+) rows of 'fraud'", shown)[1])
+    assert frauds == sum(line.endswith("fraud") for line in lines[1001:])
+
+
 def test_a_file_with_labels_for_one_class_is_told_to_name_the_other(driftknn, tmp_path):
     path = write(tmp_path / "only.csv", ok="", batches=4)
     assert "name that with --default-label" in flowed(driftknn("evaluate", path, "--target", "kind"))

@@ -20,6 +20,7 @@ _ID_WORDS = {"id", "uuid", "guid", "key", "ref", "reference", "token", "hash", "
 _TIME_WORDS = {"time", "timestamp", "ts", "at", "date", "datetime", "created", "updated", "epoch", "ms"}
 _CODE_WORDS = {"mcc", "code", "category", "type", "kind", "status", "zip", "zipcode", "postcode", "bin"}
 _CODE_WORDS |= {"country", "region", "currency", "channel", "class", "port", "protocol", "sic", "naics"}
+_VERSION_WORDS = {"version", "ver", "release", "build", "firmware", "fw"}
 _QUANTITY_WORDS = {"amount", "price", "cents", "count", "total", "size", "bytes", "qty", "quantity", "num"}
 _QUANTITY_WORDS |= {"n", "nb", "days", "seconds", "minutes", "hours", "age", "year", "limit", "score"}
 _NUMBERED_WORDS = {"account", "acct", "customer", "cust", "client", "user", "member", "subscriber", "patient"}
@@ -123,6 +124,8 @@ class Field:
     def is_categorical(self) -> bool:
         """Text, or whole numbers that are codes: their order and their differences mean nothing."""
         if not self.numbers:
+            return True
+        if self.named(_VERSION_WORDS) and self._nearly_all(lambda value: isinstance(value, str)):
             return True
         if not self._is_whole or (self.named(_QUANTITY_WORDS) and not self.is_reference):
             return False

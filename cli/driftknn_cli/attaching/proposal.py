@@ -1,5 +1,6 @@
 """Writes the config file for a source, from samples of its topics."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from driftknn.core.errors import InputError
@@ -47,7 +48,13 @@ def _for_two_topics(events: Sample, labels: Sample, choices: Choices) -> Proposa
     if label is None and choices.value is None:
         quoted = max((len(field.names & event_id.names) for field in labels.fields.values()), default=0)
         are_common = quoted > len(event_id.names) / 5
-        label = roles.named_class(labels) or roles.guessed_class(roles.possible_classes(labels), are_common)
+        candidates = roles.possible_classes(labels)
+        label = roles.named_class(labels) or roles.guessed_class(candidates, are_common)
+        if label is None and are_common and len(candidates) > 1:
+            raise InputError(
+                f"the class of {labels.topic} could be in {listed([f.path for f in candidates], 30)}. Name "
+                "its field with --label, or with --value the class that every record means"
+            )
     label_id = roles.label_id(labels, event_id, label)
     others = [field.path for field in roles.possible_classes(labels) if field is not label]
     lines = _event_lines(events, event_id, {}, None, choices.name)
@@ -88,7 +95,22 @@ def _for_one_topic(sample: Sample, choices: Choices) -> Proposal:
     if not parts.labels_are_events and not parts.labels_when and _repeat_every_feature(parts):
         lines += [comment("Labels have all of the features, so each is also predicted as an event.")]
     lines += _stream_lines(label, choices.value or sample.topic, choices.name)
-    return Proposal(lines, _warnings(label_id, event_id))
+    unread = _unread_kinds(sample, parts)
+    return Proposal([*lines, *map(comment, unread)], [*_warnings(label_id, event_id), *unread])
+
+
+def _unread_kinds(sample: Sample, parts: Separation) -> list[str]:
+    """A warning if some kinds of record would be neither events nor labels."""
+    if not (parts.events_when and parts.labels_when):
+        return []
+    path, read = parts.events_when.path, {*map(str, (*parts.events_when.kinds, *parts.labels_when.kinds))}
+    counts = Counter(map(str, sample.fields[path].values))
+    if not (unread := [kind for kind, count in counts.most_common() if count > 1 and kind not in read]):
+        return []
+    return [
+        f"records with {listed(unread)} at {path!r} would be passed over. If having one is the class, "
+        "run attach with that kind as --value."
+    ]
 
 
 def _not_features(parts: Separation) -> dict[str, str]:
@@ -174,7 +196,7 @@ def _class_lines(label: Field | None, value: str, others: list[str]) -> list[str
     """`others` are the paths of the other fields that could hold the class."""
     if label is None:
         line = setting("value", value, "every record means this class")
-        hint = f"If the class is in {listed(others)}, write label = that in place of value."
+        hint = f"If the class is in {listed(others)}, run attach again with that as --label."
     else:
         line = setting("label", label.path, f"its classes are {listed(sorted(label.names))}")
         hint = f"The class could also be in {listed(others)}."

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from driftknn.core.errors import InputError
 from driftknn.core.settings import Limits, ModelSettings
 from driftknn.service.settings import ServiceSettings, WorkerSettings
 from driftknn.service.sources.config import parse_sources
@@ -71,16 +72,18 @@ def worker(log_level: str, **values: Any) -> None:
 
 
 def _source_notes(settings: WorkerSettings) -> list[str]:
-    """Settings that are allowed, and are most likely a mistake."""
+    """Settings that are allowed, and are most likely a mistake. Raises `InputError` for a plain one."""
     notes = []
     for name, source in settings.sources.items():
         model = settings.streams.get(name, settings.model)
+        others = settings.streams.keys() - settings.sources.keys()
+        close = [] if name in settings.streams else difflib.get_close_matches(name, others, 1)
+        notes += [f"The options of the stream {each!r} do not apply to the source {name}." for each in close]
         if source.labels and source.labels.value is not None and model.default_label is None:
             notes.append(
                 f"Every label of the source {name} is {source.labels.value!r}, so it would predict nothing "
                 f"else. Set label_timeout and default_label under [streams.{name}]."
             )
-        others = settings.streams.keys() - settings.sources.keys()
-        for close in () if name in settings.streams else difflib.get_close_matches(name, others, 1):
-            notes.append(f"The options of the stream {close!r} do not apply to the source {name}.")
+            if close and settings.streams[close[0]].default_label is not None:
+                raise InputError(" ".join(notes[-2:]))
     return notes

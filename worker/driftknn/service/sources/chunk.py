@@ -65,7 +65,7 @@ class Chunk:
         times = lenient.times(settings, np.ones(len(self._messages), np.bool_), now)
         times[list(lenient.refusals)] = -np.inf
         if settings.time:  # a Kafka timestamp may be far ahead of the times that the other records give
-            times[[cell is None for cell in self._column(settings.time)]] = -np.inf
+            times[[cell is None or not str(cell).strip() for cell in self._column(settings.time)]] = -np.inf
         return times
 
     def numbers(self, paths: Sequence[str]) -> Floats:

@@ -63,6 +63,8 @@ def to_number(value: object) -> float:
     try:
         number = math.nan if isinstance(value, str) and not value.strip() else float(value)
     except ValueError:
+        if (word := str(value).strip().lower()) in ("false", "true"):
+            return float(word == "true")
         raise ValueError("is text, not a number; if it holds categories, list it in `categorical`") from None
     except OverflowError:
         number = math.inf
@@ -92,6 +94,8 @@ def to_name(value: object) -> Name:
 
 def to_seconds(value: object, time_format: TimeFormat | None) -> float:
     """Seconds since the epoch. A time with no zone is in UTC. With no format, the value shows which it is."""
+    if isinstance(value, str) and not value.strip():
+        return math.nan  # as if it were absent
     if isinstance(value, str) and time_format in (None, "iso"):
         try:
             value = datetime.fromisoformat(value)

@@ -19,6 +19,7 @@ from driftknn.service.sources.projection import Projection
 
 ENOUGH_TO_JUDGE, _REFUSED_FOR_EACH_USABLE = 20, 50
 """So many records that are nearly all unusable, or that all lack a field, point to a mistake in the file."""
+_FEW_IDS = 10
 _RECENT_SECONDS = 10 * 365 * 86_400
 
 
@@ -30,6 +31,8 @@ def sign_of_a_mistake(records: Records, source: SourceSettings, now: float) -> s
     if refused >= ENOUGH_TO_JUDGE and usable <= refused // _REFUSED_FOR_EACH_USABLE:
         count = f"only {usable}" if usable else "none"
         return f"{count} of the latest {records.size} records can be used: {_commonest_refusal(records)}"
+    if sign := _unusable_feature(records, source) or _repeated_ids(records):
+        return sign
     by_presence = source.labels and source.labels.value is not None
     if by_presence and records.is_event.sum() >= ENOUGH_TO_JUDGE and records.is_label[records.is_event].all():
         return "each of the latest events would be its own label; pick the labels out with labels.when"
@@ -39,6 +42,28 @@ def sign_of_a_mistake(records: Records, source: SourceSettings, now: float) -> s
     ):
         if settings and (unit := _likelier_unit(settings, records.times[chosen].tolist(), now)):
             return f'the times would be in 1970; they look like {key} = "{unit}"'
+    return None
+
+
+def _unusable_feature(records: Records, source: SourceSettings) -> str | None:
+    """A feature that costs every event which has it, so that only those which lack it can be used."""
+    numeric = [path for path in source.features if path not in source.categorical]
+    has_value = np.hstack([~np.isnan(records.numbers), is_present(records.categories)])[records.is_event]
+    details = Counter(str(refusal.rejection) for refusal in records.refusals if refusal is not None)
+    for path, column in zip([*numeric, *source.categorical], has_value.T, strict=True):
+        for detail, count in details.items():
+            if count >= ENOUGH_TO_JUDGE and detail.startswith(f"{path!r} is ") and not column.any():
+                return f"no event that has {path!r} can be used: {detail}"
+    return None
+
+
+def _repeated_ids(records: Records) -> str | None:
+    for key, kind, ids in (
+        ("id", "events", records.ids[records.is_event]),
+        ("labels.id", "labels", records.label_ids[records.is_label]),
+    ):
+        if len(distinct := dict.fromkeys(ids.tolist())) <= _FEW_IDS and len(ids) >= 10 * _FEW_IDS:
+            return f"{key} does not tell the latest {len(ids):,} {kind} apart: it is only {listed(distinct)}"
     return None
 
 

@@ -115,7 +115,7 @@ class SourceProcess:
             self._failure = InputError(report)
         except _LINK_CLOSED:
             if not self._health.stopping.is_set():
-                self._failure = RuntimeError(
+                self._failure = ChildProcessError(
                     "the process that reads the sources has ended; unless it logged an error, it was killed, "
                     "perhaps for lack of memory"
                 )

@@ -245,7 +245,9 @@ class SourceStage:
                         "[sources.%s] in the config file",
                         *(extractor.usable, topic, listed(new), self.name),
                     )
-        if reader.merge is not None and survey is not None:
+        if surveyor.is_cut_off:
+            self._metrics.released()
+        elif reader.merge is not None and survey is not None:
             owned = reader.merge.partitions.items()
             lags = {place: max(survey.ends.get(place, 0) - each.offset, 0) for place, each in owned}
             self._metrics.update(lags, min(each.watermark for each in survey.progress.values()), unseen)

@@ -77,10 +77,15 @@ class Surveyor:
         self.latest: Survey | None = None
         self.problem: SourceBlocked | None = None
         """Set while a topic is gone."""
+        self._surveyed_at = time.monotonic()
         self._grown_at: dict[Place, tuple[int, float]] = {}
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._watch, name=f"survey-{group}", daemon=True)
         self._thread.start()
+
+    @property
+    def is_cut_off(self) -> bool:
+        return time.monotonic() - self._surveyed_at > self._connection.timeout(STUCK_SECONDS)
 
     def close(self) -> None:
         self._closed.set()
@@ -106,6 +111,7 @@ class Surveyor:
                 pause = _SECONDS_APART_IN_A_BACKLOG
             else:
                 answered_at, behind = time.monotonic(), any(p.behind for p in self.latest.progress.values())
+                self._surveyed_at = answered_at
                 pause = _SECONDS_APART_IN_A_BACKLOG if behind else _SECONDS_APART
 
     def _survey(self, consumer: Consumer) -> Survey:
