@@ -113,16 +113,21 @@ def restore_page(table: RowTable, page: State, labels: State | None) -> None:
 
 def _saved(table: RowTable, slots: Ints, dtype: np.dtype[np.void]) -> Records:
     """The records get a field for the time of a label only if one of these rows has such a time."""
-    records = _fields(table.records, slots, dtype)
-    if LABEL_TIME in table.attachments and ((times := label_times_of(table, slots)) > NEVER).any():
-        records = _with_times(records, dtype)
-        records[LABEL_TIME] = times
+    if LABEL_TIME not in table.attachments or not ((times := label_times_of(table, slots)) > NEVER).any():
+        return _fields(table.records, slots, dtype)
+    records = _fields(table.records, slots, _and_time(dtype))
+    records[LABEL_TIME] = times
     return records
+
+
+@cache
+def _and_time(dtype: np.dtype[np.void]) -> np.dtype[np.void]:
+    return np.dtype([*dtype.descr, (LABEL_TIME, "<f8")])
 
 
 def _with_times(records: Records, dtype: np.dtype[np.void]) -> Records:
     """A copy that has the fields of `dtype` and LABEL_TIME, whether or not `records` has that."""
-    copy = np.empty(len(records), [*dtype.descr, (LABEL_TIME, "<f8")])
+    copy = np.empty(len(records), _and_time(dtype))
     for name in copy.dtype.names or ():
         copy[name] = records[name] if name in (records.dtype.names or ()) else NEVER
     return copy
@@ -136,5 +141,7 @@ def _fields(records: Records, slots: Ints, dtype: np.dtype[np.void]) -> Records:
 
 @cache
 def _bytes_of(dtype: np.dtype[np.void]) -> Ints:
-    fields = (RECORD.fields[name] for name in dtype.names or ())  # type: ignore[index]
+    """A record has no LABEL_TIME, so its `time` holds that field's place."""
+    names = ("time" if name == LABEL_TIME else name for name in dtype.names or ())
+    fields = (RECORD.fields[name] for name in names)  # type: ignore[index]
     return np.concatenate([offset + np.arange(kind.itemsize) for kind, offset, *_ in fields])
