@@ -25,7 +25,8 @@ _AHEAD_SECONDS = 0.6
 _TURN_SECONDS = 0.02
 _SMALL_BYTES = 4096
 """A turn has enough such messages for a run, even if they have been too slow for that, handled one by one."""
-_MAX_IN_A_POLL = 1000
+_MAX_IN_A_POLL = 5000
+"""Many times what a turn handles, so that a burst is soon taken out of the other partitions' way."""
 
 
 @dataclass(slots=True)
