@@ -50,12 +50,11 @@ class CommitLog:
 
     def _judge_ids(self, name: str, stats: StreamStats) -> None:
         """Labels with a wrong id are held for their rows, so nothing else would show that mistake soon."""
-        self._unmatched[name] += stats.counts.get("labels_early", 0)
+        counts = stats.counts
+        self._unmatched[name] += counts.get("labels_early", 0)
         if self._unmatched[name]:  # a wrong id with few values makes most labels repeat those that are held
-            self._unmatched[name] += sum(
-                stats.counts.get(f"labels_{x}", 0) for x in ("repeated", "corrected")
-            )
-        if stats.counts.get("labels_used"):
+            self._unmatched[name] += counts.get("labels_repeated", 0) + counts.get("labels_corrected", 0)
+        if counts.get("labels_used"):
             self._judged.add(name)
         elif self._unmatched[name] >= _ENOUGH_UNMATCHED and stats.stream.learner.waiting.rows:
             self._judged.add(name)
