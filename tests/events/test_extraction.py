@@ -50,6 +50,8 @@ def test_a_boolean_may_be_text_and_a_blank_time_is_absent():
         (GOOD | {"x": {"y": 1}}, "'x' is an object"),
         (GOOD | {"shop": {"mcc": [1]}}, "'shop.mcc' is a list"),
         (GOOD | {"at": "yesterday"}, "'at' is not a time"),
+        (GOOD | {"at": True}, "'at' is not a time"),
+        (GOOD | {"at": "true"}, "'at' is not a time"),
         (GOOD | {"at": NOW + 86400}, "the time in 'at' is 1.00 days ahead"),
         (message({"id": "b"}, 1, seconds=NOW + 7200), "the record's timestamp is 0.08 days ahead"),
         (message(GOOD, 1, key=b"k" * 5000), "the key is longer"),

@@ -63,8 +63,8 @@ def to_number(value: object) -> float:
     try:
         number = math.nan if isinstance(value, str) and not value.strip() else float(value)
     except ValueError:
-        if (word := str(value).strip().lower()) in ("false", "true"):
-            return float(word == "true")
+        if _spells_boolean(value):
+            return float(str(value).strip().lower() == "true")
         raise ValueError("is text, not a number; if it holds categories, list it in `categorical`") from None
     except OverflowError:
         number = math.inf
@@ -106,7 +106,7 @@ def to_seconds(value: object, time_format: TimeFormat | None) -> float:
         moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     try:
-        number = math.nan if isinstance(value, bool) or time_format == "iso" else to_number(value)
+        number = math.nan if _spells_boolean(value) or time_format == "iso" else to_number(value)
     except ValueError:
         number = math.nan
     if math.isnan(number):
@@ -114,6 +114,10 @@ def to_seconds(value: object, time_format: TimeFormat | None) -> float:
     if time_format:
         return number / PER_SECOND[time_format]
     return next((number / unit for unit in PER_SECOND.values() if number / unit < MILLISECONDS_FROM), number)
+
+
+def _spells_boolean(value: object) -> bool:
+    return isinstance(value, bool | str) and str(value).strip().lower() in ("false", "true")
 
 
 def _plain(value: object) -> object:
