@@ -45,10 +45,10 @@ def propose(events: Sample, labels: Sample | None, choices: Choices) -> Proposal
 def _for_two_topics(events: Sample, labels: Sample, choices: Choices) -> Proposal:
     event_id = _event_id(events, labels, choices)
     label = labels.field(choices.label, "--label") if choices.label else None
+    candidates = roles.possible_classes(labels)
     if label is None and choices.value is None:
         quoted = max((len(field.names & event_id.names) for field in labels.fields.values()), default=0)
         are_common = quoted > len(event_id.names) / 5
-        candidates = roles.possible_classes(labels)
         label = roles.named_class(labels) or roles.guessed_class(candidates, are_common)
         if label is None and are_common and len(candidates) > 1:
             raise InputError(
@@ -56,7 +56,7 @@ def _for_two_topics(events: Sample, labels: Sample, choices: Choices) -> Proposa
                 "its field with --label, or with --value the class that every record means"
             )
     label_id = roles.label_id(labels, event_id, label)
-    others = [field.path for field in roles.possible_classes(labels) if field is not label]
+    others = [field.path for field in candidates if field is not label]
     lines = _event_lines(events, event_id, {}, None, choices.name)
     lines += _label_lines(labels, label_id, event_id, None, choices.name)
     lines += _time_lines(labels, "a label") if roles.time(events) else []

@@ -76,7 +76,7 @@ class WorkerSettings:
             own = settings.model_dump().items() - defaults.items()
             options |= {f"streams.{name}.{option}": value for option, value in sorted(own)}
         for name, source in self.sources.items():
-            options[f"sources.{name}"] = source.model_dump_json(exclude={"start"})
+            options[f"sources.{name}"] = source.shared_json
         return options
 
 

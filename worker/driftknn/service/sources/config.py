@@ -110,9 +110,13 @@ class SourceSettings(TopicSettings):
     labels: LabelSettings | None = None
 
     @property
+    def shared_json(self) -> str:
+        """What must be the same on every worker. `start` matters only at the first start."""
+        return self.model_dump_json(exclude={"start"})
+
+    @property
     def checksum(self) -> int:
-        """`start` is left out, since it matters only at the first start."""
-        return zlib.crc32(self.model_dump_json(exclude={"start"}).encode())
+        return zlib.crc32(self.shared_json.encode())
 
     @property
     def cells(self) -> int:
